@@ -1,0 +1,1 @@
+"""Classify a stream of text, and learn from every label as it arrives."""

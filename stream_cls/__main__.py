@@ -1,0 +1,3 @@
+from stream_cls.cli import main
+
+main()

@@ -1,0 +1,185 @@
+"""The arrays that pass between stages. Each type holds a whole batch, one entry an event or operation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cls.compiled import kernel
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Keys = NDArray[np.uint64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+Snapshot = dict[str, Any]
+"""A part's state: nested dictionaries of JSON values and arrays. The arrays are views, not copies."""
+
+
+class Strings(NamedTuple):
+    """UTF-8 strings in one writable buffer: string i is data[starts[i]:ends[i]]."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    @staticmethod
+    def of(strings: Sequence[str | None]) -> "Strings":
+        """Pack a list or tuple of strings. None becomes the empty string."""
+        # MessagePack copies all strings into one buffer with no Python call for each.
+        packed = bytearray()
+        _packer.encode_into(strings, packed)
+        spans = np.empty((2, len(strings)), np.int64)
+        result = Strings(np.frombuffer(packed, np.uint8), spans[0], spans[1])
+        _locate_packed_strings(*result)
+        return result
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
+
+    def raw(self, i: int) -> bytes:
+        return self.data[self.starts[i] : self.ends[i]].tobytes()
+
+    def text(self, i: int) -> str:
+        return self.raw(i).decode()
+
+    def take(self, chosen: Ints | Flags | slice) -> "Strings":
+        return Strings(self.data, self.starts[chosen], self.ends[chosen])
+
+
+_packer = msgspec.msgpack.Encoder()
+
+
+@kernel
+def _locate_packed_strings(packed: Bytes, starts: Ints, ends: Ints) -> None:
+    """Find each string of a MessagePack array that holds only strings and nils."""
+    at = 1 if len(starts) < 16 else 3 if len(starts) < 65536 else 5
+    for i in range(len(starts)):
+        tag, length = int(packed[at]), 0
+        at += 1
+        if tag < 0xC0:
+            length = tag & 31
+        elif tag > 0xC0:
+            for _ in range(1 << (tag - 0xD9)):
+                length = length << 8 | int(packed[at])
+                at += 1
+        starts[i] = at
+        at += length
+        ends[i] = at
+
+
+TITLE, TEXT, FIRST_FIELD = 0, 1, 2
+
+
+class Documents(NamedTuple):
+    """Part p of document i is data[starts[i, p]:ends[i, p]], in valid UTF-8.
+
+    The parts are the title, the text, and then the fields of `Settings.event_fields`.
+    """
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    @staticmethod
+    def of(*parts: Sequence[str | None]) -> "Documents":
+        """Pack one list for each part: titles, texts, and any further fields."""
+        interleaved: list[str | None] = [None] * (len(parts) * len(parts[0]))
+        for p, part in enumerate(parts):
+            interleaved[p :: len(parts)] = part
+        data, starts, ends = Strings.of(interleaved)
+        return Documents(data, starts.reshape(-1, len(parts)), ends.reshape(-1, len(parts)))
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
+
+    def part(self, i: int, p: int) -> str:
+        return self.data[self.starts[i, p] : self.ends[i, p]].tobytes().decode()
+
+    def take(self, chosen: Ints | Flags | slice) -> "Documents":
+        return Documents(self.data, self.starts[chosen], self.ends[chosen])
+
+
+@dataclass(slots=True)
+class Records:
+    """Consecutive undecoded records of one file or partition."""
+
+    source: str  # "in.jsonl" or "topic/3". A record's place is f"{source}:{places[i]}".
+    values: Sequence[bytes | None]  # One JSON text each; None is a Kafka tombstone.
+    places: Ints  # Line numbers or offsets.
+    keys: Sequence[bytes | None] | None = None
+    times: Ints | None = None  # Kafka's record times, in milliseconds since 1970.
+    partition: int = 0
+
+
+DOCUMENT, LABEL, RETRACTION = 0, 1, 2
+
+
+@dataclass(slots=True)
+class Events:
+    """The valid events among some `Records`, in order."""
+
+    source: str
+    records: Ints  # Each event's index among the records.
+    places: Ints
+    kinds: Bytes  # DOCUMENT (with or without a label), LABEL or RETRACTION.
+    ids: Strings  # Empty when there is none.
+    documents: Documents
+    labels: Strings  # See `stream_cls.labels`. Empty when there is none.
+    weights: Floats  # 0 when the event gives none.
+    times: Ints  # Milliseconds since 1970; 0 when unknown.
+
+
+PREDICT, UNLEARN, LEARN = 1, 2, 4
+
+
+class Answers(NamedTuple):
+    """What was served for some documents, in the form that is remembered for a late label."""
+
+    classes: Ints  # (documents, Settings.answer_width) `labels.class_id`s; 0 pads.
+    confidences: Floats
+    flags: Bytes  # Bits that only `decide` reads.
+
+    @staticmethod
+    def blank(size: int, width: int) -> "Answers":
+        return Answers(
+            np.zeros((size, width), np.int64), np.zeros(size, np.float32), np.zeros(size, np.uint8)
+        )
+
+
+@dataclass(slots=True)
+class Operations:
+    """What the model must do, in order. One operation predicts, then unlearns, then learns.
+
+    A first label is LEARN, a correction is UNLEARN | LEARN, and a retraction is UNLEARN.
+    """
+
+    actions: Bytes
+    documents: Documents
+    labels: Strings  # To learn.
+    weights: Floats  # Positive.
+    serials: Ints  # Rises by one with each operation that unlearns or learns; the first is 1.
+    previous_labels: Strings  # To unlearn, with the weight and serial that they were learned under.
+    previous_weights: Floats
+    previous_serials: Ints
+    served: Ints  # Which answer a label scores: j < n is operation j's, n + j is recalled[j], -1 is none.
+    recalled: Answers  # Served in earlier batches.
+
+
+class Features(NamedTuple):
+    """Sparse raw counts. Document i has the entries from offsets[i] up to offsets[i + 1]."""
+
+    offsets: Ints
+    keys: Keys  # Well-mixed hashes, distinct within a document.
+    counts: Floats  # Occurrences; one in an upweighted place counts for more than 1.
+    scales: Floats  # The weight of the feature's kind: 1 for a word, less for a bigram.
+    blank: Flags  # For each document: its title and text hold nothing but white space.
+    forced: Int32s  # For each document: the index in `Settings.rules` of the rule that forces it, or -1.

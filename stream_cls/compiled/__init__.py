@@ -1,0 +1,5 @@
+"""What every kernel builds on: the decorators, hashing and a few machine instructions."""
+
+from stream_cls.compiled.jit import inlined, kernel
+
+__all__ = ["inlined", "kernel"]

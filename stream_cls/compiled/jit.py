@@ -1,0 +1,64 @@
+"""The decorators that compile kernels, and the disk cache that keeps them between runs."""
+
+import functools
+import hashlib
+import inspect
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+_config: Any = numba.config  # Its attributes are made at run time.
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and cannot allocate or return arrays.
+
+    Without allocation there is no reference counting, which would cost more than most loops here.
+    A kernel may call compiled functions of its own folder, of `compiled/` and of `batch.py` only,
+    because those are the sources that name its cache.
+    """
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, folder
+    try:
+        return _compile(function, cache=bool(folder))
+    finally:
+        _config.CACHE_DIR = users_folder
+
+
+def inlined(function: Function) -> Function:
+    """Compile a piece of a kernel, which costs no call. The limits of `kernel` apply."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    njit: Any = numba.njit
+    compiler = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)
+    return cast(Function, compiler(function))
+
+
+@functools.cache
+def _cache_folder(source_folder: Path) -> str:
+    """Return a writable folder named after everything that shapes the machine code, or "" if none.
+
+    Numba's own check misses edits to a callee in another file, and changes to bounds checking.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {_config.BOUNDSCHECK}".encode())
+    sources = {*source_folder.glob("*.py"), *(_PACKAGE / "compiled").glob("*.py"), _PACKAGE / "batch.py"}
+    for source in sorted(sources):
+        digest.update(source.read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-cls")
+    folder = Path(root, digest.hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return str(folder)

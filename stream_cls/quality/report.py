@@ -1,0 +1,31 @@
+"""The figures that describe a model at one moment."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    label: str
+    labels_learned: float
+    support: int  # Labels in the window.
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """Quality is over the window of recent labels. A figure with nothing to go on is 0."""
+
+    model_version: int
+    window: int  # Labels in it now.
+    accuracy: dict[str, float]  # "served", then each model. In multi-label mode, of the exact set.
+    macro_f1: float
+    micro_f1: float
+    log_loss: float
+    calibration_error: float
+    coverage: float  # The share that was answered and not abstained from.
+    classes: list[ClassReport]  # In order of first appearance.
+    table_rows: int
+    table_capacity: int
+    table_bytes: int
+    drifts: dict[str, int]  # Verdicts since the model began, by detector.

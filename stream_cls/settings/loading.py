@@ -1,0 +1,134 @@
+"""Builds settings from defaults, a TOML file, the environment and flags, in that order."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_cls.errors import SettingsError
+from stream_cls.settings.root import Settings
+
+ENVIRONMENT_PREFIX = "STREAM_CLS_"
+
+
+def load_settings(
+    config: Path | None = None,
+    assignments: Iterable[str] = (),
+    environment: Mapping[str, str] = os.environ,
+    base: Settings | None = None,
+) -> Settings:
+    """Lay the file, the variables and then each KEY=VALUE over `base`, or over the defaults."""
+    tree = msgspec.to_builtins(base or Settings())
+    if config is not None:
+        _merge(tree, _read_file(config))
+    for name, text in sorted(environment.items()):
+        if name.startswith(ENVIRONMENT_PREFIX):
+            _assign_text(tree, _key_of_variable(name), text)
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"a setting is written KEY=VALUE, but got {assignment!r}")
+        _assign_text(tree, key.strip(), text.strip())
+    return _convert(tree)
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """Return a copy with changes, given as {"model.kind": ...} or {"model": {"kind": ...}}."""
+    tree = msgspec.to_builtins(settings)
+    for key, value in changes.items():
+        _merge(tree, _nest(key, value))
+    return _convert(tree)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested tables into dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        nested = isinstance(value, Mapping) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+_DEFAULTS = flatten(msgspec.to_builtins(Settings()))
+
+
+def _read_file(config: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read the settings file {config}: {error}") from None
+
+
+def _key_of_variable(name: str) -> str:
+    keys = {ENVIRONMENT_PREFIX + key.upper().replace(".", "_"): key for key in _DEFAULTS}
+    if name not in keys:
+        raise SettingsError(f"the variable {name} names no setting{_suggestion(name, keys)}")
+    return keys[name]
+
+
+def _assign_text(tree: dict[str, Any], key: str, text: str) -> None:
+    """Read the text as the setting's type asks: as it stands for a string, otherwise as TOML."""
+    kind = _type_of(key)
+    value: Any = text
+    if not _takes_text(kind):
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        if isinstance(kind, msgspec.inspect.VarTupleType) and not isinstance(value, list):
+            value = [item.strip() for item in text.split(",") if item.strip()]
+    _merge(tree, _nest(key, value))
+
+
+def _type_of(key: str) -> msgspec.inspect.Type | None:
+    kind: Any = msgspec.inspect.type_info(Settings)
+    for name in key.split("."):
+        kind = next((field.type for field in getattr(kind, "fields", ()) if field.name == name), None)
+        kind = kind.type if isinstance(kind, msgspec.inspect.Metadata) else kind
+    return kind  # type: ignore[no-any-return]
+
+
+def _takes_text(kind: Any) -> bool:
+    return any(isinstance(each, msgspec.inspect.StrType) for each in getattr(kind, "types", (kind,)))
+
+
+def _nest(key: str, value: Any) -> dict[str, Any]:
+    first, _, rest = key.partition(".")
+    return {first: _nest(rest, value) if rest else value}
+
+
+def _merge(tree: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(tree.get(key), dict):
+            _merge(tree[key], value)
+        else:
+            tree[key] = value
+
+
+def _convert(tree: dict[str, Any]) -> Settings:
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise SettingsError(_explain(str(error), tree)) from None
+
+
+def _explain(message: str, tree: dict[str, Any]) -> str:
+    problem, _, place = message.partition(" - at `$.")
+    key = place.rstrip("`")
+    if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):
+        key = f"{key}.{unknown[1]}".lstrip(".")
+        key = next((whole for whole in flatten(tree) if whole.startswith(f"{key}.")), key)
+        return f"unknown setting {key}{_suggestion(key, _DEFAULTS)}"
+    if choices := getattr(_type_of(key), "values", None):
+        problem += f"; choose from {', '.join(map(str, choices))}"
+    return f"bad value for {key}: {problem}" if key else problem
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,37 @@
+"""All settings."""
+
+from stream_cls.settings.features import FeatureSettings
+from stream_cls.settings.input import InputSettings
+from stream_cls.settings.join import JoinSettings
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.settings.log import LogSettings
+from stream_cls.settings.metrics import MetricsSettings
+from stream_cls.settings.model import ModelSettings
+from stream_cls.settings.rules import Rule
+from stream_cls.settings.section import Section
+from stream_cls.settings.state import StateSettings
+
+MAX_LABELS_PER_ANSWER = 16
+
+
+class Settings(Section, frozen=True):
+    input: InputSettings = InputSettings()
+    features: FeatureSettings = FeatureSettings()
+    rules: tuple[Rule, ...] = ()
+    model: ModelSettings = ModelSettings()
+    join: JoinSettings = JoinSettings()
+    state: StateSettings = StateSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    log: LogSettings = LogSettings()
+
+    @property
+    def event_fields(self) -> tuple[str, ...]:
+        """The fields beside title and text that are part of a document, in the order of its parts."""
+        in_rules = (field for rule in self.rules for field in rule.event_fields)
+        return tuple(sorted({*self.features.fields, *in_rules}))
+
+    @property
+    def answer_width(self) -> int:
+        """The most labels that one prediction gives."""
+        return MAX_LABELS_PER_ANSWER if self.model.multi_label else 1

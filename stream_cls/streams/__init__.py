@@ -1,0 +1,1 @@
+"""Files and Kafka, behind one small interface."""

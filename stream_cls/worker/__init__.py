@@ -1,0 +1,1 @@
+"""The loop that reads, classifies, publishes and saves."""

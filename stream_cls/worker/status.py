@@ -1,0 +1,33 @@
+"""What a worker tells those who watch it."""
+
+import bisect
+from collections import Counter
+from dataclasses import dataclass, field
+
+from stream_cls.events import Reason
+
+LATENCY_BOUNDS = (
+    *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
+    *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0),
+)
+
+
+@dataclass
+class Status:
+    """Counts since this process started. The worker writes them, and any thread may read them."""
+
+    events: int = 0
+    predictions: int = 0
+    learned: int = 0
+    rejected: Counter[Reason] = field(default_factory=lambda: Counter(dict.fromkeys(Reason, 0)))
+    latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
+    latency_sum: float = 0.0
+    lag: dict[tuple[str, int], int] = field(default_factory=dict)  # Records, by topic and partition.
+    checkpointed_at: float | None = None  # On `time.monotonic`, like the next.
+    active_at: float | None = None  # When the loop last turned.
+    unready: str | None = "starting"  # Why the worker cannot serve, if so.
+
+    def published(self, predictions: int, seconds_since_read: float) -> None:
+        self.predictions += predictions
+        self.latency_counts[bisect.bisect_left(LATENCY_BOUNDS, seconds_since_read)] += predictions
+        self.latency_sum += predictions * seconds_since_read
