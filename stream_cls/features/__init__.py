@@ -1,0 +1,5 @@
+"""From UTF-8 bytes to sparse raw counts."""
+
+from stream_cls.features.featuriser import Featuriser
+
+__all__ = ["Featuriser"]

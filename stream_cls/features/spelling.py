@@ -1,0 +1,93 @@
+"""A token's folded spelling, and the key made from it. Stored models depend on these values.
+
+key = mix(... mix(mix(w1) ^ w2) ... ^ wn), where w1 ... wn are the spelling's code points in LEB128
+(so ASCII as it stands), taken eight bytes at a time, little-endian.
+"""
+
+import numpy as np
+
+from stream_cls.batch import Bytes, Int32s
+from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled.hashing import mix
+from stream_cls.features import characters as ch
+from stream_cls.features.characters import Characters, combining_order, decode
+
+MAX_SPELLING = 128  # Code points. The rest of a longer token is ignored.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def chain(before: np.uint64, key: np.uint64) -> np.uint64:
+    """Return the key of one thing followed by another. The order matters."""
+    value = (before * _ODD + key) * _ODD
+    return value ^ (value >> np.uint64(32))
+
+
+@inlined
+def _append(characters: Characters, code: int, spelling: Int32s, length: int) -> int:
+    """Add a code point, keeping combining marks in canonical order."""
+    if length == len(spelling):
+        return length
+    at, order = length, combining_order(characters, code)
+    while order and at and combining_order(characters, spelling[at - 1]) > order:
+        spelling[at] = spelling[at - 1]
+        at -= 1
+    spelling[at] = code
+    return length + 1
+
+
+@kernel
+def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int32s) -> int:
+    """Write the folded code points of data[at:end] and return their number."""
+    table = characters.table
+    length, drop_accents, in_emoji = 0, False, False
+    while at < end and length < len(spelling):
+        code, size = decode(data, at, end)
+        at += size
+        kind, form = table[code] & ch.CLASS_MASK, table[code] >> ch.FORM_SHIFT
+        if kind == ch.INVISIBLE or (kind == ch.FLAG_TAG and not in_emoji):
+            continue
+        if kind != ch.ACCENT and kind != ch.MARK:
+            drop_accents = kind == ch.LATIN and characters.fold_accents
+            in_emoji = kind >= ch.PICTURE or kind == ch.FLAG_TAG
+        if ch.FIRST_HANGUL <= code <= ch.LAST_HANGUL:
+            syllable = code - ch.FIRST_HANGUL
+            for jamo in (0x1100 + syllable // 588, 0x1161 + syllable % 588 // 28, 0x11A7 + syllable % 28):
+                if jamo != 0x11A7 and length < len(spelling):
+                    spelling[length] = jamo
+                    length += 1
+            continue
+        if form:
+            form += ch.CODE_POINTS
+            code = table[form]
+        while code:
+            if not (drop_accents and table[code] & ch.CLASS_MASK == ch.ACCENT):
+                length = _append(characters, code, spelling, length)
+            form += form > 0
+            code = table[form] if form else 0
+    return length
+
+
+@kernel
+def spelling_key(spelling: Int32s) -> np.uint64:
+    key, word, shift = np.uint64(0), np.uint64(0), 0
+    for at in range(len(spelling)):
+        code = np.int64(spelling[at])
+        while code:
+            if shift == 64:
+                key, word, shift = mix(key ^ word), np.uint64(0), 0
+            word |= np.uint64(code & 127 | (code > 127) << 7) << np.uint64(shift)
+            shift += 8
+            code >>= 7
+    return mix(key ^ word)
+
+
+@inlined
+def prefix_key(characters: Characters, spelling: Int32s, length: int, letters: int) -> np.uint64:
+    """Return the key of the first letters with their marks, or 0 if the spelling has too few."""
+    if 0 < letters <= length:
+        for at in range(1, length + 1):
+            letters -= at == length or combining_order(characters, spelling[at]) == 0
+            if letters == 0:
+                return spelling_key(spelling[:at])
+    return np.uint64(0)

@@ -1,0 +1,44 @@
+"""The arrays that the tokeniser fills, and that every later step reads or rewrites."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cls.batch import Bytes, Int32s
+
+Table = NDArray[Any]
+"""An array of records."""
+
+WORD, PUNCTUATION, CHARACTER, EMOJI, CLASS = range(5)  # A CLASS stands for other tokens: a shape, a synonym.
+
+TOKEN = np.dtype(
+    [
+        ("key", np.uint64),
+        ("prefix", np.uint64),  # The key of its first letters, or 0 if it is too short.
+        ("start", np.int64),  # It is data[start:end].
+        ("end", np.int64),
+        ("weight", np.float32),  # How many occurrences it counts for.
+        ("kind", np.uint8),
+        ("negated", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Tokens(NamedTuple):
+    """The tokens of some consecutive documents.
+
+    Passage 2d is the title of document d, and passage 2d + 1 its text. Passage p has the tokens
+    items[passages[p, 0]:passages[p, 1]].
+    """
+
+    data: Bytes
+    items: Table
+    passages: Int32s
+
+
+def named_key(name: str) -> np.uint64:
+    """Return a fixed key for something that no text spells, such as a kind of feature."""
+    return np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little"))
