@@ -1,7 +1,61 @@
 """How events are read."""
 
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
 from stream_cls.settings.section import Section
+
+FieldName = Annotated[str, Meta(min_length=1)]
+FieldPath = tuple[str, ...]
 
 
 class InputSettings(Section, frozen=True):
-    """How events are read."""
+    """How events are read. In a field's name a dot leads into a nested object, as in `ticket.body`."""
+
+    id_field: Annotated[FieldName, Meta(description="The field or column that holds the id.")] = "id"
+    title_field: Annotated[FieldName, Meta(description="The one that holds the title.")] = "title"
+    text_field: Annotated[FieldName, Meta(description="The one that holds the text.")] = "text"
+    label_field: Annotated[FieldName, Meta(description="The one that holds the label.")] = "label"
+    labels_field: Annotated[
+        FieldName, Meta(description="The one that holds the list of labels in multi-label mode.")
+    ] = "labels"
+    weight_field: Annotated[FieldName, Meta(description="The one that holds the importance.")] = "weight"
+    retract_field: Annotated[FieldName, Meta(description="The one that takes a label back.")] = "retract"
+    time_field: Annotated[FieldName, Meta(description="The one that holds the event's time.")] = "time"
+    id_from_key: Annotated[
+        bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
+    ] = False
+    encoding: Annotated[
+        str, Meta(description="The encoding of input files, such as `cp1252` or `utf-16`. Kafka is UTF-8.")
+    ] = "utf-8"
+    label_separators: Annotated[
+        str,
+        Meta(min_length=1, description="In multi-label mode, each of these parts the labels in a CSV cell."),
+    ] = ",;|"
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise ValueError(f"input.encoding is {self.encoding!r}, which names no text encoding") from None
+
+    @property
+    def field_names(self) -> dict[str, str]:
+        """The name in the user's events for each field of ours.
+
+        A name that was given to one field is no longer the default of another.
+        """
+        names = {
+            setting.removesuffix("_field"): getattr(self, setting)
+            for setting in self.__struct_fields__
+            if setting.endswith("_field")
+        }
+        given = {name for role, name in names.items() if name != role}
+        return {role: name for role, name in names.items() if name != role or name not in given}
+
+
+def field_path(name: str) -> FieldPath:
+    """Split a field's name at each dot that has no backslash before it."""
+    return tuple(key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", name))

@@ -1,7 +1,23 @@
 """How state is stored."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from stream_cls.settings.section import Section
 
 
 class StateSettings(Section, frozen=True):
     """How state is stored."""
+
+    checkpoint_seconds: Annotated[
+        float,
+        Meta(gt=0, description="Time between checkpoints. A restart replays the events since the last."),
+    ] = 30.0
+    keep_models: Annotated[
+        int, Meta(ge=0, description="How many earlier models to keep for rollback. Each is a checkpoint.")
+    ] = 5
+    keep_model_minutes: Annotated[
+        float,
+        Meta(ge=0, description="Least time between kept models. One is also kept at each clean stop."),
+    ] = 60.0

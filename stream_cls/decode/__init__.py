@@ -1,0 +1,5 @@
+"""Turns undecoded records into events, and says what is wrong with the rest."""
+
+from stream_cls.decode.decoder import Decoder
+
+__all__ = ["Decoder"]

@@ -1,0 +1,14 @@
+"""What is wrong with the records of a batch."""
+
+from typing import NamedTuple
+
+from stream_cls.events import Reason
+
+
+class Fault(NamedTuple):
+    detail: str
+    reason: Reason = Reason.INVALID_EVENT
+
+
+Faults = dict[int, Fault | None]
+"""The first fault of each record that gives no event, by its index. None is for one that is just skipped."""

@@ -1,0 +1,140 @@
+"""Parses the JSON texts of a batch, and gives the fields that matter as columns."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from stream_cls.decode.faults import Fault, Faults
+from stream_cls.decode.limits import past_limits
+from stream_cls.errors import SettingsError
+from stream_cls.events import NOT_UTF8_DETAIL, Reason
+from stream_cls.settings.input import FieldPath, field_path
+
+Column = list[Any]
+"""One field's JSON value in each record, or None."""
+
+_PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError)
+_SURROGATE_PAIR = re.compile(rb"\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
+_SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Parsed:
+    rows: list[Any]
+    faults: Faults
+    plain: bool  # Every usual field is a string or absent, and every rare one is absent.
+    attributes: Mapping[str, list[str]]
+
+    def column(self, name: str | None) -> Column | None:
+        """Return a field's values, or None if no record has it."""
+        if name is None:
+            return None
+        outermost, *inner = self.attributes[name]
+        values = list(map(attrgetter(outermost), self.rows))
+        for attribute in inner:
+            values = list(map(getattr, values, repeat(attribute), repeat(None)))
+        absent = not values or (values[0] is None and values.count(None) == len(values))
+        return None if absent else values
+
+
+class Parser:
+    """Reads the named fields and skips all others.
+
+    Most streams hold only strings in their `usual` fields, and none of the `rare` ones. A strict schema
+    proves that of a batch while parsing it, which spares looking at the columns afterwards.
+    """
+
+    def __init__(self, usual: Iterable[str], rare: Iterable[str]) -> None:
+        types: dict[str, Any] = dict.fromkeys(usual, str | None) | dict.fromkeys(rare, None)
+        paths = {name: field_path(name) for name in types}
+        _check_paths(paths)
+        keys = sorted({key for path in paths.values() for key in path})
+        attribute_of = {key: f"field{i}" for i, key in enumerate(keys)}
+        self._attributes = {name: [attribute_of[key] for key in path] for name, path in paths.items()}
+        strict = _schema({paths[name]: kind for name, kind in types.items()}, attribute_of)
+        lenient = _schema(dict.fromkeys(paths.values(), Any), attribute_of)
+        self._strict = msgspec.json.Decoder(strict).decode
+        # With the hook, a number beyond float's range spoils its own field and not the record.
+        self._lenient = msgspec.json.Decoder(lenient, float_hook=float).decode
+        self._nothing = strict()
+
+    def parse(self, records: Sequence[bytes | None]) -> Parsed:
+        values, faults = _screened(records)
+        rows: list[Any] = []
+        remaining, decode = iter(values), self._strict
+        while len(rows) < len(values):
+            try:
+                rows.extend(map(decode, remaining))  # On an error, the rows before it stay.
+            except _PARSE_ERRORS:
+                value = values[len(rows)].removeprefix(codecs.BOM_UTF8)
+                try:
+                    rows.append(self._lenient(value))
+                    decode = self._lenient
+                except _PARSE_ERRORS as error:
+                    faults[len(rows)] = _diagnose(value, error)
+                    rows.append(self._nothing)
+        return Parsed(rows, faults, decode is self._strict, self._attributes)
+
+
+def without_nulls(values: Sequence[Any]) -> list[bytes]:
+    return list(map({None: b""}.get, values, values))
+
+
+def _screened(records: Sequence[Any]) -> tuple[Sequence[bytes], Faults]:
+    """Put an empty object in the place of each record that must not be parsed."""
+    try:
+        faults = past_limits(records)
+    except TypeError:  # A tombstone, which is skipped like a blank line.
+        records = without_nulls(records)
+        faults = past_limits(records)
+    if faults:
+        records = list(records)
+        for i in faults:
+            records[i] = b"{}"
+    return records, faults
+
+
+def _diagnose(value: bytes, error: Exception) -> Fault | None:
+    if not value.strip():
+        return None
+    try:
+        looks_like_utf8 = "\0" not in value.decode()[:4]
+    except UnicodeDecodeError:
+        looks_like_utf8 = False
+    if not looks_like_utf8:
+        return Fault(NOT_UTF8_DETAIL, Reason.INVALID_JSON)
+    if isinstance(error, msgspec.ValidationError):
+        return Fault(str(error))
+    if _SURROGATE.search(_SURROGATE_PAIR.sub(b"", value.replace(b"\\\\", b""))):
+        return Fault("a string holds half of a surrogate pair, such as a cut emoji", Reason.INVALID_JSON)
+    return Fault(str(error), Reason.INVALID_JSON)
+
+
+def _check_paths(paths: Mapping[str, FieldPath]) -> None:
+    for name, path in paths.items():
+        if re.search(r'["\\\x00-\x1f]', "".join(path)):
+            raise SettingsError(f"the field name {name!r} holds a quote, backslash or control character")
+        for other, longer in paths.items():
+            if len(longer) > len(path) and longer[: len(path)] == path:
+                raise SettingsError(
+                    f"the field {name!r} cannot be both a value and the object around {other!r}; "
+                    "check the input.*_field settings"
+                )
+
+
+def _schema(types: Mapping[FieldPath, Any], attribute_of: Mapping[str, str]) -> Any:
+    fields = []
+    for key in dict.fromkeys(path[0] for path in types):
+        if (key,) in types:
+            kind = types[key,]
+        else:
+            inner = _schema({path[1:]: kind for path, kind in types.items() if path[0] == key}, attribute_of)
+            kind = inner | list | str | int | float | bool | None  # Only an object has the inner fields.
+        fields.append((attribute_of[key], kind, msgspec.field(default=None, name=key)))
+    return msgspec.defstruct("Event", fields, gc=False)

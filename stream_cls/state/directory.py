@@ -1,0 +1,167 @@
+"""The state directory: its one writer, its last two checkpoints, and where other parts keep files."""
+
+import logging
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import filelock
+import numpy as np
+
+from stream_cls.batch import Snapshot
+from stream_cls.errors import StateError
+from stream_cls.settings import Settings
+from stream_cls.state.checkpoint import DamagedCheckpointError, Image, read_checkpoint
+from stream_cls.state.durable import PARTIAL_SUFFIX, sync_folder
+from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
+
+KEPT_CHECKPOINTS = 2
+
+logger = logging.getLogger(__name__)
+
+
+class StateDirectory:
+    """Holds the directory's lock from construction until `close`, unless it is read-only.
+
+    Checkpoints are numbered upwards from 1. `save` gives a number, and `durable` lists those that a
+    restart could load: whatever none of them needs may be deleted.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], settings: Settings, *, read_only: bool = False) -> None:
+        self.path = Path(path)
+        self.documents_path = self.path / "documents"
+        self.dead_letters_path = self.path / "dead-letters.jsonl"
+        self.journal_path = self.path / "journal"
+        self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
+        self._checkpoints = self.path / "checkpoints"
+        self._models = self.path / "models"
+        self._settings = settings.state
+        self._buffer = np.empty(0, np.uint8)
+        self._writer = ThreadPoolExecutor(1, "checkpoint")
+        self._writing: Future[None] | None = None
+        self._lock = filelock.FileLock(self.path / "lock", blocking=False, thread_local=False)
+        try:
+            if not read_only:
+                self._take_over()
+            elif not self.path.is_dir():
+                raise StateError(f"there is no state directory at {self.path}")
+            self.durable = self._numbers(
+                "checkpoint"
+            )  # Oldest first. Replaced whole, so any thread may read it.
+            self._last_number = max(self._numbers("*"), default=0)
+        except OSError as error:
+            self._lock.release()
+            raise StateError(f"cannot use {self.path} as a state directory: {error.strerror}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def load(self) -> Snapshot | None:
+        """Return the newest checkpoint that is whole, or None if none was ever written."""
+        self.wait()
+        while True:
+            numbers = self.durable = self._numbers("checkpoint")
+            try:
+                return self._load_newest(numbers) if numbers else None
+            except StateError:
+                if numbers == self._numbers("checkpoint"):  # Otherwise the owner moved on under a reader.
+                    raise
+
+    def save(self, snapshot: Snapshot, model_version: int, *, keep_model: bool = False) -> int:
+        """Copy a snapshot, start writing it in the background, and return its number.
+
+        This first waits for the save before, and raises its error. `keep_model` keeps the model for
+        rollback however recent the last kept one is: ask for that at a clean stop and around a command.
+        """
+        if not self._lock.is_locked:
+            raise StateError(f"{self.path} is not open for writing")
+        self.wait()
+        image = Image.of(snapshot)
+        if len(self._buffer) < image.array_bytes:
+            # Pages take memory only once written, and room to grow spares faulting them all in again.
+            self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
+        self._last_number += 1
+        self._writing = self._writer.submit(
+            self._write, image.copied_into(self._buffer), self._last_number, model_version, keep_model
+        )
+        return self._last_number
+
+    @property
+    def saving(self) -> bool:
+        """Whether a checkpoint is still being written. Raises the error of one that failed."""
+        if self._writing is not None and self._writing.done():
+            self.wait()
+        return self._writing is not None
+
+    def wait(self) -> None:
+        """Return once the last save is durable, or raise its `StateError`, once."""
+        writing, self._writing = self._writing, None
+        if writing is not None:
+            writing.result()
+
+    def models(self) -> list[KeptModel]:
+        """List the models that are kept for rollback, oldest first."""
+        return kept_models(self._models)
+
+    def close(self) -> None:
+        try:
+            self.wait()
+        finally:
+            self._writer.shutdown()
+            self._lock.release()
+
+    def _take_over(self) -> None:
+        self._checkpoints.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise StateError(
+                f"another process is using the state directory {self.path}; stop it, or use another directory"
+            ) from None
+        for folder in (self._checkpoints, self._models):
+            for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+        sync_folder(self.path)
+
+    def _file(self, number: int) -> Path:
+        return self._checkpoints / f"{number:010}.checkpoint"
+
+    def _numbers(self, extension: str) -> tuple[int, ...]:
+        paths = self._checkpoints.glob(f"{'[0-9]' * 10}.{extension}")
+        return tuple(sorted(int(path.name[:10]) for path in paths))
+
+    def _load_newest(self, numbers: tuple[int, ...]) -> Snapshot:
+        damaged: dict[int, str] = {}
+        for number in reversed(numbers):
+            try:
+                snapshot = read_checkpoint(self._file(number))
+            except DamagedCheckpointError as error:
+                damaged[number] = str(error)
+                continue
+            for later, problem in damaged.items():
+                logger.warning("%s; using the checkpoint before it", problem)
+                if self._lock.is_locked:  # Set aside, or it would count as one of those kept.
+                    self._file(later).rename(self._file(later).with_suffix(".damaged"))
+            self.loaded, self.durable = number, numbers[: len(numbers) - len(damaged)]
+            return snapshot
+        problems = "; ".join(damaged.values())
+        raise StateError(f"no checkpoint can be used ({problems}); restore {self.path} from a backup")
+
+    def _write(self, image: Image, number: int, model_version: int, keep_model: bool) -> None:
+        file = self._file(number)
+        image.write(file)
+        try:
+            numbers = self._numbers("checkpoint")
+            for old in numbers[:-KEPT_CHECKPOINTS]:
+                self._file(old).unlink()
+            self.durable = numbers[-KEPT_CHECKPOINTS:]
+            offer_model(
+                self._models, file, model_version, datetime.now(UTC), self._settings, force=keep_model
+            )
+        except OSError as error:
+            raise StateError(f"cannot keep the checkpoints in {self.path}: {error.strerror}") from error

@@ -1,0 +1,156 @@
+"""Reads records from a file or standard input, from a stored position, and through rotation."""
+
+import codecs
+import glob
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from stream_cls.errors import StreamError
+from stream_cls.settings import Settings
+from stream_cls.streams.files.content import READ_BYTES, Content
+from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, delimiter_of
+from stream_cls.streams.files.json_lines import JsonLines
+from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
+from stream_cls.streams.files.table import Table
+from stream_cls.streams.interface import Position
+
+_POLL_SECONDS = 0.01
+
+logger = logging.getLogger(__name__)
+
+
+class FileSource:
+    """A `Source` for a path, or "-". A pipe has no position, and ends when its writer closes it."""
+
+    def __init__(self, path: str | os.PathLike[str], settings: Settings, follow: bool = False) -> None:
+        self._path = os.fspath(path)
+        self.name = "stdin" if self._path == STANDARD_STREAM else os.fsencode(path).decode(errors="replace")
+        self.finished = False
+        self._settings = settings
+        self._follow = follow
+        self._opened: Content | None = None
+        self._landmark = Landmark()  # Just after the last whole record.
+        self._pending = b""  # Read, and not yet a whole record.
+        self._format = self._new_format({})
+
+    def open(self, position: Position | None) -> None:
+        with self._explaining_errors():
+            self._start(self._path)
+            if position is not None and self._content.regular:
+                self._resume(position)
+        if self._follow and self._content.gzipped:
+            raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
+
+    def read(self, timeout: float) -> Items:
+        deadline = time.monotonic() + timeout
+        with self._explaining_errors():
+            while not self.finished:
+                left = max(0.0, deadline - time.monotonic())
+                items = self._read_followed(left) if self._following else self._read_once(left)
+                if items or time.monotonic() >= deadline:
+                    return items
+        return []
+
+    def position(self) -> Position:
+        return self._landmark.stored() | {"format": self._format.state()} if self._content.regular else None
+
+    def progress(self) -> tuple[int, int] | None:
+        return (
+            self._content.progress() if self._opened and self._opened.regular and not self._follow else None
+        )
+
+    def close(self) -> None:
+        if self._opened is not None:
+            self._opened.close()
+
+    @property
+    def _content(self) -> Content:
+        assert self._opened is not None, "the source is not open"
+        return self._opened
+
+    @property
+    def _following(self) -> bool:
+        return self._follow and self._content.regular
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StreamError(f"cannot read {self.name}: {error.strerror or error}") from error
+
+    def _new_format(self, state: dict[str, Any]) -> Format:
+        if delimiter_of(self._path):
+            return Table(self.name, self._settings, **state)
+        return JsonLines(self.name, **state)
+
+    def _start(self, path: str) -> None:
+        content = Content(path, self._settings.input.encoding)
+        self.close()
+        self._opened, self.finished = content, False
+        self._landmark, self._pending, self._format = Landmark(), b"", self._new_format({})
+
+    def _read_once(self, timeout: float) -> Items:
+        items = self._parse(self._content.read(timeout), last=self._content.ended)
+        self.finished = self._content.ended
+        return items
+
+    def _read_followed(self, timeout: float) -> Items:
+        if self._content.overwritten():
+            logger.warning("%s was truncated; reading it again from its start", self.name)
+            self._start(self._path)
+        rotated = self._content.succeeded_by(self._path)  # Asked first, so that no last line is missed.
+        data = self._content.read(0)
+        items = self._parse(data, last=rotated and self._content.ended)
+        if self._content.ended and rotated:
+            logger.info("%s was rotated; reading the new file", self.name)
+            self._start(self._path)
+        elif self._content.ended and not items:
+            time.sleep(min(timeout, _POLL_SECONDS))
+        return items
+
+    def _parse(self, data: bytes, *, last: bool) -> Items:
+        data = self._pending + data
+        if self._landmark.offset == 0 and data.startswith(codecs.BOM_UTF8):
+            self._landmark, data = self._landmark.after(codecs.BOM_UTF8), data[len(codecs.BOM_UTF8) :]
+        items, used = self._format.parse(data, last=last)
+        self._landmark, self._pending = self._landmark.after(memoryview(data)[:used]), data[used:]
+        return items
+
+    def _resume(self, position: Position) -> None:
+        if self._find(position):
+            return
+        if not self._follow:
+            raise StreamError(
+                f"{self.name} is not the file that this state read up to line {position['format']['line']}: "
+                "it was replaced or edited. To read it as new input, give it another name"
+            )
+        path = Path(self._path)
+        for rotated in sorted(path.parent.glob(f"{glob.escape(path.stem)}*")):
+            with suppress(OSError, StreamError):
+                if rotated.is_file():
+                    self._start(str(rotated))
+                    if not self._content.gzipped and self._find(position):
+                        logger.info("%s was rotated; first reading the rest of %s", self.name, rotated)
+                        return
+        logger.warning("%s was replaced, and the old file is gone; reading it from its start", self.name)
+        self._start(self._path)
+
+    def _find(self, position: Position) -> bool:
+        """Go to a position, and return whether the content up to it is what it was."""
+        while (left := position["offset"] - self._landmark.offset) > 0:
+            if len(self._landmark.head) == SAMPLE_BYTES:
+                jumped = self._content.jump(left - SAMPLE_BYTES)
+                self._landmark = self._landmark._replace(offset=self._landmark.offset + jumped)
+                left -= jumped
+            data = self._content.read(0, min(left, READ_BYTES))
+            if self._content.ended:
+                return False
+            self._landmark, self._pending = self._landmark.after(data[:left]), data[left:]
+        self._format = self._new_format(position["format"])
+        return self._landmark.matches(position)
