@@ -3,10 +3,15 @@
 from typing import Any, Protocol
 
 from stream_cls.batch import Ints, Records, Strings
+from stream_cls.errors import StreamError
 from stream_cls.events import DeadLetter
 
 Position = Any
 """A JSON value that only the source or sink that gave it understands."""
+
+
+class Outage(StreamError):
+    """A failure that waiting may cure. Nothing was lost, and the call that raised it may be made again."""
 
 
 class Source(Protocol):

@@ -1,0 +1,26 @@
+"""The `kafka://host:port[,host:port]/topic` form."""
+
+import re
+from typing import NamedTuple
+
+from stream_cls.errors import StreamError
+
+_SERVER = r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}"
+_ADDRESS = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([A-Za-z0-9._-]{{1,249}})")
+
+
+class Topic(NamedTuple):
+    servers: tuple[str, ...]  # Sorted, so that one cluster has one value.
+    name: str
+
+
+def is_topic(address: str) -> bool:
+    return address.startswith("kafka://")
+
+
+def parse_topic(address: str) -> Topic:
+    if "@" in address:  # Not quoted back, for it may hold a password.
+        raise StreamError("a Kafka address takes no credentials; set kafka.username and kafka.password_from")
+    if not (match := _ADDRESS.fullmatch(address)):
+        raise StreamError(f"{address} is not of the form kafka://host:port[,host:port]/topic")
+    return Topic(tuple(sorted(set(match[1].split(",")))), match[2])

@@ -1,0 +1,189 @@
+"""kafka-python behind the client interface, with guards for the ways in which it hangs or loses records."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+
+from stream_cls.batch import Records
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.kafka.client import Commit, Offsets, Partition
+from stream_cls.streams.kafka.python_errors import translate
+from stream_cls.streams.kafka.python_options import Options, consumer_options, producer_options
+from stream_cls.streams.kafka.watchdog import Watchdog
+
+T = TypeVar("T")
+
+
+class PythonClient:
+    def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
+        self._servers, self._settings = servers, settings
+        consumer_options(servers, settings, None)  # A bad option is refused before anything is read.
+        producer_options(servers, settings, None)
+
+    def consumer(self, group: str | None) -> "PythonConsumer":
+        options = consumer_options(self._servers, self._settings, group)
+        return PythonConsumer(options, self._settings.timeout_seconds)
+
+    def producer(self, transactional_id: str | None) -> "PythonProducer":
+        options = producer_options(self._servers, self._settings, transactional_id)
+        return PythonProducer(options, self._settings.timeout_seconds)
+
+
+class _Guarded:
+    """One of the library's objects. Several of their calls take no timeout, so a watchdog makes them."""
+
+    def __init__(self, kind: Any, options: Options, timeout: float) -> None:
+        self._servers = ",".join(options["bootstrap_servers"])
+        self._timeout = timeout
+        self._watchdog = Watchdog(timeout)
+        self._inner: Any = None
+        self._network: Any = None
+
+        def keep_network(**config: Any) -> Any:
+            # A constructor that fails leaves its thread and sockets open, so keep a way to close them.
+            self._network = kind.DEFAULT_CONFIG["kafka_client"](**config)
+            return self._network
+
+        def connect() -> None:
+            self._inner = kind(**options, kafka_client=keep_network)
+            self._prepare(options)
+
+        try:
+            self._call(connect)
+        except Exception:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._watchdog.close(lambda: self._release() if self._inner else self._network.close())
+
+    def _call(self, function: Callable[[], T]) -> T:
+        started = time.monotonic()
+        try:
+            return self._watchdog.call(function)
+        except Exception as error:
+            raise translate(error, self._servers, started) from error
+
+    def _prepare(self, options: Options) -> None:
+        pass
+
+    def _release(self) -> None:
+        raise NotImplementedError
+
+
+class PythonConsumer(_Guarded):
+    def __init__(self, options: Options, timeout: float) -> None:
+        super().__init__(KafkaConsumer, options, timeout)
+        self._only: Partition | None = None
+
+    def partitions(self, topic: str) -> int:
+        return len(self._call(lambda: self._inner.partitions_for_topic(topic)))
+
+    def first_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return self._look_up(self._inner.beginning_offsets, partitions)
+
+    def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return self._look_up(self._inner.end_offsets, partitions)
+
+    def assign(self, offsets: Offsets) -> None:
+        self._inner.assign([TopicPartition(*partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self._inner.seek(TopicPartition(*partition), offset)
+
+    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
+        if only != self._only:
+            self._only = only
+            self._inner.resume(*self._inner.assignment())
+            if only:
+                self._inner.pause(*self._inner.assignment() - {TopicPartition(*only)})
+        fetched = self._call(lambda: self._inner.poll(timeout_ms=1000 * timeout))
+        return [_records(Partition(*partition), messages) for partition, messages in fetched.items()]
+
+    def position(self, partition: Partition) -> int:
+        return int(self._call(lambda: self._inner.position(TopicPartition(*partition))))
+
+    def high_watermark(self, partition: Partition) -> int | None:
+        offset: int | None = self._inner.highwater(TopicPartition(*partition))
+        return offset
+
+    def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, Commit]:
+        def commit_of(partition: Partition) -> Any:
+            return self._call(lambda: self._inner.committed(TopicPartition(*partition), metadata=True))
+
+        return {p: Commit(found.offset, found.metadata or "") for p in partitions if (found := commit_of(p))}
+
+    def commit(self, offsets: Offsets, note: str) -> None:
+        self._call(lambda: self._inner.commit(_noted(offsets, note), timeout_ms=1000 * self._timeout))
+
+    def _look_up(self, method: Any, partitions: Collection[Partition]) -> Offsets:
+        found = self._call(lambda: method([TopicPartition(*partition) for partition in partitions]))
+        return {Partition(*partition): offset for partition, offset in found.items()}
+
+    def _release(self) -> None:
+        self._inner.close(autocommit=False, timeout_ms=0)
+
+
+class PythonProducer(_Guarded):
+    def __init__(self, options: Options, timeout: float) -> None:
+        super().__init__(KafkaProducer, options, timeout)
+        self._unconfirmed: list[Any] = []
+
+    def partitions(self, topic: str) -> int:
+        return len(self._call(lambda: self._inner.partitions_for(topic)))
+
+    def send(
+        self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
+    ) -> None:
+        send, pairs = self._inner.send, zip(keys, values, strict=True)
+        self._unconfirmed += self._call(lambda: [send(topic, v, k, None, partition) for k, v in pairs])
+
+    def flush(self) -> None:
+        self._call(self._confirm)
+
+    def begin(self) -> None:
+        self._call(self._inner.begin_transaction)
+
+    def commit(self, group: str, offsets: Offsets, note: str) -> None:
+        def commit() -> None:
+            self._confirm()
+            self._inner.send_offsets_to_transaction(_noted(offsets, note), group)
+            self._inner.commit_transaction()
+
+        self._call(commit)
+
+    def _confirm(self) -> None:
+        """Check every record: `flush` returns, and a transaction commits, even if some have failed."""
+        self._inner.flush(self._timeout)
+        for future in self._unconfirmed:
+            if not future.succeeded():
+                future.get(self._timeout)
+        self._unconfirmed.clear()
+
+    def _prepare(self, options: Options) -> None:
+        if options["transactional_id"]:
+            self._inner.init_transactions()
+
+    def _release(self) -> None:
+        try:
+            self._inner.close(timeout=0)
+        except errors.KafkaTimeoutError:  # It stays open while records wait, so let those expire.
+            self._inner.flush()
+            self._inner.close(timeout=0)
+
+
+def _records(partition: Partition, messages: list[Any]) -> Records:
+    return Records(
+        source=str(partition),
+        values=[message.value for message in messages],
+        places=np.array([message.offset for message in messages], np.int64),
+        keys=[message.key for message in messages],
+        times=np.array([message.timestamp for message in messages], np.int64).clip(0),
+        partition=partition.number,
+    )
+
+
+def _noted(offsets: Offsets, note: str) -> dict[Any, Any]:
+    return {TopicPartition(*p): OffsetAndMetadata(offset, note, -1) for p, offset in offsets.items()}

@@ -1,0 +1,71 @@
+"""Sorts kafka-python's errors into those that waiting may cure and those that it will not."""
+
+import logging
+import time
+
+from kafka import errors
+
+from stream_cls.errors import StreamError
+from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka.client import OffsetOutOfRange
+
+_REFUSALS = (
+    errors.AuthorizationError,
+    errors.CorruptRecordError,
+    errors.IllegalSaslStateError,
+    errors.IncompatibleBrokerVersion,
+    errors.InvalidRecordError,
+    errors.InvalidTopicError,
+    errors.InvalidTransactionTimeoutError,
+    errors.KafkaConfigurationError,
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.UnsupportedCodecError,
+    errors.UnsupportedSaslMechanismError,
+    errors.UnsupportedVersionError,
+    ValueError,
+)
+
+
+class _ConnectionFailures(logging.Handler):
+    """Keeps the last reason why a connection failed, which the library logs but does not raise."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._last = (0.0, "")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, OSError | errors.KafkaConnectionError):
+                self._last = (time.monotonic(), str(argument))
+
+    def since(self, start: float) -> str:
+        when, failure = self._last
+        return failure if when >= start else ""
+
+
+_failures = _ConnectionFailures()
+# The library's own log repeats each failed attempt, and at debug level it holds records and secrets.
+logging.getLogger("kafka").addHandler(_failures)
+logging.getLogger("kafka").propagate = False
+
+
+def translate(error: Exception, servers: str, started: float) -> StreamError:
+    """Explain the failure of a call that began at `started`."""
+    cause = _failures.since(started)
+    if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
+        return OffsetOutOfRange(str(error))
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return StreamError(
+            f"Kafka at {servers} refused the user name or password; "
+            "check kafka.username, kafka.password_from and kafka.sasl_mechanism"
+        )
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return StreamError(
+            f"the certificate of Kafka at {servers} is not trusted; check kafka.ca_file: {cause}"
+        )
+    if isinstance(error, _REFUSALS):
+        return StreamError(f"Kafka at {servers} cannot be used: {error}")
+    if isinstance(error, TimeoutError | errors.KafkaTimeoutError):
+        return Outage(f"Kafka at {servers} does not answer" + (f" ({cause})" if cause else ""))
+    return Outage(f"Kafka at {servers} failed: {error}")

@@ -1,0 +1,106 @@
+"""Publishing to topics, in a way that can be repeated after an outage."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stream_cls.batch import Ints, Records, Strings
+from stream_cls.errors import StreamError
+from stream_cls.streams.interface import Position
+from stream_cls.streams.kafka.client import Client, Offsets, Producer
+
+
+class Parcel(NamedTuple):
+    topic: str
+    lane: int | None  # Modulo the topic's partitions, it picks one. None leaves that to each key.
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes]
+
+
+class Outbox:
+    """Holds records for one cluster until they are known to have arrived.
+
+    A producer that has failed is never used again, since it may commit with records missing, or
+    carry an aborted transaction's offsets into the next. The next call sends everything anew.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self.transactional_id: str | None = None  # If set, only `commit` publishes.
+        self.topics: set[str] = set()
+        self._client = client
+        self._producer: Producer | None = None
+        self._parcels: list[Parcel] = []
+
+    def add(self, parcel: Parcel) -> None:
+        self._parcels.append(parcel)
+
+    def connect(self) -> None:
+        """Make sure of the topics. Any earlier transaction under this id is settled when this returns."""
+        with self._connected():
+            pass
+
+    def flush(self) -> None:
+        if self._parcels and not self.transactional_id:
+            with self._connected() as producer:
+                self._send(producer)
+                producer.flush()
+            self.discard()
+
+    def commit(self, group: str, offsets: Offsets, note: str) -> None:
+        with self._connected() as producer:
+            producer.begin()
+            self._send(producer)
+            producer.commit(group, offsets, note)
+        self.discard()
+
+    def discard(self) -> None:
+        self._parcels.clear()
+
+    def close(self) -> None:
+        if self._producer:
+            self._producer.close()
+        self._producer = None
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[Producer]:
+        try:
+            if self._producer is None:
+                self._producer = self._client.producer(self.transactional_id)
+                for topic in self.topics:
+                    self._producer.partitions(topic)
+            yield self._producer
+        except StreamError:
+            self.close()
+            raise
+
+    def _send(self, producer: Producer) -> None:
+        counts = {topic: producer.partitions(topic) for topic in {parcel.topic for parcel in self._parcels}}
+        for topic, lane, keys, values in self._parcels:
+            producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
+
+
+class KafkaSink:
+    """One topic. A line keeps the key of the record that it answers, and one partition goes to one."""
+
+    def __init__(self, outbox: Outbox, topic: str) -> None:
+        self._outbox, self._topic = outbox, topic
+        outbox.topics.add(topic)
+
+    def open(self, position: Position | None) -> None:
+        pass
+
+    def write(self, lines: Strings, origin: Records | None = None, records: Ints | None = None) -> None:
+        values = lines.data[lines.starts[0] : lines.ends[-1]].tobytes().split(b"\n") if lines.size else []
+        keys: list[bytes | None] = [None] * len(values)
+        if origin and origin.keys and records is not None:
+            keys = list(map(origin.keys.__getitem__, records.tolist()))
+        self._outbox.add(Parcel(self._topic, origin.partition if origin else 0, keys, values))
+
+    def flush(self) -> None:
+        self._outbox.flush()
+
+    def position(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self._outbox.close()

@@ -1,0 +1,176 @@
+"""Topics of one cluster, read from offsets that the caller keeps."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from stream_cls.batch import Records
+from stream_cls.errors import StreamError
+from stream_cls.events import DeadLetter
+from stream_cls.streams.interface import Outage, Position
+from stream_cls.streams.kafka.client import Client, Commit, Consumer, OffsetOutOfRange, Offsets, Partition
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+
+
+class KafkaSource:
+    """Reads every partition of some topics. After an `Outage` the next call connects again, in place.
+
+    With `skip_lost`, a partition that no longer holds the next offset is read from its first record.
+    """
+
+    finished = False
+
+    def __init__(self, client: Client, topics: Sequence[str], *, skip_lost: bool = False) -> None:
+        self.topics = topics
+        self.group: str | None = None  # Whose offsets `commit` and `committed` mean. Set it before either.
+        self._client, self._skip_lost = client, skip_lost
+        self._consumer: Consumer | None = None
+        self._offsets: dict[Partition, int] = {}  # Just after what was returned.
+        self._assigned: list[Partition] = []
+        self._ahead: dict[str, Records] = {}  # Fetched by `read_until`, but not yet asked for.
+        self._checked_at = self._heard_at = 0.0
+        self._lag: dict[tuple[str, int], int] = {}
+
+    def open(self, position: Position | None) -> None:
+        self.close()
+        self._offsets = {Partition.parse(name): offset for name, offset in (position or {}).items()}
+
+    def read(self, timeout: float) -> list[Records | DeadLetter]:
+        with self._connected() as consumer:
+            if self._ahead:
+                fetched, self._ahead = list(self._ahead.values()), {}
+            else:
+                if time.monotonic() > self._checked_at + _CHECK_SECONDS:
+                    self._check(consumer)
+                fetched = self._poll(consumer, timeout)
+            for records in fetched:
+                self._offsets[Partition.parse(records.source)] = int(records.places[-1]) + 1
+            for partition in self._assigned:
+                if (end := consumer.high_watermark(partition)) is not None:
+                    self._lag[partition] = max(0, end - self._offsets[partition])
+        return list(fetched)
+
+    def read_until(self, partition: Partition, end: int) -> Records | None:
+        """Return some of a partition's next records before offset `end`, or None if none came yet."""
+        with self._connected() as consumer:
+            name = str(partition)
+            if name not in self._ahead:
+                self._ahead |= {records.source: records for records in self._poll(consumer, 0.1, partition)}
+            if name not in self._ahead:
+                self._offsets[partition] = min(end, consumer.position(partition))
+                self._expect_answer(consumer)
+                return None
+        records = self._ahead.pop(name)
+        count = int(np.searchsorted(records.places, end))
+        if count < len(records.places):
+            self._ahead[name] = _part(records, slice(count, None))
+        self._offsets[partition] = end if name in self._ahead else int(records.places[-1]) + 1
+        return _part(records, slice(count)) if count else None
+
+    def has_reached(self, partition: Partition, offset: int) -> bool:
+        """Whether nothing is left to read before the offset. Nothing is, in a topic that is no input."""
+        return partition.topic not in self.topics or self._offsets.get(partition, 0) >= offset
+
+    def offsets(self) -> Offsets:
+        return {partition: self._offsets[partition] for partition in self._assigned}
+
+    def position(self) -> Position:
+        return {str(partition): offset for partition, offset in self._offsets.items()}
+
+    def progress(self) -> None:
+        return None
+
+    def lag(self) -> dict[tuple[str, int], int]:
+        return dict(self._lag)
+
+    def committed(self) -> Mapping[Partition, Commit]:
+        with self._connected() as consumer:
+            return consumer.committed(self._assigned)
+
+    def commit(self, note: str) -> None:
+        with self._connected() as consumer:
+            consumer.commit(self.offsets(), note)
+
+    def close(self) -> None:
+        if self._consumer:
+            self._consumer.close()
+        self._consumer, self._ahead = None, {}
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[Consumer]:
+        try:
+            if self._consumer is None:
+                self._consumer = self._client.consumer(self.group)
+                self._assign(self._consumer, self._partitions(self._consumer))
+            yield self._consumer
+        except StreamError:
+            self.close()
+            raise
+
+    def _partitions(self, consumer: Consumer) -> list[Partition]:
+        counts = {topic: consumer.partitions(topic) for topic in self.topics}
+        if missing := [topic for topic, count in counts.items() if not count]:
+            raise Outage(f"the topic {missing[0]} does not exist")
+        return [Partition(topic, number) for topic, count in counts.items() for number in range(count)]
+
+    def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:
+        if new := [partition for partition in partitions if partition not in self._offsets]:
+            self._offsets |= consumer.first_offsets(new)
+        self._assigned, self._ahead = partitions, {}
+        consumer.assign(self.offsets())
+        self._heard_at = time.monotonic()
+
+    def _poll(self, consumer: Consumer, timeout: float, only: Partition | None = None) -> list[Records]:
+        try:
+            fetched = consumer.poll(timeout, only)
+        except OffsetOutOfRange as error:
+            self._handle_lost_records(consumer, error)
+            return []
+        if fetched:
+            self._heard_at = time.monotonic()
+        return fetched
+
+    def _check(self, consumer: Consumer) -> None:
+        """Catch up with what a poll does not report: markers passed, partitions added, an outage."""
+        self._offsets |= {partition: consumer.position(partition) for partition in self._assigned}
+        if (partitions := self._partitions(consumer)) != self._assigned:
+            log.info("the input now has %d partitions", len(partitions))
+            self._assign(consumer, partitions)
+        self._expect_answer(consumer)
+        self._checked_at = time.monotonic()
+
+    def _expect_answer(self, consumer: Consumer) -> None:
+        if time.monotonic() > self._heard_at + _CHECK_SECONDS:
+            consumer.end_offsets(self._assigned)
+            self._heard_at = time.monotonic()
+
+    def _handle_lost_records(self, consumer: Consumer, error: OffsetOutOfRange) -> None:
+        firsts, ends = consumer.first_offsets(self._assigned), consumer.end_offsets(self._assigned)
+        lost = [p for p in self._assigned if not firsts[p] <= self._offsets[p] <= ends[p]]
+        if not lost:
+            raise Outage(f"Kafka could not serve the next offset: {error}")
+        for p in lost:
+            problem = f"the next offset of {p} is {self._offsets[p]}, but it holds {firsts[p]} to {ends[p]}"
+            if not self._skip_lost:
+                raise StreamError(f"{problem}: records were deleted. --skip-ahead goes on from {firsts[p]}")
+            log.warning("%s; going on from %d", problem, firsts[p])
+            self._offsets[p] = firsts[p]
+        self._assign(consumer, self._assigned)
+
+
+def _part(records: Records, span: slice) -> Records:
+    assert records.keys is not None and records.times is not None
+    return dataclasses.replace(
+        records,
+        values=records.values[span],
+        places=records.places[span],
+        keys=records.keys[span],
+        times=records.times[span],
+    )

@@ -1,0 +1,108 @@
+"""A real broker from tools/kafka, and plain ways to use it that share no code with the product."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+TOOL = [sys.executable, str(Path(__file__).parents[2] / "tools" / "kafka")]
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+class Broker:
+    def __init__(self, folder, *options):
+        self.folder, self._options = folder, options
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        self.address = self._tool("start", self.folder, *self._options).splitlines()[-1]
+
+    def kill(self):
+        self._signal(signal.SIGKILL)
+        self._tool("stop", self.folder)  # Returns once the process is gone.
+
+    @contextlib.contextmanager
+    def paused(self):
+        self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal(signal.SIGCONT)
+
+    def url(self, topic, listener="PLAINTEXT"):
+        return f"kafka://127.0.0.1:{json.loads((self.folder / 'ports.json').read_text())[listener]}/{topic}"
+
+    def admin(self):
+        return contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address))
+
+    def producer(self, **options):
+        return KafkaProducer(bootstrap_servers=self.address, linger_ms=20, **options)
+
+    def topic(self, partitions=1, name=None, **configs):
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
+        layout = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        with self.admin() as admin:
+            admin.create_topics({name: layout}, wait_for_metadata=True)
+        return name
+
+    def publish(self, topic, events, partition=None, **options):
+        """Publish events keyed by their ids, and bytes as they are."""
+        with self.producer(**options) as producer:
+            sent = [producer.send(topic, *_value_and_key(event), partition=partition) for event in events]
+            producer.flush()
+            assert all(future.get(30) for future in sent)
+
+    def records(self, topic, isolation="read_committed"):
+        """Return all that a reader can see now."""
+        options = {"isolation_level": isolation, "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}
+        with KafkaConsumer(bootstrap_servers=self.address, retry_backoff_ms=5, **options) as consumer:
+            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+            consumer.assign(partitions)
+            ends, found = consumer.end_offsets(partitions), []
+            while any(consumer.position(partition) < end for partition, end in ends.items()):
+                found += [record for batch in consumer.poll(50, 10_000).values() for record in batch]
+        return sorted(found, key=lambda record: (record.partition, record.offset))
+
+    def values(self, topic, at_least=0):
+        wait_until(lambda: len(self.records(topic)) >= at_least)
+        return [json.loads(record.value) for record in self.records(topic)]
+
+    def console_consumer(self, topic, count):
+        """Read with Kafka's own Java client."""
+        options = ["--from-beginning", "--isolation-level", "read_committed", "--max-messages", count]
+        where = ["--bootstrap-server", self.address, "--topic", topic, "--timeout-ms", 60_000]
+        return self._tool("tool", "consumer.ConsoleConsumer", *where, *options).splitlines()
+
+    def _signal(self, number):
+        os.kill(int((self.folder / "pid").read_text()), number)
+
+    def _tool(self, *arguments):
+        return subprocess.run(
+            [*TOOL, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+
+def _value_and_key(event):
+    if isinstance(event, bytes):
+        return event, None
+    return json.dumps(event).encode(), event["id"].encode() if "id" in event else None
