@@ -42,6 +42,11 @@ class KafkaSource:
         self.close()
         self._offsets = {Partition.parse(name): offset for name, offset in (position or {}).items()}
 
+    def connect(self) -> None:
+        """Find the partitions now, rather than at the first read."""
+        with self._connected():
+            pass
+
     def read(self, timeout: float) -> list[Records | DeadLetter]:
         with self._connected() as consumer:
             if self._ahead:

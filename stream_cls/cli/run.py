@@ -1,0 +1,144 @@
+"""`stream-cls run`: the worker."""
+
+import contextlib
+import logging
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from stream_cls.cli.options import Assignments, Config
+from stream_cls.errors import StreamError
+
+if TYPE_CHECKING:
+    from stream_cls.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_HTTP = "127.0.0.1:9640"
+_MISMATCH = "When the state and Kafka's offsets disagree"
+
+
+def run(
+    inputs: Annotated[
+        list[str],
+        Option(
+            "--input", metavar="SOURCE", help="Where events come from. May repeat for topics of one cluster."
+        ),
+    ],
+    output: Annotated[str, Option(metavar="SINK", help="Where predictions go.")] = "-",
+    dead_letter: Annotated[
+        str | None,
+        Option(
+            metavar="SINK", help="Where unusable events go. By default the state directory, or else the log."
+        ),
+    ] = None,
+    review: Annotated[
+        str | None,
+        Option(metavar="SINK", help="Where the documents most worth labelling go; see review.share."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Keeps what is learned and how far was read. Kafka input has a default one."
+        ),
+    ] = None,
+    follow: Annotated[bool, Option("--follow", help="Wait for more at the end of a file.")] = False,
+    http: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help=f"Serve metrics and probes here. Kafka and --follow use {_DEFAULT_HTTP}.",
+        ),
+    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    relearn: Annotated[
+        bool,
+        Option(
+            "--relearn",
+            help="Learn silently from the records up to the committed offsets.",
+            rich_help_panel=_MISMATCH,
+        ),
+    ] = False,
+    skip_ahead: Annotated[
+        bool,
+        Option(
+            "--skip-ahead",
+            help="Go on from the committed offsets, and past deleted records, with the model as it is.",
+            rich_help_panel=_MISMATCH,
+        ),
+    ] = False,
+) -> None:
+    """Predict a label for each document, and learn from each label.
+
+    A SOURCE or SINK is a file, - for standard input or output, or kafka://HOST:PORT/TOPIC.
+    Events are JSON Lines, or CSV or TSV by their extension, plain or gzipped.
+
+    SIGTERM and Ctrl-C finish the batch, save, and exit with status 0.
+    """
+    stop = _StopSignal()
+
+    from stream_cls.cli.logs import errors_logged, start_logging
+    from stream_cls.cli.progress import progress_bar
+    from stream_cls.settings import load_settings
+    from stream_cls.worker import Job, Worker
+
+    job = Job(inputs, output, dead_letter, review, state, follow, relearn, skip_ahead)
+    log_settings = load_settings(config, assignments or ()).log
+    start_logging(log_settings)
+    with errors_logged(log_settings), contextlib.ExitStack() as stack:
+        worker = Worker(job, lambda stored: load_settings(config, assignments or (), base=stored))
+        stack.callback(worker.close)
+        stop.forward_to(worker)
+        if address := http or (_DEFAULT_HTTP if job.endless else None):
+            from stream_cls.web import serve
+
+            stack.enter_context(serve(worker, address))
+        if not job.endless and not (output == "-" and sys.stdout.isatty()):
+            stack.enter_context(progress_bar(worker.source.progress))
+        started = time.monotonic()
+        worker.run()
+        seconds = time.monotonic() - started
+        stack.close()
+        _summarise(worker, seconds)
+
+
+class _StopSignal:
+    """Turns SIGTERM and Ctrl-C into a request to stop, even while the worker is still being built."""
+
+    def __init__(self) -> None:
+        self._received = False
+        self._worker: Worker | None = None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._handle)
+
+    def forward_to(self, worker: "Worker") -> None:
+        self._worker = worker
+        if self._received:
+            worker.stop()
+
+    def _handle(self, *_: object) -> None:
+        self._received = True
+        if self._worker:
+            self._worker.stop()
+
+
+def _summarise(worker: "Worker", seconds: float) -> None:
+    status, report = worker.status, worker.engine.learner.report()
+    rejected = status.rejected.total()
+    summary = (
+        f"{status.events:,} events in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "
+        f"{status.predictions:,} predictions, {status.learned:,} labels learned, {rejected:,} dead letters"
+    )
+    if rejected:
+        summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
+    if report.window:
+        summary += f"; accuracy {report.accuracy['served']:.1%} over the last {report.window:,} labels"
+    log.info("%s", summary)
+    first, used = worker.first_rejection, status.predictions or status.learned or status.events > rejected
+    if first and not used and not worker.job.endless:
+        raise StreamError(f"no event was usable; at {first.source}: {first.detail}")

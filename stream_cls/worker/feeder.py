@@ -1,0 +1,68 @@
+"""Publishes a file of events to a topic."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+
+from stream_cls.batch import Records
+from stream_cls.decode import Decoder
+from stream_cls.errors import StreamError
+from stream_cls.events import DeadLetter
+from stream_cls.settings import Settings
+from stream_cls.streams.files import FileSource
+from stream_cls.streams.kafka.address import parse_topic
+from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.sink import Outbox, Parcel
+
+log = logging.getLogger(__name__)
+
+_LARGEST_PARCEL = 2000
+_PACING_SECONDS = 0.01
+
+
+class Feeder:
+    """Keys each event by its id, so that a document and its labels meet in one partition.
+
+    An invalid event is published too, without a key, and becomes the worker's dead letter.
+    """
+
+    def __init__(self, file: str, address: str, settings: Settings) -> None:
+        servers, self._topic = parse_topic(address)
+        self._outbox = Outbox(client_for(servers, settings.kafka))
+        self._decoder = Decoder(settings)
+        self.source = FileSource(file, settings)
+
+    def run(self, rate: float | None = None) -> int:
+        """Publish everything, at about `rate` events a second, and return how many there were."""
+        size = min(_LARGEST_PARCEL, max(1, int(rate * _PACING_SECONDS))) if rate else _LARGEST_PARCEL
+        published, started = 0, None
+        with contextlib.closing(self.source), contextlib.closing(self._outbox):
+            self.source.open(None)
+            for parcel in self._parcels(size):
+                if rate and started:
+                    time.sleep(max(0.0, started + published / rate - time.monotonic()))
+                self._outbox.add(parcel)
+                try:
+                    self._outbox.flush()
+                except StreamError as error:
+                    raise StreamError(f"{error}; {published:,} events had been published") from error
+                published, started = published + len(parcel.values), started or time.monotonic()
+        return published
+
+    def _parcels(self, size: int) -> Iterator[Parcel]:
+        while not self.source.finished:
+            for item in self.source.read(timeout=1.0):
+                if isinstance(item, DeadLetter):
+                    log.warning("skipping %s: %s", item.source, item.detail)
+                    continue
+                keys, values = self._keys(item), [bytes(value or b"") for value in item.values]
+                for start in range(0, len(values), size):
+                    yield Parcel(self._topic, None, keys[start : start + size], values[start : start + size])
+
+    def _keys(self, records: Records) -> list[bytes | None]:
+        events, _ = self._decoder.decode(records)
+        keys: list[bytes | None] = [None] * len(records.values)
+        for event, record in enumerate(events.records.tolist()):
+            keys[record] = events.ids.raw(event) or None
+        return keys

@@ -1,0 +1,95 @@
+"""What a worker is to read and write."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stream_cls.errors import SettingsError
+from stream_cls.streams.kafka.address import is_topic, parse_topic
+
+
+@dataclass(frozen=True)
+class Job:
+    """The flags of `stream-cls run`. An address is a path, `-`, or `kafka://host:port/topic`."""
+
+    inputs: Sequence[str]
+    output: str = "-"
+    dead_letter: str | None = None
+    review: str | None = None
+    state: Path | None = None
+    follow: bool = False
+    relearn: bool = False
+    skip_ahead: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.inputs:
+            raise SettingsError("--input is missing")
+        if len(self.inputs) > 1 and not all(map(is_topic, self.inputs)):
+            raise SettingsError("--input may repeat only for Kafka topics")
+        if self.reads_kafka and len({parse_topic(address).servers for address in self.inputs}) > 1:
+            raise SettingsError("all inputs must be topics of one cluster, written with the same brokers")
+        if self.relearn and self.skip_ahead:
+            raise SettingsError("choose either --relearn or --skip-ahead")
+        if self.relearn and not (self.reads_kafka and is_topic(self.output)):
+            raise SettingsError("--relearn applies only when input and output are Kafka topics")
+        if self.skip_ahead and not self.reads_kafka:
+            raise SettingsError("--skip-ahead applies only to Kafka input")
+        self._refuse_overlaps()
+
+    @property
+    def reads_kafka(self) -> bool:
+        return is_topic(self.inputs[0])
+
+    @property
+    def endless(self) -> bool:
+        return self.follow or self.reads_kafka
+
+    @property
+    def topics(self) -> list[str]:
+        return sorted({parse_topic(address).name for address in self.inputs if is_topic(address)})
+
+    @property
+    def name(self) -> str:
+        """A name for a job with Kafka input, which does not change when its brokers move."""
+        output = parse_topic(self.output).name if is_topic(self.output) else place_of(self.output)
+        return f"{self.topics[0][:100]}-{_digest(*self.topics, output)}"
+
+    @property
+    def state_folder(self) -> Path | None:
+        if self.state or not self.reads_kafka:
+            return self.state
+        from platformdirs import user_state_path
+
+        cluster = _digest(*parse_topic(self.inputs[0]).servers)
+        return user_state_path("stream-cls") / f"{self.name}-{cluster}"
+
+    def _refuse_overlaps(self) -> None:
+        sinks = {"--output": self.output, "--dead-letter": self.dead_letter, "--review": self.review}
+        taken = [("--input", address) for address in self.inputs]
+        for flag, address in sinks.items():
+            if address is None:
+                continue
+            for other_flag, other in taken:
+                if _identity(address, written=True) == _identity(other, written=other_flag != "--input"):
+                    raise SettingsError(f"{flag} {address} would write over {other_flag} {other}")
+            taken.append((flag, address))
+
+
+def place_of(address: str) -> str:
+    """Name a source or sink in a way that depends on neither the working directory nor the brokers."""
+    return "kafka" if is_topic(address) else address if address == "-" else str(Path(address).absolute())
+
+
+def _identity(address: str, written: bool) -> object:
+    """Return a value that two addresses share if writing to one would spoil the other."""
+    if is_topic(address):
+        return parse_topic(address)
+    path = Path(address if address != "-" else "/dev/stdout" if written else "/dev/stdin")
+    if path.is_file():
+        return path.stat().st_dev, path.stat().st_ino
+    return object() if path.exists() else path.resolve()  # Pipes and devices may be shared.
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()[:8]

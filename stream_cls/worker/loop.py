@@ -1,0 +1,213 @@
+"""The worker: read, classify, publish, commit, and now and then save."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Records, Snapshot, Strings
+from stream_cls.decode import Decoder
+from stream_cls.engine import Engine, stored_settings, warm_up
+from stream_cls.events import DeadLetter
+from stream_cls.settings import Settings
+from stream_cls.streams.interface import Source
+from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.checkpoints import Checkpoints
+from stream_cls.worker.job import Job
+from stream_cls.worker.ledger import ledger_for
+from stream_cls.worker.patience import Patience, Stopped
+from stream_cls.worker.status import Status
+from stream_cls.worker.streams import Streams
+
+log = logging.getLogger(__name__)
+
+_READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
+_SECTIONS_OF_A_RUN = ("state", "kafka", "metrics", "log")  # Never taken over from a stored model.
+
+
+class Worker:
+    """Runs one job: `Worker(Job(["in.jsonl"], "out.jsonl"), Settings()).run()`.
+
+    In place of settings it takes a function that lays changes over those stored with the model.
+    It holds its state directory from now until `run` returns or `close` is called. Other threads may
+    read `status` at any time, and use `engine` while they hold `lock`.
+    """
+
+    def __init__(self, job: Job, settings: Settings | Callable[[Settings], Settings]) -> None:
+        configure = settings if callable(settings) else lambda _: settings
+        self.job, self.status, self.lock = job, Status(), threading.Lock()
+        self.first_rejection: DeadLetter | None = None
+        self._patience = Patience(self.status)
+        with contextlib.ExitStack() as resources:
+            self._checkpoints = Checkpoints(job.state_folder, configure(Settings()), self.status)
+            resources.callback(self._checkpoints.close)
+            self._stored = self._checkpoints.load()
+            learned = self._stored.get("engine")
+            earlier = stored_settings(learned["learner"]) if learned else configure(Settings())
+            self.settings = configure(_with_run_sections(earlier, Settings()))
+            directory = self._checkpoints.directory
+            self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
+            resources.callback(self._streams.close)
+            self._ledger = ledger_for(
+                job, self.settings, self._streams, directory, self._stored, self._patience
+            )
+            # What was published under the earlier settings must be replayed under them.
+            replays = self._ledger and not self._stored.get("clean", True)
+            self._use(_with_run_sections(earlier, self.settings) if replays else self.settings, learned)
+            self._stored.pop("engine", None)
+            self._resources = resources.pop_all()
+
+    @property
+    def source(self) -> Source:
+        return self._streams.source
+
+    def run(self) -> None:
+        """Work until the input ends or `stop` is called."""
+        try:
+            self._start()
+            while not self._patience.stopping and not self.source.finished:
+                self._turn()
+            self._finish()
+        except Stopped:
+            log.warning("stopped before the work in hand was committed; the next start takes it up again")
+        finally:
+            self.status.unready = "stopped"
+            self.close()
+
+    def stop(self) -> None:
+        """Ask `run` to finish its batch, save and return. Any thread or signal handler may call this."""
+        self._patience.stopping = True
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _use(self, settings: Settings, stored: Snapshot | None) -> None:
+        self._engine_settings, self._decoder = settings, Decoder(settings)
+        self.engine = Engine(settings, self._checkpoints.documents, stored)
+
+    def _start(self) -> None:
+        self._streams.open(self._stored.get("positions", {}))
+        if self.job.endless:
+            warm_up(self.settings)
+        self._patience.persist(self._streams.connect)
+        if self._ledger:
+            self.status.unready = "replaying"
+            for records in self._ledger.recover():
+                self._process(records, replaying=True)
+        if self._engine_settings != self.settings:
+            with self.lock:
+                self._use(self.settings, self.engine.snapshot())
+        self._save(clean=False)
+        self._release(wait=True)
+        if self._ledger:
+            self._ledger.claim()
+        self.status.unready = None
+        if self.job.endless:
+            kept = f", with state in {self.job.state_folder}" if self.job.state_folder else ""
+            log.info("reading %s%s", ", ".join(self.job.inputs), kept)
+
+    def _turn(self) -> None:
+        try:
+            items = self._patience.persist(partial(self.source.read, _READ_SECONDS))
+        except Stopped:  # Nothing is in hand, so this can still be a clean stop.
+            return
+        read_at, predictions = time.monotonic(), 0
+        for item in items:
+            self._checkpoints.note_change()
+            if isinstance(item, DeadLetter):
+                self.status.events += 1
+                self._reject([item])
+            else:
+                predictions += self._process(item)
+        self._commit(read_at, predictions)
+        if isinstance(self.source, KafkaSource):
+            self.status.lag = self.source.lag()
+
+    def _finish(self) -> None:
+        self.status.unready = "stopping"
+        if self.source.finished and not self._checkpoints.directory:
+            with self.lock:
+                unmatched = self.engine.join.drain()
+            self._reject(unmatched)
+        self._commit(time.monotonic(), 0, last=True)
+
+    def _process(self, records: Records, *, replaying: bool = False) -> int:
+        """Put records through the engine, hand the results to the sinks, and count the predictions."""
+        events, invalid = self._decoder.decode(records)
+        with self.lock:
+            outcome = self.engine.process(events)
+        streams = self._streams
+        streams.write(streams.output, outcome.predictions, records, outcome.records, replaying=replaying)
+        streams.write(streams.reviews, outcome.reviews, replaying=replaying)
+        self._reject([*invalid, *outcome.dead_letters], replaying=replaying)
+        if not replaying:
+            if self._ledger:
+                self._ledger.has_read(records)
+            self.status.events += len(events.records) + len(invalid)
+            self.status.learned += outcome.learned
+            for notice in outcome.notices:
+                log.info("%s", notice)
+        return outcome.predictions.size
+
+    def _reject(self, letters: Sequence[DeadLetter], *, replaying: bool = False) -> None:
+        if not letters:
+            return
+        self._streams.write(self._streams.dead_letters, _json_lines(letters), replaying=replaying)
+        if not replaying:
+            self.status.rejected.update(letter.reason for letter in letters)
+            self.first_rejection = self.first_rejection or letters[0]
+
+    def _commit(self, read_at: float, predictions: int, *, last: bool = False) -> None:
+        """The commit order. Wherever a crash cuts it, no offset or checkpoint is ahead of the output.
+
+        1. Deliver to every sink that is outside the transaction.
+        2. Journal the order in which the records were read.
+        3. Commit their offsets, and with those the transaction's output.
+        4. Checkpoint, if it is time.
+        5. Once a checkpoint is durable, drop what only older ones needed.
+        """
+        saving = last or self._checkpoints.due()
+        for sink in self._streams.sinks:
+            self._patience.persist(sink.flush)
+        if self._ledger and self._ledger.due(urgent=saving):
+            self._ledger.write_journal()
+            self._ledger.commit()
+        self.status.published(predictions, time.monotonic() - read_at)
+        if saving:
+            self._save(clean=last)
+        self._release(wait=last)
+
+    def _save(self, *, clean: bool) -> None:
+        if not self._checkpoints.directory:
+            return
+        self._release(wait=True)
+        checkpoint = self._stored | {"clean": clean, "positions": self._streams.positions()}
+        if self._ledger:
+            checkpoint["commit"] = msgspec.to_builtins(self._ledger.mark)
+        with self.lock:
+            checkpoint["engine"] = self.engine.snapshot()
+            model_version = self.engine.learner.report().model_version
+        self._checkpoints.save(checkpoint, model_version)
+
+    def _release(self, *, wait: bool) -> None:
+        if needed := self._checkpoints.settle(wait=wait):
+            if needed.join:
+                with self.lock:
+                    self.engine.join.release(needed.join)
+            if self._ledger:
+                self._ledger.trim(needed.commit_number)
+
+
+def _json_lines(letters: Sequence[DeadLetter]) -> Strings:
+    data = np.frombuffer(bytearray(msgspec.json.Encoder().encode_lines(letters)), np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    return Strings(data, np.concatenate(([0], ends[:-1] + 1)), ends)
+
+
+def _with_run_sections(settings: Settings, source: Settings) -> Settings:
+    return msgspec.structs.replace(settings, **{name: getattr(source, name) for name in _SECTIONS_OF_A_RUN})

@@ -1,0 +1,117 @@
+"""The source and the sinks of a job."""
+
+import logging
+from pathlib import Path
+
+from stream_cls.batch import Ints, Records, Strings
+from stream_cls.errors import SettingsError
+from stream_cls.settings import Settings
+from stream_cls.streams.files import FileSink, FileSource
+from stream_cls.streams.interface import Position, Sink, Source
+from stream_cls.streams.kafka.address import is_topic, parse_topic
+from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.sink import KafkaSink, Outbox
+from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.job import Job, place_of
+
+log = logging.getLogger(__name__)
+
+
+class Streams:
+    """Made without touching anything; `open` does that. Topics of one cluster share an outbox."""
+
+    def __init__(self, job: Job, settings: Settings, stored_dead_letters: Path | None) -> None:
+        if job.review and not settings.review.share:
+            raise SettingsError("--review needs review.share above 0")
+        if settings.review.share and not job.review:
+            raise SettingsError("review.share is above 0, so give --review a sink, or --set review.share=0")
+        self._settings = settings
+        self._positions: dict[str, Position] = {}
+        self._sinks: dict[str, Sink] = {}
+        self._source_key = f"from {place_of(job.inputs[0])}"
+        self.outboxes: dict[tuple[str, ...], Outbox] = {}
+        self.source = self._source(job)
+        self.output = self._sink("predictions", job.output)
+        self.reviews = self._sink("reviews", job.review) if job.review else None
+        if job.dead_letter:
+            self.dead_letters = self._sink("dead letters", job.dead_letter)
+        else:
+            inside = FileSink(str(stored_dead_letters)) if stored_dead_letters else _LogSink()
+            self.dead_letters = self._sinks["dead letters"] = inside
+
+    @property
+    def sinks(self) -> list[Sink]:
+        return list(self._sinks.values())
+
+    def open(self, positions: dict[str, Position]) -> None:
+        self._positions = dict(positions)  # Those of earlier jobs' files are kept too.
+        self.source.open(positions.get(self._source_key))
+        for key, sink in self._sinks.items():
+            sink.open(positions.get(key))
+
+    def connect(self) -> None:
+        if isinstance(self.source, KafkaSource):
+            self.source.connect()
+        for outbox in self.outboxes.values():
+            outbox.connect()
+
+    def write(
+        self,
+        sink: Sink | None,
+        lines: Strings,
+        origin: Records | None = None,
+        records: Ints | None = None,
+        *,
+        replaying: bool,
+    ) -> None:
+        """A topic already has what is replayed, but a file was cut back to the checkpoint."""
+        if sink and lines.size and not (replaying and isinstance(sink, KafkaSink)):
+            sink.write(lines, origin, records)
+
+    def positions(self) -> dict[str, Position]:
+        """Make the sinks durable, and return where everything stands."""
+        sinks = {key: sink.position() for key, sink in self._sinks.items()}
+        return self._positions | sinks | {self._source_key: self.source.position()}
+
+    def close(self) -> None:
+        self.source.close()
+        for sink in self.sinks:
+            sink.close()
+
+    def _source(self, job: Job) -> Source:
+        if not job.reads_kafka:
+            return FileSource(job.inputs[0], self._settings, follow=job.follow)
+        client = client_for(parse_topic(job.inputs[0]).servers, self._settings.kafka)
+        return KafkaSource(client, job.topics, skip_lost=job.skip_ahead)
+
+    def _sink(self, role: str, address: str) -> Sink:
+        sink: Sink
+        if is_topic(address):
+            servers, topic = parse_topic(address)
+            if servers not in self.outboxes:
+                self.outboxes[servers] = Outbox(client_for(servers, self._settings.kafka))
+            sink = KafkaSink(self.outboxes[servers], topic)
+        else:
+            sink = FileSink(address)
+        self._sinks[f"{role} to {place_of(address)}"] = sink
+        return sink
+
+
+class _LogSink:
+    """Where dead letters go when there is nowhere else."""
+
+    def open(self, position: Position | None) -> None:
+        pass
+
+    def write(self, lines: Strings, origin: Records | None = None, records: Ints | None = None) -> None:
+        for i in range(lines.size):
+            log.warning("dead letter: %s", lines.text(i))
+
+    def flush(self) -> None:
+        pass
+
+    def position(self) -> None:
+        return None
+
+    def close(self) -> None:
+        pass
