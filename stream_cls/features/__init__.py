@@ -1,5 +1,6 @@
 """From UTF-8 bytes to sparse raw counts."""
 
+from stream_cls.features.description import Feature, Place
 from stream_cls.features.featuriser import Featuriser
 
-__all__ = ["Featuriser"]
+__all__ = ["Feature", "Featuriser", "Place"]

@@ -8,10 +8,12 @@ import numpy as np
 
 from stream_cls.batch import Bytes, Int32s
 from stream_cls.compiled import inlined
+from stream_cls.features.intrinsics import signed
 
 TABLES = Path(__file__).with_name("characters.npz")
 CODE_POINTS = 0x110000
 FIRST_HANGUL, LAST_HANGUL = 0xAC00, 0xD7A3
+JOINER, EMOJI_STYLE, KEYCAP = 0x200D, 0xFE0F, 0x20E3
 
 # A character's entry holds its class, whether it is a capital, its canonical combining class, and
 # where its folded form starts (0 if it folds to itself).
@@ -45,7 +47,7 @@ def load_characters(*, case: bool, accents: bool) -> Characters:
 @inlined
 def decode(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Return the code point at data[at] and its size. Broken UTF-8 gives nonsense, but stays in bounds."""
-    code = int(np.int64(data[at]))
+    code = signed(data[at])
     if code < 0xC0:
         return code, 1
     size = min(2 + (code >= 0xE0) + (code >= 0xF0), end - at)

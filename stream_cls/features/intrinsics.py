@@ -49,5 +49,8 @@ eight_bytes = cast(Callable[[Any, int], np.uint64], intrinsic(_eight_bytes))
 bytes_between = cast(Callable[[Any, int, int, int], np.uint64], intrinsic(_bytes_between))
 """Return a mask whose bit i says that low <= data[at + i] <= high. All BLOCK bytes must exist."""
 
+signed = cast(Callable[[Any], int], np.int64)
+"""Convert to a 64-bit integer. Numba's own `int` keeps an unsigned type, which then spreads."""
+
 trailing_zeros = cast(Callable[[np.uint64], np.uint64], _trailing_zeros)
 """Return the index of the lowest bit that is set, or 64."""

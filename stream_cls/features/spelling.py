@@ -11,6 +11,7 @@ from stream_cls.compiled import inlined, kernel
 from stream_cls.compiled.hashing import mix
 from stream_cls.features import characters as ch
 from stream_cls.features.characters import Characters, combining_order, decode
+from stream_cls.features.intrinsics import signed
 
 MAX_SPELLING = 128  # Code points. The rest of a longer token is ignored.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -38,18 +39,23 @@ def _append(characters: Characters, code: int, spelling: Int32s, length: int) ->
 
 @kernel
 def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int32s) -> int:
-    """Write the folded code points of data[at:end] and return their number."""
+    """Write the folded code points of data[at:end] and return their number.
+
+    A symbol after the first place is left out: it is the hyphen, apostrophe or dot of a joined word.
+    """
     table = characters.table
-    length, drop_accents, in_emoji = 0, False, False
+    length, drop_accents, in_emoji = signed(0), False, False
     while at < end and length < len(spelling):
         code, size = decode(data, at, end)
         at += size
         kind, form = table[code] & ch.CLASS_MASK, table[code] >> ch.FORM_SHIFT
-        if kind == ch.INVISIBLE or (kind == ch.FLAG_TAG and not in_emoji):
+        if kind == ch.INVISIBLE or kind == ch.FLAG_TAG:
+            if not (in_emoji and (kind == ch.FLAG_TAG or code == ch.JOINER)):
+                continue
+        elif kind == ch.SYMBOL and length:
             continue
-        if kind != ch.ACCENT and kind != ch.MARK:
-            drop_accents = kind == ch.LATIN and characters.fold_accents
-            in_emoji = kind >= ch.PICTURE or kind == ch.FLAG_TAG
+        elif kind != ch.ACCENT and kind != ch.MARK:
+            drop_accents, in_emoji = kind == ch.LATIN and characters.fold_accents, kind >= ch.PICTURE
         if ch.FIRST_HANGUL <= code <= ch.LAST_HANGUL:
             syllable = code - ch.FIRST_HANGUL
             for jamo in (0x1100 + syllable // 588, 0x1161 + syllable % 588 // 28, 0x11A7 + syllable % 28):
@@ -62,7 +68,7 @@ def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int3
             code = table[form]
         while code:
             if not (drop_accents and table[code] & ch.CLASS_MASK == ch.ACCENT):
-                length = _append(characters, code, spelling, length)
+                length = _append(characters, signed(code), spelling, length)
             form += form > 0
             code = table[form] if form else 0
     return length
@@ -72,7 +78,7 @@ def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int3
 def spelling_key(spelling: Int32s) -> np.uint64:
     key, word, shift = np.uint64(0), np.uint64(0), 0
     for at in range(len(spelling)):
-        code = np.int64(spelling[at])
+        code = signed(spelling[at])
         while code:
             if shift == 64:
                 key, word, shift = mix(key ^ word), np.uint64(0), 0

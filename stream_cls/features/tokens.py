@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cls.batch import Bytes, Int32s
+from stream_cls.compiled import inlined
+from stream_cls.compiled.hashing import mix
 
 Table = NDArray[Any]
 """An array of records."""
@@ -37,6 +39,23 @@ class Tokens(NamedTuple):
     data: Bytes
     items: Table
     passages: Int32s
+
+
+@inlined
+def touch(items: Table, t: int, last: int) -> bool:
+    """Return whether token t + 1 comes before `last` and follows token t with no space."""
+    return t + 1 < last and items[t]["end"] == items[t + 1]["start"]
+
+
+@inlined
+def is_mark(token: Any, mark: int) -> bool:
+    """Return whether a token is an ASCII punctuation mark, or a form that folds to it."""
+    return bool(token["key"] == mix(np.uint64(mark)))
+
+
+@inlined
+def is_wordlike(token: Any) -> bool:
+    return bool(token["kind"] != PUNCTUATION and token["kind"] != EMOJI)
 
 
 def named_key(name: str) -> np.uint64:

@@ -1,12 +1,17 @@
 """What a text becomes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from stream_cls.settings.section import Section
 
 Scale = Annotated[float, Meta(ge=0.001, le=1000)]
+Upweight = Annotated[float, Meta(ge=1, le=100)]
+Shape = Literal["url", "email", "ip", "date", "time", "number"]
+
+_CONTRACTED = "ai are ca could did does do had has have is should was were wo would"
+ENGLISH_NEGATORS = ("no", "not", "never", "cannot", *(f"{verb}n't" for verb in _CONTRACTED.split()))
 
 
 class FeatureSettings(Section, frozen=True):
@@ -17,6 +22,16 @@ class FeatureSettings(Section, frozen=True):
     max_tokens: Annotated[
         int, Meta(description="Read only this many tokens of a title and text together.", ge=1, le=100_000)
     ] = 3000
+
+    punctuation: Annotated[bool, Meta(description="Keep punctuation marks and symbols as tokens.")] = True
+    emoji: Annotated[bool, Meta(description="Keep emoji as tokens.")] = True
+    emoticons: Annotated[bool, Meta(description="Make one token of an emoticon, such as `:-)`.")] = False
+    join_apostrophes: Annotated[bool, Meta(description="Read `don't` as the one word `dont`.")] = False
+    join_hyphens: Annotated[bool, Meta(description="Read `e-mail` as the one word `email`.")] = False
+    join_acronyms: Annotated[bool, Meta(description="Read `U.S.A.` as the one word `USA`.")] = False
+    shapes: Annotated[
+        tuple[Shape, ...], Meta(description="Replace each of these things by one token for its kind.")
+    ] = ()
 
     word_ngrams: Annotated[
         int, Meta(description="The longest run of tokens that is a feature.", ge=1, le=3)
@@ -30,5 +45,51 @@ class FeatureSettings(Section, frozen=True):
         int, Meta(description="This many first letters of a word are a feature too. 0 is off.", ge=0, le=8)
     ] = 5
     prefix_scale: Annotated[Scale, Meta(description="The weight of a prefix.")] = 1.0
+    character_ngrams: Annotated[
+        tuple[Annotated[int, Meta(ge=2, le=6)], ...],
+        Meta(description="Runs of these numbers of letters within a word are features.", max_length=5),
+    ] = ()
+    character_scale: Annotated[Scale, Meta(description="The weight of a character n-gram.")] = 0.5
+    soundex: Annotated[bool, Meta(description="Each English word's Soundex code is a feature.")] = False
+    soundex_scale: Annotated[Scale, Meta(description="The weight of a Soundex code.")] = 0.5
 
-    fields: tuple[str, ...] = ()
+    negation: Annotated[
+        bool, Meta(description="Mark the words from a negator to the next punctuation mark.")
+    ] = False
+    negators: Annotated[tuple[str, ...], Meta(description="The words that start a negation.")] = (
+        ENGLISH_NEGATORS
+    )
+    stop_language: Annotated[
+        str, Meta(description="Drop the common words of this language, such as `english`.")
+    ] = ""
+    stop_file: Annotated[str, Meta(description="Drop the words and phrases in this file, one a line.")] = ""
+    stemmer: Annotated[
+        str, Meta(description="Replace words by their Snowball stems in this language, such as `english`.")
+    ] = ""
+    synonyms_file: Annotated[
+        str, Meta(description="A file in which each line lists words, between commas, that count as one.")
+    ] = ""
+    word_lists: Annotated[
+        tuple[str, ...],
+        Meta(description="Files of words and phrases, one a line. Each file's matches count as one feature."),
+    ] = ()
+
+    capitals: Annotated[
+        bool, Meta(description="A capitalised word in mid-sentence is a feature of its own.")
+    ] = False
+    length: Annotated[bool, Meta(description="The document's rough length is a feature.")] = False
+
+    title_weight: Annotated[Upweight, Meta(description="How many times a token of the title counts.")] = 1.0
+    first_sentence_weight: Annotated[
+        Upweight, Meta(description="How many times a token counts in the first sentence of a paragraph.")
+    ] = 1.0
+    title_sentence_weight: Annotated[
+        Upweight, Meta(description="How many times a token counts in a sentence that holds a title word.")
+    ] = 1.0
+
+    fields: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="Other event fields whose values are features. A nested one is `user.country`."),
+    ] = ()
+    field_scale: Annotated[Scale, Meta(description="The weight of a field's value.")] = 1.0
+    rule_scale: Annotated[Scale, Meta(description="The weight of a rule that has no label.")] = 1.0

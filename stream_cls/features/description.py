@@ -1,0 +1,136 @@
+"""Gives one document's features their names and places, by watching the steps that make them."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Documents
+from stream_cls.features.counting import TRACE, Counter
+from stream_cls.features.kinds import Kind
+from stream_cls.features.negation import NEGATED_NAME
+from stream_cls.features.step import Chunk, Occurrences, Step
+from stream_cls.features.tokeniser import Tokeniser
+from stream_cls.features.tokens import Table, Tokens
+
+
+class Place(msgspec.Struct, frozen=True):
+    """The characters from `start` up to `end` of the title, the text or the field that `part` names."""
+
+    part: str
+    start: int
+    end: int
+
+
+class Feature(msgspec.Struct, frozen=True):
+    """One entry of `Features`, for people."""
+
+    key: int
+    kind: str  # A `Kind`, in lower case.
+    form: str
+    count: float
+    scale: float
+    places: list[Place]  # Empty for the length and for a rule.
+
+
+class _Sighting(NamedTuple):
+    key: int
+    kind: int
+    form: str
+    start: int  # In bytes.
+    end: int
+
+
+def describe(
+    document: Documents,
+    part_names: Sequence[str],
+    tokeniser: Tokeniser,
+    steps: Sequence[Step],
+    counter: Counter,
+) -> list[Feature]:
+    """Return the features of a batch of one, whose parts lie in its buffer in order."""
+    tokens = tokeniser.take(document, 0, np.empty(1, np.bool_))
+    chunk = Chunk(document, tokens, Occurrences(), np.full(1, -1, np.int32))
+    names = {key: tokeniser.spelled(tokens.data, start, end) for key, start, end in _spans(tokens)}
+    sightings = []
+    for step in steps:
+        earlier = chunk.found.size
+        step.apply(chunk)
+        for key, start, end in _spans(tokens):
+            if key not in names:
+                names[key] = step.name_token(key, tokeniser.spelled(tokens.data, start, end), names)
+        for key, kind, start, end, detail in chunk.found.since(earlier)[
+            ["key", "kind", "start", "end", "detail"]
+        ].tolist():
+            form = step.name_feature(detail, tokeniser.spelled(tokens.data, start, end), document)
+            sightings.append(_Sighting(key, kind, form, start, end))
+
+    offsets, trace = np.zeros(2, np.int64), np.empty(counter.most_ngrams(tokens.passages.item(-1), 2), TRACE)
+    traced = counter.count(tokens.items, tokens.passages, chunk.found.by_document(), offsets, trace)
+    sightings += _name_ngrams(trace[:traced], tokens, names, tokeniser)
+
+    by_key = defaultdict(list)
+    for sighting in sightings:
+        by_key[sighting.key].append(sighting)
+    places = _places(document, part_names, sightings)
+    keys, counts, scales = counter.finish(offsets.item(1))
+    return [
+        Feature(
+            key,
+            Kind(by_key[key][0].kind).name.lower(),
+            unicodedata.normalize("NFC", by_key[key][0].form),
+            float(str(count)),  # 0.7, and not the 0.699999988 that it is in 32 bits.
+            float(str(scale)),
+            [places[each.start, each.end] for each in by_key[key] if each.start < each.end],
+        )
+        for key, count, scale in zip(keys.tolist(), counts, scales, strict=True)
+    ]
+
+
+def _spans(tokens: Tokens) -> list[tuple[int, int, int]]:
+    spans = tokens.items[["key", "start", "end"]]
+    return [span for first, last in tokens.passages.tolist() for span in spans[first:last].tolist()]
+
+
+def _name_ngrams(
+    trace: Table, tokens: Tokens, names: dict[int, str], tokeniser: Tokeniser
+) -> Iterable[_Sighting]:
+    items = tokens.items[["key", "start", "end", "negated"]][: tokens.passages.item(-1)].tolist()
+    passages = tokens.passages.tolist()
+    for key, kind, passage, first, last in trace.tolist():
+        lowest, limit = passages[passage]
+        inside = items[max(first, lowest) : min(last + 1, limit)]
+        (_, start, _, negated), (_, _, end, _) = inside[0], inside[-1]
+        if kind == Kind.PREFIX:
+            letters = _first_letters(tokeniser.spelled(tokens.data, start, end), tokeniser.prefix_letters)
+            form = f"{NEGATED_NAME * negated}{letters}-"
+        else:
+            words = [names[item[0]] for item in inside]
+            form = " ".join(["<start>"] * (first < lowest) + words + ["<end>"] * (last == limit))
+        yield _Sighting(key, kind, form, start, end)
+
+
+def _first_letters(spelled: str, letters: int) -> str:
+    starts = [at for at, each in enumerate(spelled) if at == 0 or not unicodedata.combining(each)]
+    return spelled[: starts[letters]] if len(starts) > letters else spelled
+
+
+def _places(
+    document: Documents, part_names: Sequence[str], sightings: Iterable[_Sighting]
+) -> dict[tuple[int, int], Place]:
+    """Turn spans of bytes into places in characters."""
+    spans = np.array(
+        [(each.start, each.end) for each in sightings if each.start < each.end], np.int64
+    ).reshape(-1, 2)
+    characters_before = np.concatenate([[0], np.cumsum(document.data & 0xC0 != 0x80)])
+    parts = document.ends[0].searchsorted(spans[:, 1])
+    within = characters_before[spans] - characters_before[document.starts[0, parts], None]
+    return {
+        (start, end): Place(part_names[part], *characters)
+        for (start, end), part, characters in zip(
+            spans.tolist(), parts.tolist(), within.tolist(), strict=True
+        )
+    }
