@@ -1,0 +1,82 @@
+"""Brings a batch's strings and the stored records of its ids into one buffer, for the planner."""
+
+import functools
+import hashlib
+
+import numpy as np
+
+from stream_cls.batch import Documents, Events, Ints, Strings
+from stream_cls.distinct import distinct
+from stream_cls.join.index import SIZE_BITS, Index, look_up
+from stream_cls.join.log import damage, read_scattered
+from stream_cls.join.plan import Incoming
+from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, LABEL_TEXT, Buffer, first_damaged
+from stream_cls.join.store import DocumentStore
+from stream_cls.labels import class_id, unpack_labels
+
+
+class Gatherer:
+    def __init__(self, store: DocumentStore, *, multi_label: bool, width: int) -> None:
+        self._store = store
+        self._label_key = _set_key if multi_label else class_id
+        self._width = width
+
+    def gather(
+        self, events: Events, documents: Documents, index: Index, head: int, clock_row: int
+    ) -> tuple[Incoming, Buffer, int]:
+        """Return the events, their buffer, and the offset from which it has room for new records."""
+        size, parts = documents.starts.shape
+        id_keys, locators = np.empty(size, np.int64), np.empty(size, np.int64)
+        stored, recalled = np.full(size, -1), np.empty(0, np.uint8)
+        if look_up(index.slots, *events.ids, id_keys, locators):
+            found = locators != 0
+            recalled, stored[found] = read_scattered(self._store, locators[found], head)
+
+        source = np.frombuffer(events.source.encode(errors="replace"), np.uint8)
+        pieces = (recalled, source, events.ids.data, events.labels.data, documents.data)
+        offsets, used = {}, 0
+        for piece in pieces:
+            if id(piece) not in offsets:  # The strings of events often share their bytes.
+                offsets[id(piece)], used = used, used + len(piece)
+        overhead = HEADER_BYTES + 8 * self._width + 4 * (FIRST_PART + parts) + 8
+        buffer = Buffer.over(np.empty(_padded(2 * used + size * overhead), np.uint8))
+        for piece in {id(piece): piece for piece in pieces}.values():
+            buffer.data[offsets[id(piece)] :][: len(piece)] = piece
+        if len(recalled) and (damaged := first_damaged(buffer, stored, len(recalled))) >= 0:
+            raise damage(locators[damaged] >> SIZE_BITS)
+
+        starts, ends = np.empty((2, size, FIRST_PART + parts), np.int64)
+        for column, strings in (ID, events.ids), (LABEL_TEXT, events.labels), (np.s_[FIRST_PART:], documents):
+            np.add(strings.starts, offsets[id(strings.data)], out=starts[:, column])
+            np.add(strings.ends, offsets[id(strings.data)], out=ends[:, column])
+        incoming = Incoming(
+            kinds=events.kinds,
+            starts=starts,
+            ends=ends,
+            id_keys=id_keys,
+            label_keys=self._label_keys(events.labels),
+            weights=events.weights,
+            times=events.times,
+            places=events.places,
+            stored=stored,
+            source_start=len(recalled),
+            source_end=len(recalled) + len(source),
+            clock_row=clock_row,
+        )
+        return incoming, buffer, _padded(used)
+
+    def _label_keys(self, labels: Strings) -> Ints:
+        texts, codes = distinct(labels)
+        return np.array([self._label_key(text) if text else 0 for text in texts], np.int64)[codes]
+
+
+@functools.lru_cache(maxsize=8192)
+def _set_key(packed: str) -> int:
+    """Return 63 bits that are the same for each order and spelling of a list of labels."""
+    classes = sorted({class_id(label) for label in unpack_labels(packed, multi_label=True)})
+    digest = hashlib.blake2b(np.array(classes, "<i8").tobytes(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1 or 1
+
+
+def _padded(size: int) -> int:
+    return (size + 7) & ~7

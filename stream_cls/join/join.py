@@ -1,0 +1,210 @@
+"""The join: owns the log, its index and the clocks, and serves the planner's requests."""
+
+import numpy as np
+
+from stream_cls.batch import Answers, Events, Snapshot
+from stream_cls.errors import StateError
+from stream_cls.events import DeadLetter
+from stream_cls.join import planner, records, report
+from stream_cls.join.clock import Timekeeper
+from stream_cls.join.fields import FieldOrder
+from stream_cls.join.gather import Gatherer
+from stream_cls.join.index import Index, add_records, latest_in_state, prefetch_records
+from stream_cls.join.letters import unmatched_label, unmatched_retraction
+from stream_cls.join.log import read_window, read_windows
+from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
+from stream_cls.join.planner import HEAD, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
+from stream_cls.join.records import Buffer
+from stream_cls.join.report import JoinReport
+from stream_cls.join.rules import UNLABELLED, WAITING
+from stream_cls.join.store import DocumentStore
+from stream_cls.settings import Settings
+
+_NO_RECORDS = Buffer.over(np.empty(0, np.uint8))
+
+
+class Join:
+    """Turns events into operations. Follow each `plan` with its `remember`.
+
+    The result depends on the order of the events alone, and not on how they are cut into batches.
+    Unless `restore` is called first, the first record replaces whatever the store held.
+    """
+
+    def __init__(self, settings: Settings, store: DocumentStore) -> None:
+        self.store = store
+        self._multi_label, self._width = settings.model.multi_label, settings.answer_width
+        self._event_fields = settings.event_fields
+        self._fields = FieldOrder(self._event_fields)
+        self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
+        self._index = Index.empty()
+        self._time = Timekeeper(round(settings.join.max_age_days * 86_400_000), settings.join.idle_events)
+        budget = int(settings.join.max_megabytes * 2**20)
+        self._ledger = Ledger(np.zeros(3, np.int64), np.zeros(report.COUNTS, np.int64), budget)
+        self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.
+        self._written = 0  # Behind the head of the log between `plan` and `remember`.
+        self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
+
+    def plan(self, events: Events) -> Plan:
+        """Decide what the model must do: at most one operation an event, in order."""
+        size, ids, labels = len(events.kinds), events.ids, events.labels
+        log, counts, _ = self._ledger
+        results = np.empty(size, np.uint8), np.empty(size, np.float32), np.empty(size, np.int64)
+        if planner.plan_without_ids(
+            ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
+        ):
+            return plan_in_place(events, *results, self._width)
+        return self._plan_with_ids(events)
+
+    def remember(self, plan: Plan, answers: Answers) -> None:
+        """Store the plan's documents with what was served. `answers` has a row for each operation."""
+        if plan.unsealed is None:
+            return
+        if answers.classes.shape != (len(plan.events), self._width):
+            raise ValueError(f"expected {len(plan.events)} answers of width {self._width}")
+        buffer, start, end = plan.unsealed
+        records.seal(buffer, start, end, answers)
+        if self._written == 0:
+            self.store.truncate(0)
+        self.store.append(buffer.data[start:end].data)
+        self._written += end - start
+        plan.unsealed = None
+        self._free_space()
+
+    def drain(self) -> list[DeadLetter]:
+        """Give up every waiting label, and forget all documents. For the end of a run that keeps no state."""
+        self._require_remembered()
+        log, letters = self._ledger.log, list[DeadLetter]()
+        if self._index.held[WAITING]:
+            for position, window in read_windows(self.store, int(log[TAIL]), self._written):
+                found = np.empty(len(window.data) // records.HEADER_BYTES, np.int64)
+                count = latest_in_state(self._index.slots, window, position, WAITING, found)
+                letters += (
+                    self._give_up(window, at, "before the input ended") for at in found[:count].tolist()
+                )
+        log[TAIL], self._index = log[HEAD], Index.empty()
+        self._free_space()
+        return letters
+
+    def report(self) -> JoinReport:
+        log, counts, held = self._ledger.log.tolist(), self._ledger.counts.tolist(), self._index.held.tolist()
+        return JoinReport(
+            documents_remembered=sum(held[UNLABELLED:]),
+            store_bytes=log[HEAD] - log[TAIL],
+            labels_waiting=held[WAITING],
+            documents_seen=counts[report.SEEN],
+            documents_labelled=counts[report.LABELLED],
+            corrections=counts[report.CORRECTIONS],
+            retractions=counts[report.RETRACTIONS],
+            repeats=counts[report.REPEATS],
+            unmatched=counts[report.UNMATCHED],
+            delay_counts=tuple(counts[report.FIRST_DELAY :]),
+            delay_seconds=counts[report.DELAY_MILLISECONDS] / 1000,
+        )
+
+    def snapshot(self) -> Snapshot:
+        """Return positions, clocks and counts as plain values. Call `store.sync` before saving them.
+
+        The store keeps what this snapshot needs until `release` is given a later one.
+        """
+        self._require_remembered()
+        tail, head, serial = self._ledger.log.tolist()
+        if self._kept_from is None:
+            self._kept_from = tail
+        return {
+            "format": records.FORMAT,
+            "multi_label": self._multi_label,
+            "fields": list(self._fields.stored),
+            "tail": tail,
+            "head": head,
+            "serial": serial,
+            "held": self._index.held.tolist(),
+            "counts": self._ledger.counts.tolist(),
+            "time": self._time.snapshot(),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Rebuild the index from the snapshot's part of the log, then cut off what was written later."""
+        if snapshot["format"] != records.FORMAT:
+            raise StateError(
+                f"the remembered documents are in format {snapshot['format']}, "
+                f"but this version reads format {records.FORMAT}"
+            )
+        if snapshot["multi_label"] != self._multi_label:
+            raise StateError("the documents were remembered with another value of model.multi_label")
+        tail, head = snapshot["tail"], snapshot["head"]
+        index = Index.empty().with_room_for(sum(snapshot["held"]))
+        states = np.empty(len(index.slots), np.uint8)
+        for position, window in read_windows(self.store, tail, head):
+            prefetch_records(index.slots, window)
+            add_records(index, window, position, states)
+        if index.held.tolist() != snapshot["held"]:
+            raise StateError("the remembered documents are not those that the checkpoint describes")
+        self.store.truncate(head)
+        self._index, self._written, self._kept_from = index, head, 0
+        self._window, self._window_position = _NO_RECORDS, 0
+        self._fields = FieldOrder(self._event_fields, snapshot["fields"])
+        self._ledger.log[[TAIL, HEAD, SERIAL]] = tail, head, snapshot["serial"]
+        self._ledger.counts[:] = snapshot["counts"]
+        self._time.restore(snapshot["time"])
+
+    def release(self, oldest: Snapshot | None) -> None:
+        """Free the space that only snapshots before `oldest` need. None says that no snapshot is kept."""
+        self._kept_from = None if oldest is None else oldest["tail"]
+        self._free_space()
+
+    def _plan_with_ids(self, events: Events) -> Plan:
+        self._require_remembered()
+        documents = self._fields.to_stored(events.documents)
+        size, parts = documents.starts.shape
+        self._index = self._index.with_room_for(size)
+        clock_row = self._time.row_of(events.source)
+        incoming, buffer, start = self._gatherer.gather(
+            events, documents, self._index, self._written, clock_row
+        )
+        cursor = np.zeros(planner.CURSOR_SIZE, np.int64)
+        progress = Progress(cursor, np.empty((records.FIRST_PART + parts, 2), np.int64), self._written, start)
+        planned, letters = Planned.blank(size, parts, self._width), []
+        while True:
+            state = self._window, self._window_position, self._index, self._time.clocks, self._ledger
+            pause = planner.plan_events(incoming, buffer, *state, progress, planned)
+            subject = int(cursor[SUBJECT])
+            unsealed = Unsealed(buffer, start, start + int(self._ledger.log[HEAD]) - self._written)
+            match pause:
+                case planner.NEEDS_ROOM:
+                    buffer = Buffer.over(np.empty(2 * (unsealed.end + subject), np.uint8))
+                    buffer.data[: unsealed.end] = unsealed.buffer.data[: unsealed.end]
+                case planner.NEEDS_WINDOW:
+                    self._move_window(unsealed)
+                case planner.LABEL_EXPIRED:
+                    letters.append(self._give_up(self._window, subject, "before the label expired"))
+                case planner.LABEL_DISPLACED:
+                    letters.append(self._give_up(buffer, subject, "before another id took its place"))
+                case planner.NOTHING_TO_RETRACT:
+                    self._ledger.counts[report.UNMATCHED] += 1
+                    letters.append(unmatched_retraction(events, subject))
+                case _:
+                    break
+        operations = planned.operations(buffer.data, cursor[OPERATIONS])
+        operations.documents = self._fields.from_stored(operations.documents)
+        return Plan(operations, planned.events[: cursor[OPERATIONS]], letters, unsealed)
+
+    def _move_window(self, unsealed: Unsealed) -> None:
+        tail = self._window_position = int(self._ledger.log[TAIL])
+        if tail < self._written:
+            self._window = read_window(self.store, tail, self._written)
+        else:
+            buffer, start, end = unsealed
+            self._window = Buffer.over(buffer.data[start + tail - self._written : end].copy())
+        prefetch_records(self._index.slots, self._window)
+
+    def _give_up(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
+        self._ledger.counts[report.UNMATCHED] += 1
+        return unmatched_label(buffer, record, why, multi_label=self._multi_label)
+
+    def _free_space(self) -> None:
+        tail = min(int(self._ledger.log[TAIL]), self._written)
+        self.store.release(tail if self._kept_from is None else min(tail, self._kept_from))
+
+    def _require_remembered(self) -> None:
+        if self._written != self._ledger.log[HEAD]:
+            raise RuntimeError("the last plan was not remembered, so the join must be restored")

@@ -1,0 +1,109 @@
+"""The arrays that a batch is planned in, and the result."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cls.batch import Answers, Bytes, Documents, Events, Floats, Ints, Operations, Strings
+from stream_cls.events import DeadLetter
+from stream_cls.join.records import Buffer
+
+
+class Unsealed(NamedTuple):
+    """New records, from `start` up to `end`, that await the model's answers."""
+
+    buffer: Buffer
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Plan:
+    operations: Operations
+    events: Ints  # Each operation's index among the events.
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    unsealed: Unsealed | None = None  # For `Join.remember` only.
+
+
+class Incoming(NamedTuple):
+    """A batch of events whose strings all lie in one `Buffer`, beside the records of their ids."""
+
+    kinds: Bytes
+    starts: Ints  # (events, strings), in the order of a document's record.
+    ends: Ints
+    id_keys: Ints
+    label_keys: Ints  # Equal for labels that are the same.
+    weights: Floats
+    times: Ints
+    places: Ints
+    stored: Ints  # The offset of the id's record as the batch began, or -1.
+    source_start: int
+    source_end: int
+    clock_row: int
+
+
+class Planned(NamedTuple):
+    """Room for one operation an event. The fields are those of `Operations`."""
+
+    events: Ints
+    actions: Bytes
+    part_starts: Ints
+    part_ends: Ints
+    label_spans: Ints  # (2, operations): the starts, then the ends.
+    weights: Floats
+    serials: Ints
+    previous_spans: Ints
+    previous_weights: Floats
+    previous_serials: Ints
+    served: Ints
+    recalled: Answers  # Row j is for operation j.
+
+    @staticmethod
+    def blank(size: int, parts: int, width: int) -> "Planned":
+        return Planned(
+            events=np.empty(size, np.int64),
+            actions=np.empty(size, np.uint8),
+            part_starts=np.empty((size, parts), np.int64),
+            part_ends=np.empty((size, parts), np.int64),
+            label_spans=np.zeros((2, size), np.int64),
+            weights=np.ones(size, np.float32),
+            serials=np.empty(size, np.int64),
+            previous_spans=np.zeros((2, size), np.int64),
+            previous_weights=np.zeros(size, np.float32),
+            previous_serials=np.zeros(size, np.int64),
+            served=np.empty(size, np.int64),
+            recalled=Answers.blank(size, width),
+        )
+
+    def operations(self, data: Bytes, count: int) -> Operations:
+        return Operations(
+            actions=self.actions[:count],
+            documents=Documents(data, self.part_starts[:count], self.part_ends[:count]),
+            labels=Strings(data, *self.label_spans[:, :count]),
+            weights=self.weights[:count],
+            serials=self.serials[:count],
+            previous_labels=Strings(data, *self.previous_spans[:, :count]),
+            previous_weights=self.previous_weights[:count],
+            previous_serials=self.previous_serials[:count],
+            served=self.served[:count],
+            recalled=Answers._make(column[:count] for column in self.recalled),
+        )
+
+
+def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints, width: int) -> Plan:
+    """Return the plan for documents that have no past, which shares their strings."""
+    order, zeros = np.arange(len(actions)), np.zeros(len(actions), np.int64)
+    operations = Operations(
+        actions=actions,
+        documents=events.documents,
+        labels=events.labels,
+        weights=weights,
+        serials=serials,
+        previous_labels=Strings(events.labels.data, zeros, zeros),
+        previous_weights=np.zeros(len(actions), np.float32),
+        previous_serials=zeros,
+        served=order,
+        recalled=Answers.blank(0, width),
+    )
+    return Plan(operations, order)

@@ -1,0 +1,42 @@
+"""What an event does, given what is known about its id. Every rule of the join is here."""
+
+from stream_cls.batch import DOCUMENT, LABEL, LEARN, PREDICT, UNLEARN
+from stream_cls.compiled import inlined
+
+# The states of an id. Records store these numbers.
+UNKNOWN = 0  # Also what a document finds when its id was last used for other text.
+WAITING = 1  # A label has come, but no document.
+WITHDRAWN = 2  # That label was retracted while it waited.
+UNLABELLED = 3  # From here on there is a document.
+LEARNED = 4
+RETRACTED = 5
+STATES = 6
+
+
+@inlined
+def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple[int, int]:
+    """Return the actions that an event causes, and the next state of its id.
+
+    `same_label` says that the event's label equals the one that is learned or waiting.
+    """
+    if kind == DOCUMENT:
+        if state == WAITING or (labelled and state != LEARNED):
+            return PREDICT | LEARN, LEARNED
+        if labelled and not same_label:
+            return PREDICT | UNLEARN | LEARN, LEARNED
+        return PREDICT, max(state, UNLABELLED)
+    if kind == LABEL:
+        if state < UNLABELLED:
+            return 0, WAITING
+        if state != LEARNED:
+            return LEARN, LEARNED
+        return 0 if same_label else UNLEARN | LEARN, LEARNED
+    if state == LEARNED:
+        return UNLEARN, RETRACTED
+    return 0, WITHDRAWN if state == WAITING else state
+
+
+@inlined
+def label_weight(own: float, of_document: float) -> float:
+    """A weight of 0 stands for none given."""
+    return own if own > 0 else of_document if of_document > 0 else 1.0
