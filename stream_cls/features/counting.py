@@ -9,7 +9,7 @@ from stream_cls.compiled import inlined, kernel
 from stream_cls.features.intrinsics import signed, trailing_zeros
 from stream_cls.features.kinds import Kind, scales_by_kind
 from stream_cls.features.spelling import chain
-from stream_cls.features.tokens import Table, named_key
+from stream_cls.features.tokens import Table, Tokens, named_key
 from stream_cls.settings.features import FeatureSettings
 
 TRACE = np.dtype(
@@ -21,9 +21,6 @@ _START, _END, _PREFIX = named_key("start"), named_key("end"), named_key("prefix"
 _FEWEST_SLOTS = 2048  # Few collisions in a short text, and still within the first cache.
 _SLOTS_PER_FEATURE = 4
 _ROOM_KEPT = 1 << 22
-_WORD, _BIGRAM, _TRIGRAM, _PREFIXED = (
-    int(kind) for kind in (Kind.WORD, Kind.BIGRAM, Kind.TRIGRAM, Kind.PREFIX)
-)
 
 
 class _Tally(NamedTuple):
@@ -32,17 +29,25 @@ class _Tally(NamedTuple):
     scales: Floats
 
 
-class _Repeats(NamedTuple):
-    """The hash table that finds one document's entries in the tally.
+class _Output(NamedTuple):
+    """Where one passage's features go.
 
-    A slot holds an entry's index plus a stamp that rises from batch to batch. So it is free if it is
-    below the stamped index of the document's first entry, and the table is never cleared.
+    `slots` is a hash table that finds the document's entries in the tally. A slot holds an entry's index
+    plus a stamp that rises from batch to batch. So it is free if it is below the stamped index of the
+    document's first entry, and the table is never cleared.
     """
 
+    tally: _Tally
+    scales: Floats  # By kind.
     slots: Ints
     mask: np.uint64
     stamp: int
-    first: int
+    first_entry: int
+    trace: Table | None
+    passage: int
+
+
+_Filled = tuple[int, int]  # The lengths of the tally and of the trace.
 
 
 class Counter:
@@ -50,7 +55,7 @@ class Counter:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self._longest, self._boundaries = settings.word_ngrams, settings.boundary_marks
-        self._scales = scales_by_kind(settings)
+        self._scales, self._title_scale = scales_by_kind(settings), float(settings.title_scale)
         self._most_in_a_document = self.most_ngrams(settings.max_tokens, 2)
         self._stamp = 0
         self._slots = np.empty(0, np.int64)
@@ -60,21 +65,27 @@ class Counter:
         """Bound n-grams and prefixes: each token and each end mark closes at most one of each kind."""
         return (self._longest + 1) * (tokens + passages)
 
-    def count(self, items: Table, passages: Int32s, others: Table, offsets: Ints, trace: Table | None) -> int:
-        """See `_count_features`."""
-        used = offsets.item(0)
+    def count(self, tokens: Tokens, others: Table, offsets: Ints, trace: Table | None) -> int:
+        """Append each document's entries from offsets[0] on, and write where they end.
+
+        `others` are the occurrences that steps found, sorted by document. `trace`, if given, receives each
+        n-gram and prefix with its tokens' indices in the passage, where a boundary mark lies just outside.
+        Returns the length of the trace.
+        """
+        used, passages = offsets.item(0), tokens.passages
         room = used + self.most_ngrams(passages.item(-1), len(passages)) + len(others)
         if room > len(self._tally.keys):
             self._resize(2 * room, keep=used)
         if (slots := 2 * (self._most_in_a_document + len(others))) > len(self._slots):
             self._slots = np.full(max(_FEWEST_SLOTS, 1 << slots.bit_length()), -1, np.int64)
         return _count_features(
-            items,
+            tokens.items,
             passages,
             others,
             self._longest,
             self._boundaries,
             self._scales,
+            self._title_scale,
             self._tally,
             self._slots,
             self._stamp,
@@ -99,36 +110,6 @@ class Counter:
         self._tally: _Tally = tally
 
 
-@inlined
-def _add(tally: _Tally, repeats: _Repeats, size: int, key: np.uint64, weight: float, scale: float) -> int:
-    """Count one occurrence, and return the new number of entries."""
-    slots, mask, stamp, first = repeats
-    slot = key & mask
-    while slots[slot] >= stamp + first:
-        entry = np.uint64(slots[slot] - stamp)
-        if tally.keys[entry] == key:
-            tally.counts[entry] += weight
-            return size
-        slot = (slot + np.uint64(1)) & mask
-    slots[slot] = stamp + size
-    new = np.uint64(size)
-    tally.keys[new], tally.counts[new], tally.scales[new] = key, weight, scale
-    return size + 1
-
-
-@inlined
-def _note(
-    trace: Table | None, size: int, key: np.uint64, kind: int, passage: int, first: int, last: int
-) -> int:
-    """Record that a feature comes from the tokens `first` to `last`. Without a trace this is no code."""
-    if trace is not None:
-        noted = trace[size]
-        noted["key"], noted["kind"], noted["passage"] = key, kind, passage
-        noted["first"], noted["last"] = first, last
-        return size + 1
-    return size
-
-
 @kernel
 def _count_features(
     items: Table,
@@ -137,19 +118,14 @@ def _count_features(
     longest: int,
     boundaries: bool,
     scales: Floats,
+    title_scale: float,
     tally: _Tally,
     slots: Ints,
     stamp: int,
     offsets: Ints,
     trace: Table | None,
 ) -> int:
-    """Append each document's entries from offsets[0] on, and write where they end.
-
-    `others` are occurrences from other techniques, sorted by document. `trace`, if given, receives each
-    n-gram and prefix with its range of tokens, in which a boundary mark lies just outside the passage.
-    Returns the length of the trace.
-    """
-    size, other, noted = offsets[0], 0, signed(0)
+    filled, other = (offsets[0], signed(0)), 0
     for d in range(len(passages) // 2):
         first_other = other
         while other < len(others) and others[other]["document"] == d:
@@ -158,45 +134,88 @@ def _count_features(
         width = _FEWEST_SLOTS
         while width < _SLOTS_PER_FEATURE * most and width < len(slots):
             width *= 2
-        repeats = _Repeats(slots, np.uint64(width - 1), stamp, size)
+        mask, first_entry = np.uint64(width - 1), filled[0]
 
         for p in range(2 * d, 2 * d + 2):
-            first, last = signed(passages[p, 0]), signed(passages[p, 1])
-            if first == last:
-                continue
-            for t in range(first, last):
-                token = items[np.uint64(t)]
-                size = _add(tally, repeats, size, token["key"], token["weight"], scales[_WORD])
-                noted = _note(trace, noted, token["key"], _WORD, p, t, t)
-
-            # Gathering the prefixed tokens into a mask first avoids an unpredictable branch for each.
-            for block in range(first, last, 64):
-                prefixed = np.uint64(0)
-                for t in range(block, min(block + 64, last)):
-                    prefixed |= np.uint64(items[np.uint64(t)]["prefix"] != 0) << np.uint64(t - block)
-                while prefixed:
-                    t = block + signed(trailing_zeros(prefixed))
-                    prefixed &= prefixed - np.uint64(1)
-                    key = items[t]["prefix"] ^ _PREFIX
-                    size = _add(tally, repeats, size, key, items[t]["weight"], scales[_PREFIXED])
-                    noted = _note(trace, noted, key, _PREFIXED, p, t, t)
-
-            if longest == 1:
-                continue
-            before, pair = _START if boundaries else items[first]["key"], np.uint64(0)
-            second = first + (not boundaries)
-            for t in range(second, last + boundaries):
-                token = items[np.uint64(min(t, last - 1))]
-                key = token["key"] if t < last else _END
-                if longest == 3 and t > second:
-                    triple = chain(pair, key)
-                    size = _add(tally, repeats, size, triple, token["weight"], scales[_TRIGRAM])
-                    noted = _note(trace, noted, triple, _TRIGRAM, p, t - 2, t)
-                before, pair = key, chain(before, key)
-                size = _add(tally, repeats, size, pair, token["weight"], scales[_BIGRAM])
-                noted = _note(trace, noted, pair, _BIGRAM, p, t - 1, t)
-
+            out = _Output(tally, scales, slots, mask, stamp, first_entry, trace, p)
+            passage = items[passages[p, 0] : passages[p, 1]]
+            if len(passage):
+                # Any entries so far are the title's. A title without a text stands in for one.
+                for entry in range(first_entry, filled[0]):
+                    tally.scales[entry] *= title_scale
+                filled = _add_words(out, filled, passage)
+                if longest > 1:
+                    filled = _add_ngrams(out, filled, passage, longest == 3, boundaries)
+        size = filled[0]
         for found in others[first_other:other]:
-            size = _add(tally, repeats, size, found["key"], found["weight"], scales[found["kind"]])
-        offsets[d + 1] = size
-    return int(noted)
+            size = _count(out, size, found["key"], found["weight"], scales[found["kind"]])
+        offsets[d + 1], filled = size, (size, filled[1])
+    return filled[1]
+
+
+@inlined
+def _add_words(out: _Output, filled: _Filled, passage: Table) -> _Filled:
+    """Add tokens and their prefixes. A mask of those with a prefix saves an unpredictable branch for each."""
+    for block in range(0, len(passage), 64):
+        prefixed = np.uint64(0)
+        for t in range(block, min(block + 64, len(passage))):
+            token = passage[np.uint64(t)]
+            filled = _add(out, filled, Kind.WORD, token["key"], token["weight"], t, t)
+            prefixed |= np.uint64(token["prefix"] != 0) << np.uint64(t - block)
+        while prefixed:
+            t = block + signed(trailing_zeros(prefixed))
+            filled = _add(
+                out, filled, Kind.PREFIX, passage[t]["prefix"] ^ _PREFIX, passage[t]["weight"], t, t
+            )
+            prefixed &= prefixed - np.uint64(1)
+    return filled
+
+
+@inlined
+def _add_ngrams(out: _Output, filled: _Filled, passage: Table, trigrams: bool, boundaries: bool) -> _Filled:
+    """Add bigrams and trigrams. Each has the weight of its last token."""
+    second, last = signed(not boundaries), len(passage) - 1
+    before, pair = _START if boundaries else passage[0]["key"], np.uint64(0)
+    for t in range(second, len(passage) + boundaries):
+        token = passage[np.uint64(min(t, last))]
+        key = token["key"] if t <= last else _END
+        if trigrams and t > second:
+            filled = _add(out, filled, Kind.TRIGRAM, chain(pair, key), token["weight"], t - 2, t)
+        before, pair = key, chain(before, key)
+        filled = _add(out, filled, Kind.BIGRAM, pair, token["weight"], t - 1, t)
+    return filled
+
+
+@inlined
+def _add(
+    out: _Output, filled: _Filled, kind: Kind, key: np.uint64, weight: float, first: int, last: int
+) -> _Filled:
+    """Count and trace a feature that comes from the tokens `first` to `last` of the passage."""
+    size = _count(out, filled[0], key, weight, out.scales[kind.value])
+    return size, _note(out.trace, filled[1], (key, kind.value, out.passage, first, last))
+
+
+@inlined
+def _count(out: _Output, size: int, key: np.uint64, weight: float, scale: float) -> int:
+    """Count one occurrence, and return the new number of entries."""
+    tally, slot = out.tally, key & out.mask
+    while out.slots[slot] >= out.stamp + out.first_entry:
+        entry = np.uint64(out.slots[slot] - out.stamp)
+        if tally.keys[entry] == key:
+            tally.counts[entry] += weight
+            return size
+        slot = (slot + np.uint64(1)) & out.mask
+    out.slots[slot] = out.stamp + size
+    new = np.uint64(size)
+    tally.keys[new], tally.counts[new], tally.scales[new] = key, weight, scale
+    return size + 1
+
+
+@inlined
+def _note(trace: Table | None, size: int, values: tuple[np.uint64, int, int, int, int]) -> int:
+    """Append to the trace. Without one, this compiles to nothing."""
+    if trace is not None:
+        noted = trace[size]
+        noted["key"], noted["kind"], noted["passage"], noted["first"], noted["last"] = values
+        return size + 1
+    return size

@@ -69,7 +69,7 @@ def describe(
             sightings.append(_Sighting(key, kind, form, start, end))
 
     offsets, trace = np.zeros(2, np.int64), np.empty(counter.most_ngrams(tokens.passages.item(-1), 2), TRACE)
-    traced = counter.count(tokens.items, tokens.passages, chunk.found.by_document(), offsets, trace)
+    traced = counter.count(tokens, chunk.found.by_document(), offsets, trace)
     sightings += _name_ngrams(trace[:traced], tokens, names, tokeniser)
 
     by_key = defaultdict(list)
@@ -102,14 +102,14 @@ def _name_ngrams(
     passages = tokens.passages.tolist()
     for key, kind, passage, first, last in trace.tolist():
         lowest, limit = passages[passage]
-        inside = items[max(first, lowest) : min(last + 1, limit)]
+        inside = items[lowest + max(first, 0) : min(lowest + last + 1, limit)]
         (_, start, _, negated), (_, _, end, _) = inside[0], inside[-1]
         if kind == Kind.PREFIX:
             letters = _first_letters(tokeniser.spelled(tokens.data, start, end), tokeniser.prefix_letters)
             form = f"{NEGATED_NAME * negated}{letters}-"
         else:
             words = [names[item[0]] for item in inside]
-            form = " ".join(["<start>"] * (first < lowest) + words + ["<end>"] * (last == limit))
+            form = " ".join(["<start>"] * (first < 0) + words + ["<end>"] * (lowest + last == limit))
         yield _Sighting(key, kind, form, start, end)
 
 

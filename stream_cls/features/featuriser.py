@@ -48,7 +48,7 @@ class Featuriser:
                 for step in self._steps:
                     step.apply(chunk)
                 others = self._found.by_document()
-            self._counter.count(tokens.items, tokens.passages, others, offsets[first:], None)
+            self._counter.count(tokens, others, offsets[first:], None)
             first = last
         return Features(offsets, *self._counter.finish(offsets.item(size)), blank, forced)
 

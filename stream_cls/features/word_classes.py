@@ -29,7 +29,7 @@ class ReplaceSynonyms(Rewrite):
         keys = reader.keys_of([member for members in classes for member in members])
         self._phrases = phrase_table(zip(keys, numbers, strict=True))
         self._names = [members[0] for members in classes]
-        self._keys = np.array([named_key(f"synonyms {name}") for name in self._names], np.uint64)
+        self._keys = np.array([named_key(f"synonyms {number}") for number in range(len(classes))], np.uint64)
 
     def rewrite(self, tokens: Tokens) -> None:
         _replace_phrases(tokens, self._phrases, self._keys)

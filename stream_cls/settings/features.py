@@ -45,6 +45,9 @@ class FeatureSettings(Section, frozen=True):
         int, Meta(description="This many first letters of a word are a feature too. 0 is off.", ge=0, le=8)
     ] = 5
     prefix_scale: Annotated[Scale, Meta(description="The weight of a prefix.")] = 1.0
+    title_scale: Annotated[
+        Scale, Meta(description="Multiplies the weight of each word, n-gram and prefix that is in the title.")
+    ] = 2.0
     character_ngrams: Annotated[
         tuple[Annotated[int, Meta(ge=2, le=6)], ...],
         Meta(description="Runs of these numbers of letters within a word are features.", max_length=5),
