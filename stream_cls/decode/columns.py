@@ -1,6 +1,6 @@
 """Brings each column of JSON values to the one form that later stages see.
 
-Python looks at a distinct value once, and at none in a column that already has the right types.
+Python runs only for values of an unusual type.
 """
 
 import math

@@ -22,7 +22,7 @@ def as_times(column: Column) -> Ints:
     """Return milliseconds since 1970, and 0 for what is no time. A time without a zone is UTC."""
     try:
         seconds = _uniform_seconds(column)
-    except (TypeError, ValueError, OverflowError, IndexError):
+    except (TypeError, ValueError, OverflowError, LookupError):
         numbers = np.array(list(map(number_in, column)))
         seconds = np.where(np.isnan(numbers), list(map(_iso_seconds, column)), _unix_seconds(numbers))
     usable = (seconds > 0) & (seconds < _YEAR_5000)

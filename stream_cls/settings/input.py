@@ -52,7 +52,7 @@ class InputSettings(Section, frozen=True):
             for setting in self.__struct_fields__
             if setting.endswith("_field")
         }
-        given = {name for role, name in names.items() if name != role}
+        given = {field_path(name)[0] for role, name in names.items() if name != role}
         return {role: name for role, name in names.items() if name != role or name not in given}
 
 

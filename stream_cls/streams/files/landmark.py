@@ -23,4 +23,4 @@ class Landmark(NamedTuple):
         return {"offset": self.offset, "checksum": crc32c(self.head + self.tail)}
 
     def matches(self, stored: dict[str, int]) -> bool:
-        return self.stored().items() <= stored.items()
+        return all(stored[key] == value for key, value in self.stored().items())

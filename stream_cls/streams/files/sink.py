@@ -12,8 +12,9 @@ from pathlib import Path
 
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
-from stream_cls.streams.files.formats import STANDARD_STREAM
+from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
 from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
+from stream_cls.streams.files.table_writer import TableWriter
 from stream_cls.streams.interface import Position
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,8 @@ class FileSink:
         self._path = os.fspath(path)
         self.name = "standard output" if self._path == STANDARD_STREAM else self._path
         self._gzipped = self._path.lower().endswith(".gz")
+        delimiter = delimiter_of(self._path)
+        self._table = TableWriter(delimiter) if delimiter else None
         self._descriptor = -1
         self._regular = False
 
@@ -42,12 +45,17 @@ class FileSink:
             self._descriptor = os.open(path, access | os.O_CREAT | os.O_APPEND, 0o666)
             self._regular = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
             if self._regular:
-                os.ftruncate(self._descriptor, 0 if position is None else self._length_at(position))
+                length = 0 if position is None else self._length_at(position)
+                os.ftruncate(self._descriptor, length)
+                if self._table:
+                    self._table.columns = position["columns"] if position and length else None
 
     def write(self, lines: Strings, origin: Records | None = None, records: Ints | None = None) -> None:
         if not lines.size:
             return
         data = lines.data[lines.starts[0] : lines.ends[-1] + 1].data
+        if self._table:
+            data = memoryview(self._table.rows(data))
         if self._gzipped:  # A whole member each time, so that the file can be cut after any write.
             data = memoryview(gzip.compress(data, compresslevel=1, mtime=0))
         with self._explaining_errors():
@@ -65,7 +73,8 @@ class FileSink:
             return None
         with self._explaining_errors():
             os.fsync(self._descriptor)
-            return self._landmark(os.fstat(self._descriptor).st_size).stored()
+            end = self._landmark(os.fstat(self._descriptor).st_size).stored()
+        return end | {"columns": self._table.columns} if self._table else end
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1

@@ -1,0 +1,38 @@
+"""Turns JSON objects into rows, for a sink that is named as CSV or TSV."""
+
+import csv
+import io
+import re
+from typing import Any
+
+import msgspec
+
+_OTHER = "other"
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)\s*[=+\-@]")
+
+
+class TableWriter:
+    """The first object's fields are the columns. A last column takes, as JSON, any that it lacked."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self.columns: list[str] | None = None
+
+    def rows(self, json_lines: memoryview) -> bytes:
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=self._delimiter)
+        for fields in msgspec.json.Decoder(dict[str, Any]).decode_lines(json_lines):
+            if self.columns is None:
+                self.columns = list(fields)
+                writer.writerow([*self.columns, _OTHER])
+            named = [fields.pop(column, None) for column in self.columns]
+            writer.writerow(map(_cell, [*named, fields or None]))
+        return text.getvalue().encode()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return msgspec.json.encode(value).decode()
+    return f"'{value}" if _FORMULA.match(value) else value  # A spreadsheet would run it.
