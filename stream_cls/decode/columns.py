@@ -20,7 +20,7 @@ from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
 Result = TypeVar("Result")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-_BAD_WEIGHT = Fault(f"the weight must be a number from {MIN_WEIGHT:f} to {MAX_WEIGHT:.0f}")
+_BAD_WEIGHT = Fault(f"the weight must be a number from {MIN_WEIGHT:f} to {MAX_WEIGHT:.0f}, such as 1.5")
 
 
 def spell(value: str | float | bool) -> str:

@@ -1,7 +1,7 @@
 """Decides which event, if any, each record is."""
 
 import logging
-from itertools import repeat
+from itertools import compress, repeat
 from operator import is_not
 
 import numpy as np
@@ -39,7 +39,7 @@ class Decoder:
         self._names = settings.input.field_names
         self._further_fields = settings.event_fields
         self._label_reader = LabelReader(settings)
-        self._warned_of_labels = False
+        self._warned_of: set[str] = set()
         usual = [name for role, name in self._names.items() if role in _USUAL_ROLES]
         rare = [name for role, name in self._names.items() if role not in _USUAL_ROLES]
         self._parser = Parser([*usual, *self._further_fields], rare)
@@ -113,9 +113,8 @@ class Decoder:
         column, lists = self._column(parsed, "label"), self._column(parsed, "labels")
         if lists and self._settings.model.multi_label:
             column = _filled(lists, column, (None,))
-        elif lists and not column and not self._warned_of_labels:
-            self._warned_of_labels = True
-            logger.warning("the field %r is ignored, because model.multi_label is off", self._names["labels"])
+        elif lists and not column:
+            self._warn_once("labels", "because model.multi_label is off")
         if not column:
             return _empty_strings(len(parsed.rows))
         return self._label_reader.read(column, parsed.faults, only_strings=parsed.plain)
@@ -124,7 +123,19 @@ class Decoder:
         if records.times is not None:
             return np.maximum(records.times, 0)  # Kafka writes -1 for none.
         column = self._column(parsed, "time")
-        return as_times(column) if column else np.zeros(len(parsed.rows), np.int64)
+        if not column:
+            return np.zeros(len(parsed.rows), np.int64)
+        times = as_times(column)
+        if any(compress(column, (times == 0).tolist())):
+            self._warn_once(
+                "time", "where it is neither ISO 8601, such as 2024-03-14T12:00Z, nor a Unix time"
+            )
+        return times
+
+    def _warn_once(self, role: str, why: str) -> None:
+        if role not in self._warned_of:
+            self._warned_of.add(role)
+            logger.warning("the field %r is ignored %s", self._names[role], why)
 
     def _kinds(
         self, is_document: Flags, retracts: Flags, ids: Strings, labels: Strings, faults: Faults

@@ -109,11 +109,14 @@ def _diagnose(value: bytes, error: Exception) -> Fault | None:
         looks_like_utf8 = False
     if not looks_like_utf8:
         return Fault(NOT_UTF8_DETAIL, Reason.INVALID_JSON)
+    text, detail = value.strip(), str(error)
+    if not (text.startswith(b"{") and text.endswith(b"}")) or b"}\r{" in text:
+        detail += "; an event is one JSON object, and in a file a line feed follows each"
     if isinstance(error, msgspec.ValidationError):
-        return Fault(str(error))
+        return Fault(detail)
     if _SURROGATE.search(_SURROGATE_PAIR.sub(b"", value.replace(b"\\\\", b""))):
         return Fault("a string holds half of a surrogate pair, such as a cut emoji", Reason.INVALID_JSON)
-    return Fault(str(error), Reason.INVALID_JSON)
+    return Fault(detail, Reason.INVALID_JSON)
 
 
 def _check_paths(paths: Mapping[str, FieldPath]) -> None:

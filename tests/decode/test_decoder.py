@@ -128,10 +128,11 @@ def test_a_unix_time_that_could_pass_for_a_date_is_a_unix_time():
 
 
 @pytest.mark.parametrize(
-    "time", [b'"soon"', b'"01/02/2024"', b"-5", b"1e999", b"9" * 400, b"true", b"{}", b'"nan"']
+    "time", [b'"soon"', b'"01/02/2024"', b"-5", b"1e999", b"9" * 400, b"true", b'{"$date": 1}', b'"nan"']
 )
-def test_an_unusable_time_does_not_lose_the_document(time):
+def test_an_unusable_time_does_not_lose_the_document(time, caplog):
     assert only(b'{"text": "x", "time": %s}' % time) == {"kind": "document", "text": "x"}
+    assert "ISO 8601" in caplog.text
 
 
 def test_kafka_gives_times_and_on_request_ids_and_its_tombstones_are_skipped():
@@ -157,6 +158,8 @@ def test_kafka_gives_times_and_on_request_ids_and_its_tombstones_are_skipped():
         ('{"text": "x"}'.encode("utf-16-le"), "invalid_json", "input.encoding"),
         (b'{"text": "x", "label": "\\ud83d"}', "invalid_json", "surrogate"),
         (b'{"text": "x", "weight": NaN}', "invalid_json", "malformed"),
+        (b'{"text": "x"},', "invalid_json", "one JSON object"),
+        (b'{"text": "x"}\r{"text": "y"}', "invalid_json", "line feed"),
         ([1, 2], "invalid_event", "object"),
         ({"body": "x"}, "invalid_event", "input.text_field"),
         ({"id": "a", "label": " "}, "invalid_event", "no label"),

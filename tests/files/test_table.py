@@ -74,6 +74,11 @@ def test_a_file_of_late_labels_needs_no_text_column(read):
     assert read(b"id,label\n1,a\n") == ([{"kind": "label", "id": "1", "label": "a"}], [])
 
 
+def test_whole_numbers_with_a_point_are_the_same_ids_and_labels(read):
+    events, _ = read(b"id,text,label\n7.0,1.0,-1.0\n007,x,1.10\n")
+    assert events == [document("1.0", "-1", id="7"), document("x", "1.10", id="007")]
+
+
 def test_mapped_columns(read):
     sections = {"input": {"text_field": "ticket.Body"}, "features": {"fields": ["user.plan"]}}
     events, _ = read(b"Ticket.body,User.Plan,ticket\nx,pro,7\n", **sections)

@@ -10,6 +10,9 @@ from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.settings.input import field_path
 
+# Pandas writes whole numbers so in a column with gaps. In JSON too, 1.0 is "1".
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
+
 
 def find_header(line: str, delimiters: str, settings: Settings) -> tuple[str, list[str]] | None:
     """Return the delimiter and the cells of a line that names a text column, or an id and its label."""
@@ -37,6 +40,7 @@ class Header:
         self._id = roles.get("id")
         self._texts = self._present(roles, "text", "title")
         self._verdicts = self._present(roles, "label", "labels", "retract")
+        self._identifiers = self._present(roles, "id", "label", "labels")
         self._lists = self._present(roles, "label", "labels") if settings.model.multi_label else []
         self._separator = re.compile(f"[{re.escape(settings.input.label_separators)}]")
 
@@ -52,6 +56,9 @@ class Header:
         # A cell cannot be absent, so an empty one stands for that, except as the text of a document.
         kept = () if is_late_label else self._texts
         event = {name: cell for name, cell in event.items() if name and (cell or name in kept)}
+        for name in self._identifiers:
+            if _WHOLE_NUMBER.fullmatch(event.get(name, "")):
+                event[name] = event[name].removesuffix(".0")
         for name in self._lists:
             if name in event:
                 event[name] = self._labels_in(event[name])
