@@ -141,12 +141,16 @@ class Events:
 PREDICT, UNLEARN, LEARN = 1, 2, 4
 
 
+ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
+NO_CLASS = -1
+
+
 class Answers(NamedTuple):
     """What was served for some documents, in the form that is remembered for a late label."""
 
     classes: Ints  # (documents, Settings.answer_width) `labels.class_id`s; 0 pads.
     confidences: Floats
-    flags: Bytes  # Bits that only `decide` reads.
+    flags: Bytes
 
     @staticmethod
     def blank(size: int, width: int) -> "Answers":

@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+BLOCK = 32
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
@@ -22,6 +23,22 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, types.int64), generate
 
 
+def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        addresses = []
+        for kind, array, index in ((target, *arguments[:2]), (source, *arguments[2:])):
+            view = context.make_array(kind)(context, builder, array)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(
+                    context, builder, builder.add(index, index.type(BLOCK - 1)), view.nitems
+                )
+            block = ir.VectorType(ir.IntType(8), BLOCK).as_pointer()
+            addresses.append(builder.bitcast(builder.gep(view.data, [index]), block))
+        builder.store(builder.load(addresses[1], align=1), addresses[0], align=1)
+
+    return types.none(target, types.int64, source, types.int64), generate
+
+
 def _bit_cast(source: Any, target: Any) -> Any:
     def typer(_: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -34,6 +51,9 @@ def _bit_cast(source: Any, target: Any) -> Any:
 
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
 """Start loading the element at a flat index of a contiguous array. Any index is safe."""
+
+copy_block = cast(Callable[[Any, Any, Any, Any], None], intrinsic(_copy_block))
+"""copy_block(target, at, source, start) copies `BLOCK` bytes, which both arrays must have."""
 
 float_to_bits: Callable[[Any], Any] = _bit_cast(types.float32, types.int32)
 bits_to_float: Callable[[Any], Any] = _bit_cast(types.int32, types.float32)

@@ -23,9 +23,16 @@ class Report:
     micro_f1: float
     log_loss: float
     calibration_error: float
-    coverage: float  # The share that was answered and not abstained from.
+    coverage: float  # The share that got an answer other than null.
+    answered_accuracy: float  # Among those.
+    abstain_below: float  # The least confidence that gets an answer now.
+    audit_labels: int  # Recent labels of documents that were drawn at random for review.
+    audit_accuracy: float  # Among those.
+    scored: int  # Labels since the model began.
+    scored_right: int
+    serving: str  # The name of the model whose answers are published.
     classes: list[ClassReport]  # In order of first appearance.
     table_rows: int
     table_capacity: int
     table_bytes: int
-    drifts: dict[str, int]  # Verdicts since the model began, by detector.
+    drifts: dict[str, int]  # Verdicts since the model began: "per_class", and "error_rate".

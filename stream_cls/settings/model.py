@@ -1,16 +1,144 @@
 """What is learned, and how."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from stream_cls.settings.section import Section
 
+Share = Annotated[float, Meta(ge=0, le=1)]
+
 
 class ModelSettings(Section, frozen=True):
     """The model as a whole."""
 
-    multi_label: Annotated[bool, Meta(description="Give each document any number of labels.")] = False
+    kind: Annotated[
+        Literal["blend", "naive_bayes", "logistic"],
+        Meta(description="Naive Bayes, the log-linear model, or a learned mixture of the two."),
+    ] = "blend"
+    multi_label: Annotated[
+        bool, Meta(description="Give each document any number of labels, one class against the rest.")
+    ] = False
+    memory_mb: Annotated[
+        float,
+        Meta(ge=1, le=65_536, description="The budget of the feature table, in MiB. Rare features make way."),
+    ] = 128.0
+    max_classes: Annotated[
+        int, Meta(ge=1, le=10_000, description="A label that would add a class past this is a dead letter.")
+    ] = 2000
     allowed_labels: Annotated[
         tuple[str, ...], Meta(description="If not empty, any other label is a dead letter.")
     ] = ()
+    class_weights: Annotated[
+        dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]],
+        Meta(description="By label, how much missing it costs: the class's odds are multiplied by this."),
+    ] = {}
+    balance: Annotated[
+        Share | None,
+        Meta(
+            description="Divide each class's odds by its size to this power; 1 treats all as equally common. "
+            "Unset: 0.2 for a single-label blend, otherwise 0."
+        ),
+    ] = None
+    min_known_share: Annotated[
+        Share,
+        Meta(description="Confidence shrinks for a text with less than this share of known features."),
+    ] = 0.05
+    half_life: Annotated[
+        int, Meta(ge=0, description="Forget: what was learned counts half after this many labels. 0 is off.")
+    ] = 0
+    frozen: Annotated[bool, Meta(description="Learn nothing, but go on predicting and scoring.")] = False
+
+
+class WeightingSettings(Section, frozen=True):
+    """How counts become the values that the log-linear model and the blend read."""
+
+    term: Annotated[
+        Literal["log", "presence", "count", "frequency"],
+        Meta(description="A count n becomes 1 + ln n, 1, n, or n over the document's total."),
+    ] = "log"
+    idf_power: Annotated[
+        float,
+        Meta(ge=0, le=2, description="The power of the inverse document frequency: 1 is TF-IDF, 0 is none."),
+    ] = 0.5
+    specificity: Annotated[
+        bool, Meta(description="Give more weight to features that have kept to few classes.")
+    ] = True
+    normalise: Annotated[bool, Meta(description="Scale each document to Euclidean length 1.")] = True
+    min_df: Annotated[
+        int, Meta(ge=0, description="Ignore a feature until this many labelled documents have had it.")
+    ] = 0
+    max_df: Annotated[
+        Share, Meta(description="Ignore a feature that more than this share of labelled documents have had.")
+    ] = 1.0
+
+
+class NaiveBayesSettings(Section, frozen=True):
+    """Naive Bayes, alone or in the blend."""
+
+    variant: Annotated[
+        Literal["interpolated", "multinomial", "complement"] | None,
+        Meta(description="How counts become scores. Unset: interpolated in the blend, multinomial alone."),
+    ] = None
+    counts: Annotated[
+        Literal["presence", "count"],
+        Meta(description="Count a feature once a document, or each time that it occurs."),
+    ] = "presence"
+    alpha: Annotated[
+        float, Meta(ge=1e-6, le=1e3, description="Add-α smoothing, for multinomial and complement.")
+    ] = 0.2
+
+
+class LogisticSettings(Section, frozen=True):
+    """The log-linear model, alone or in the blend."""
+
+    loss: Annotated[
+        Literal["log", "hinge"], Meta(description="Log loss gives logistic regression; hinge, a linear SVM.")
+    ] = "log"
+    margin: Annotated[
+        Annotated[float, Meta(ge=0, le=100)] | None,
+        Meta(description="The lead that training asks of the true class. Unset: 2, or 1 if multi-label."),
+    ] = None
+    optimiser: Annotated[
+        Literal["adagrad", "sgd", "rmsprop", "adam", "adamw"], Meta(description="How a step is sized.")
+    ] = "adagrad"
+    rate: Annotated[
+        Annotated[float, Meta(gt=0, le=1000)] | None,
+        Meta(description="The learning rate. Unset: 2.1 for AdaGrad, 1.5 for SGD, otherwise 0.1."),
+    ] = None
+    schedule: Annotated[
+        Literal["constant", "inverse_sqrt", "inverse"],
+        Meta(description="Multiply the rate by 1, 1/√u or 1/u, where u = 1 + steps / schedule_steps."),
+    ] = "constant"
+    schedule_steps: Annotated[int, Meta(ge=1, description="The time scale of the schedule.")] = 10_000
+    rarity_power: Annotated[
+        Share, Meta(description="Rare classes learn faster, by their rarity to this power. 0 is off.")
+    ] = 0.25
+    bias_rate: Annotated[
+        float, Meta(ge=0, le=1000, description="The learning rate of each class's bias, by plain SGD.")
+    ] = 0.0
+    batch_size: Annotated[
+        int, Meta(ge=1, le=100_000, description="Step on the mean gradient of this many examples.")
+    ] = 1
+    l2: Annotated[float, Meta(ge=0, le=1, description="The L2 penalty; for AdamW, the weight decay.")] = 1e-5
+    l1: Annotated[float, Meta(ge=0, le=1, description="The L1 penalty, which makes weights exactly 0.")] = 0.0
+    min_gradient: Annotated[
+        Share, Meta(description="Leave a class's weights alone when its gradient is no larger than this.")
+    ] = 0.02
+
+
+class DriftSettings(Section, frozen=True):
+    """Noticing that labels have changed their meaning."""
+
+    forget: Annotated[
+        bool, Meta(description="Relearn a class from nothing when its confident answers keep being wrong.")
+    ] = True
+    threshold: Annotated[
+        float, Meta(gt=0, le=1e6, description="The evidence needed for that. Large classes need more.")
+    ] = 5.0
+    detector: Annotated[
+        Literal["page_hinkley", "hddm_a", "none"],
+        Meta(
+            description="The river detector that watches the error rate of a long-lived worker, and reports."
+        ),
+    ] = "page_hinkley"

@@ -1,12 +1,23 @@
 """All settings."""
 
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
 from stream_cls.settings.features import FeatureSettings
 from stream_cls.settings.input import InputSettings
 from stream_cls.settings.join import JoinSettings
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.settings.log import LogSettings
 from stream_cls.settings.metrics import MetricsSettings
-from stream_cls.settings.model import ModelSettings
+from stream_cls.settings.model import (
+    DriftSettings,
+    LogisticSettings,
+    ModelSettings,
+    NaiveBayesSettings,
+    WeightingSettings,
+)
 from stream_cls.settings.rules import Rule
 from stream_cls.settings.section import Section
 from stream_cls.settings.state import StateSettings
@@ -18,12 +29,32 @@ class Settings(Section, frozen=True):
     input: InputSettings = InputSettings()
     features: FeatureSettings = FeatureSettings()
     rules: tuple[Rule, ...] = ()
+    weighting: WeightingSettings = WeightingSettings()
     model: ModelSettings = ModelSettings()
+    naive_bayes: NaiveBayesSettings = NaiveBayesSettings()
+    logistic: LogisticSettings = LogisticSettings()
+    drift: DriftSettings = DriftSettings()
+    shadows: Annotated[
+        dict[str, dict[str, Any] | bool],
+        Meta(description="By name, the settings in which a shadow model differs; `false` removes one."),
+    ] = {}
+    prediction: PredictionSettings = PredictionSettings()
+    abstain: AbstainSettings = AbstainSettings()
+    review: ReviewSettings = ReviewSettings()
+    quality: QualitySettings = QualitySettings()
     join: JoinSettings = JoinSettings()
     state: StateSettings = StateSettings()
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()
     log: LogSettings = LogSettings()
+
+    def __post_init__(self) -> None:
+        if self.model.multi_label and self.abstain != AbstainSettings():
+            raise ValueError(
+                "abstain cannot be set with model.multi_label; raise prediction.thresholds instead"
+            )
+        if self.model.multi_label and self.naive_bayes.variant == "interpolated":
+            raise ValueError("naive_bayes.variant cannot be interpolated with model.multi_label")
 
     @property
     def event_fields(self) -> tuple[str, ...]:

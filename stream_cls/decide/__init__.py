@@ -1,0 +1,1 @@
+"""From probabilities to answers: thresholds, rules, abstention and the review queue."""

@@ -1,0 +1,49 @@
+"""The steps from probabilities to answers, in order."""
+
+import numpy as np
+
+from stream_cls.batch import Answers, Flags, Floats, Ints, Snapshot
+from stream_cls.decide.abstention import Abstention
+from stream_cls.decide.choice import choose, write_answers
+from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.review import ReviewQueue
+from stream_cls.settings import Settings
+
+
+class Decider:
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+        self.abstention = Abstention(settings.abstain, stored and stored["abstention"])
+        self._review = ReviewQueue(settings.review, stored and stored["review"])
+        self._usual_threshold = 0.5 if settings.model.multi_label else 0.0
+        self.set_classes(np.zeros(0, np.int64), np.zeros(len(settings.rules), np.int64), {})
+
+    def set_classes(self, ids: Ints, rule_ids: Ints, thresholds: dict[int, float]) -> None:
+        """Take the class id of each column and of each rule's label, and thresholds by column."""
+        self._ids, self._rule_ids = ids, rule_ids
+        self._thresholds: Floats = np.full(len(ids), self._usual_threshold, np.float32)
+        self._thresholds[list(thresholds)] = list(thresholds.values())
+
+    def decide(
+        self,
+        decisions: Decisions,
+        part: slice,
+        probabilities: Floats,
+        familiar: Flags,
+        may_be_empty: Flags,
+        blank: Flags,
+        truths: Ints,
+        served: Ints,
+    ) -> None:
+        """Fill in a part of the decisions. The other arguments hold that part alone."""
+        actions, chosen = decisions.actions[part], decisions.chosen[part]
+        answers: Answers = decisions.answers
+        margins = np.empty(len(actions), np.float32)
+        ranking = decisions.ranked[part], decisions.ranked_probabilities[part]
+        confidences = answers.confidences[part]
+        choose(actions, probabilities, self._thresholds, may_be_empty, *ranking, chosen, confidences, margins)
+        write_answers(actions, decisions.rules[part], self._rule_ids, self._ids, chosen, answers, part.start)
+        self.abstention.apply(actions, familiar, truths, served, answers, part.start)
+        self._review.apply(actions, blank, margins, answers.flags[part])
+
+    def snapshot(self) -> Snapshot:
+        return {"abstention": self.abstention.snapshot(), "review": self._review.snapshot()}

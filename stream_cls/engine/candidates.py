@@ -1,0 +1,90 @@
+"""The models that learn from the stream: the main one, named after its kind, and its shadows."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.engine.compatibility import MODEL_SECTIONS, check_compatible, describe, settings_from
+from stream_cls.errors import SettingsError
+from stream_cls.features import Featuriser
+from stream_cls.models.model import Model
+from stream_cls.settings import Settings, changed
+from stream_cls.settings.loading import flatten
+
+MAX_SHADOWS = 16
+BITS_PER_MODEL = 3
+_RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes")
+_SHARED_SETTINGS = ("model.multi_label", "model.max_classes", "model.allowed_labels", "model.frozen")
+
+
+@dataclass
+class Candidate:
+    settings: Settings
+    featuriser: Featuriser
+    model: Model
+    bit: int  # Its first bit among a label's `hits`.
+    began: int  # The serial of the last label before its time.
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "settings": describe(self.settings),
+            "features": self.featuriser.snapshot(),
+            "model": self.model.snapshot(),
+            "bit": self.bit,
+            "began": self.began,
+        }
+
+
+def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial: int) -> dict[str, Candidate]:
+    """Open the stored models that the settings still name, and start the others blank."""
+    wanted = {settings.model.kind: settings} | _shadow_settings(settings)
+    taken = {stored[name]["bit"] for name in wanted if name in stored}
+    free_bits = (bit for bit in range(0, 63, BITS_PER_MODEL) if bit not in taken)
+    candidates: dict[str, Candidate] = {}
+    for name, own in wanted.items():
+        kept = stored.get(name)
+        if kept:
+            check_compatible(
+                settings_from(kept["settings"]), own, "" if own is settings else f"shadows.{name}."
+            )
+        model = Model(own, kept and kept["model"])
+        if not kept:
+            model.ledger.scale(0, serial, 0)
+            for _ in range(classes):
+                model.add_class(serial)
+        twins = (each.featuriser for each in candidates.values() if each.settings.features == own.features)
+        featuriser = next(twins, None) or Featuriser(own, kept and kept["features"])
+        bit, began = (kept["bit"], kept["began"]) if kept else (next(free_bits), serial)
+        candidates[name] = Candidate(own, featuriser, model, bit, began)
+    return candidates
+
+
+def _shadow_settings(settings: Settings) -> dict[str, Settings]:
+    shadows = {name: changes for name, changes in settings.shadows.items() if changes is not False}
+    if len(shadows) > MAX_SHADOWS:
+        raise SettingsError(f"shadows: there are {len(shadows)}, and the limit is {MAX_SHADOWS}")
+    main = msgspec.structs.replace(settings, shadows={})
+    return {
+        name: _shadow(main, name, {} if changes is True else changes) for name, changes in shadows.items()
+    }
+
+
+def _shadow(main: Settings, name: str, changes: dict[str, Any]) -> Settings:
+    if name in _RESERVED_NAMES or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+        taken = ", ".join(_RESERVED_NAMES)
+        raise SettingsError(
+            f"shadows.{name}: a name is up to 40 letters, digits, _ or -, and none of {taken}"
+        )
+    try:
+        own = changed(main, changes)
+    except SettingsError as error:
+        raise SettingsError(f"shadows.{name}: {error}") from None
+    for key in flatten(changes):
+        if key.partition(".")[0] not in MODEL_SECTIONS or key in _SHARED_SETTINGS:
+            raise SettingsError(f"shadows.{name}.{key}: all models share this setting")
+    if own.event_fields != main.event_fields:
+        raise SettingsError(f"shadows.{name}.features.fields: all models read the same event fields")
+    return own

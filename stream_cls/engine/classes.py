@@ -1,0 +1,70 @@
+"""The classes that a model knows, and the column of each."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream_cls.batch import Ints, Snapshot
+from stream_cls.errors import StateError
+from stream_cls.labels import class_id
+
+
+class Classes:
+    """A class keeps the id of its first name for good. Its later names, and merged ones, lead to it too."""
+
+    def __init__(self, spellings: Iterable[str] = (), stored: Snapshot | None = None) -> None:
+        """`spellings` are labels from the settings, which count as spelled before any event."""
+        self._spellings = {class_id(label): label.strip() for label in reversed(list(spellings))}
+        self.names: list[str] = list(stored["names"]) if stored else []
+        self.ids: Ints = stored["ids"].copy() if stored else np.zeros(0, np.int64)
+        self._columns: dict[int, int] = dict(stored["columns"].tolist()) if stored else {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def column(self, label: str) -> int:
+        """Return the label's column, or -1."""
+        return self._columns.get(class_id(label), -1)
+
+    def id_of(self, label: str) -> int:
+        column = self.column(label)
+        return int(self.ids[column]) if column >= 0 else class_id(label)
+
+    def current_ids(self, ids: Ints) -> Ints:
+        """Replace the ids of classes that have since been merged into others."""
+        if len(self._columns) == len(self.names):
+            return ids
+        found, places = np.unique(ids, return_inverse=True)
+        current = [self.ids[self._columns[id_]] if id_ in self._columns else id_ for id_ in found.tolist()]
+        return np.array(current, np.int64)[places].reshape(ids.shape)
+
+    def require(self, label: str) -> int:
+        if self.column(label) < 0:
+            raise StateError(
+                f"there is no class {label!r}; the classes are {', '.join(self.names) or 'none'}"
+            )
+        return self.column(label)
+
+    def add(self, label: str) -> None:
+        self._columns[class_id(label)] = len(self.names)
+        self.names.append(self._spellings.get(class_id(label), label))
+        self.ids = np.append(self.ids, class_id(label))
+
+    def rename(self, column: int, name: str) -> None:
+        if not name.strip():
+            raise StateError("a class cannot be given an empty name")
+        if self.column(name) not in (-1, column):
+            raise StateError(f"{name!r} already names a class; merge the two instead")
+        self._columns[class_id(name)] = column
+        self.names[column] = name.strip()
+
+    def remove(self, column: int, heir: int | None = None) -> None:
+        """Close up the columns. The class's names lead to `heir` from now on, if there is one."""
+        moved = {id_: heir if old == column else old for id_, old in self._columns.items()}
+        self._columns = {id_: old - (old > column) for id_, old in moved.items() if old is not None}
+        del self.names[column]
+        self.ids = np.delete(self.ids, column)
+
+    def snapshot(self) -> Snapshot:
+        columns = np.array(list(self._columns.items()), np.int64).reshape(-1, 2)
+        return {"names": list(self.names), "ids": self.ids, "columns": columns}

@@ -1,0 +1,77 @@
+"""Which settings are stored with a model, and which of them cannot change once it has learned."""
+
+from typing import Any
+
+import msgspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.errors import SettingsError
+from stream_cls.models.recipe import planes_of, recipe_of
+from stream_cls.settings import Settings, changed
+from stream_cls.settings.loading import flatten
+
+MODEL_SECTIONS = ("features", "weighting", "model", "naive_bayes", "logistic", "drift")
+_STORED_SECTIONS = (*MODEL_SECTIONS, "rules", "shadows", "prediction", "abstain", "review", "quality")
+_INHERITED = ("features", "weighting", "naive_bayes", "logistic", "shadows")
+_INHERITED_OF_MODEL = ("kind", "multi_label", "memory_mb")
+_FIXED = (
+    "features.",
+    "weighting.",
+    "model.kind",
+    "model.multi_label",
+    "naive_bayes.counts",
+    "logistic.optimiser",
+)
+
+
+def describe(settings: Settings) -> dict[str, Any]:
+    """Return the settings that bear on predictions. None of them is a secret."""
+    tree = msgspec.json.decode(msgspec.json.encode(settings))
+    return {section: tree[section] for section in _STORED_SECTIONS}
+
+
+def settings_from(description: dict[str, Any]) -> Settings:
+    return changed(Settings(), description)
+
+
+def stored_settings(stored: Snapshot, *, everything: bool = False) -> Settings:
+    """Return the settings that define a stored learner's models, as a base for further ones.
+
+    With `everything`, also those that only steer its answers, such as thresholds and abstention.
+    """
+    tree = stored["settings"]
+    if everything:
+        return settings_from(tree)
+    inherited = {section: tree[section] for section in _INHERITED}
+    inherited["model"] = {key: tree["model"][key] for key in _INHERITED_OF_MODEL}
+    inherited["rules"] = [rule for rule in tree["rules"] if rule["label"] is None]
+    return settings_from(inherited)
+
+
+def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> None:
+    before, after = (_fixed_values(each) for each in (stored, wanted))
+    conflicts = [key for key in before if before[key] != after[key]]
+    if "logistic.optimiser" not in conflicts and "model.kind" not in conflicts:
+        if planes_of(stored) != planes_of(wanted):
+            conflicts.append("logistic.batch_size")
+        if recipe_of(stored).lazy_penalty != recipe_of(wanted).lazy_penalty:
+            conflicts += ["logistic.l1", "logistic.l2"]
+    if conflicts:
+        old, new = (flatten(describe(each)) | _fixed_values(each) for each in (stored, wanted))
+        listed = "; ".join(
+            f"{prefix}{key} is {_show(new[key])} but was {_show(old[key])}" for key in conflicts
+        )
+        raise SettingsError(
+            f"the stored model was learned under other settings: {listed}. "
+            "Restore them, try them as a new shadow, or use a new state directory"
+        )
+
+
+def _fixed_values(settings: Settings) -> dict[str, Any]:
+    tree = describe(settings)
+    fixed = {key: value for key, value in flatten(tree).items() if key.startswith(_FIXED)}
+    return fixed | {"rules": [rule for rule in tree["rules"] if rule["label"] is None]}
+
+
+def _show(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,239 @@
+"""The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
+
+import numpy as np
+
+from stream_cls.batch import (
+    LEARN,
+    NO_CLASS,
+    UNLEARN,
+    Answers,
+    Bytes,
+    Documents,
+    Features,
+    Flags,
+    Ints,
+    Operations,
+    Snapshot,
+)
+from stream_cls.compiled import kernel
+from stream_cls.decide.decider import Decider
+from stream_cls.decide.decisions import Decisions
+from stream_cls.engine.candidates import Candidate, build_candidates
+from stream_cls.engine.classes import Classes
+from stream_cls.engine.compatibility import check_compatible, describe, settings_from
+from stream_cls.engine.reporting import report_of
+from stream_cls.engine.targets import Targets
+from stream_cls.errors import SettingsError
+from stream_cls.models.arrays import Steps
+from stream_cls.quality.report import Report
+from stream_cls.quality.scorecard import Scorecard
+from stream_cls.quality.window import Verdicts
+from stream_cls.settings import Settings
+
+_SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
+_SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
+
+
+class Learner:
+    """A function of its operations alone: neither the clock nor their batching changes an answer."""
+
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+        if stored:
+            check_compatible(settings_from(stored["settings"]), settings)
+        self.settings = settings
+        spellings = (*settings.model.allowed_labels, *(rule.label for rule in settings.rules if rule.label))
+        self.classes = Classes(spellings, stored and stored["classes"])
+        self.version: int = stored["version"] if stored else 0
+        self.serial: int = stored["serial"] if stored else 0  # Of the last label that it was given.
+        self.class_drifts: int = stored["class_drifts"] if stored else 0
+        self.serving: str = stored["serving"] if stored else settings.model.kind
+        models = stored["models"] if stored else {}
+        self.candidates = build_candidates(settings, models, len(self.classes), self.serial)
+        if self.serving not in self.candidates:
+            raise SettingsError(
+                f"shadows.{self.serving} cannot be removed while it serves; promote another model"
+            )
+        self.decider = Decider(settings, stored and stored["decider"])
+        self.scorecard = Scorecard(settings, stored and stored["scorecard"])
+        self.classes_changed()
+
+    @property
+    def served_by(self) -> Candidate:
+        return self.candidates[self.serving]
+
+    def apply(self, operations: Operations, *, top: int | None = None) -> Decisions:
+        """Carry out the operations in order. `top` overrides how many classes each prediction ranks."""
+        size, multi_label = len(operations.actions), self.settings.model.multi_label
+        answers = Answers.blank(size, self.settings.answer_width)
+        if len(operations.recalled.flags):
+            recalled = operations.recalled._replace(
+                classes=self.classes.current_ids(operations.recalled.classes)
+            )
+            answers = Answers(*map(np.concatenate, zip(answers, recalled, strict=True)))
+        top = self.settings.prediction.top if top is None else top
+        decisions = Decisions.blank(
+            operations.actions.copy(), self.settings, answers, self.classes.names, top
+        )
+        start = 0
+        if size:
+            targets = previous = Targets.of(operations.labels, self.classes, multi_label=multi_label)
+            if (operations.actions & UNLEARN).any():
+                previous = Targets.of(operations.previous_labels, self.classes, multi_label=multi_label)
+        while start < size:
+            start = self._apply_slice(operations, targets, previous, decisions, start)
+        if len(answers.flags) > size:
+            decisions.answers = Answers(*(each[:size] for each in answers))  # type: ignore[arg-type]
+        return decisions
+
+    def classes_changed(self) -> None:
+        """Bring up to date whatever the settings say by label."""
+        settings, classes = self.settings, self.classes
+        rule_ids = np.array([classes.id_of(rule.label or "") for rule in settings.rules], np.int64)
+        self.decider.set_classes(classes.ids, rule_ids, self._by_column(settings.prediction.thresholds))
+        for candidate in self.candidates.values():
+            weights = self._by_column(candidate.settings.model.class_weights)
+            candidate.model.columns.log_weights[:] = 0
+            candidate.model.columns.log_weights[list(weights)] = np.log(list(weights.values()))
+
+    def report(self) -> Report:
+        return report_of(self)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "settings": describe(self.settings),
+            "version": self.version,
+            "serial": self.serial,
+            "class_drifts": self.class_drifts,
+            "serving": self.serving,
+            "classes": self.classes.snapshot(),
+            "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
+            "decider": self.decider.snapshot(),
+            "scorecard": self.scorecard.snapshot(),
+        }
+
+    def _by_column(self, by_label: dict[str, float]) -> dict[int, float]:
+        by_column = {self.classes.column(label): value for label, value in by_label.items()}
+        by_column.pop(NO_CLASS, None)
+        return by_column
+
+    def _apply_slice(
+        self, operations: Operations, targets: Targets, previous: Targets, decisions: Decisions, start: int
+    ) -> int:
+        """Carry out operations from `start` up to the next new class, and return where that is."""
+        actions, documents = decisions.actions, operations.documents
+        end = min(len(actions), start + _SLICE_SCORES // max(len(self.classes), 32))
+        end = _end_within_bytes(documents, start, end, _SLICE_BYTES)
+        creating: list[int] = []
+        if targets.unknown and not self.settings.model.frozen:
+            unknown = np.isin(targets.codes[start:end], list(targets.unknown)) & (
+                actions[start:end] & LEARN > 0
+            )
+            creating = (start + np.flatnonzero(unknown)).tolist()
+            end = next((i for i in creating if i > start), end)
+
+        part = slice(start, end)
+        features = self._featurise(documents.take(part))
+        blank, decisions.rules[part] = features[self.serving].blank, features[self.serving].forced
+        if start in creating[:1] and not blank[0]:
+            self._add_classes(targets.new_labels(start), int(operations.serials[start]), decisions, start)
+            targets.refresh()
+            previous.refresh()
+        self._fold(operations, targets, previous, decisions, part, features)
+        return end
+
+    def _featurise(self, documents: Documents) -> dict[str, Features]:
+        done: dict[int, Features] = {}
+        for candidate in self.candidates.values():
+            if id(candidate.featuriser) not in done:
+                done[id(candidate.featuriser)] = candidate.featuriser.transform(documents)
+        return {name: done[id(candidate.featuriser)] for name, candidate in self.candidates.items()}
+
+    def _add_classes(self, labels: list[str], serial: int, decisions: Decisions, i: int) -> None:
+        if len(self.classes) + len(labels) > self.settings.model.max_classes:
+            decisions.refused.append((i, labels[0]))
+            decisions.actions[i] &= UNLEARN
+            self.skip(serial - 1, serial)
+            return
+        for label in labels:
+            self.classes.add(label)
+            for candidate in self.candidates.values():
+                candidate.model.add_class(serial)
+        self.classes_changed()
+
+    def skip(self, after: int, through: int) -> None:
+        """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
+        for candidate in self.candidates.values():
+            candidate.model.ledger.scale(after, through, 0)
+
+    def _fold(
+        self,
+        operations: Operations,
+        targets: Targets,
+        previous: Targets,
+        decisions: Decisions,
+        part: slice,
+        features: dict[str, Features],
+    ) -> None:
+        actions, serials, served = decisions.actions[part], operations.serials[part], operations.served[part]
+        blank, learning = features[self.serving].blank, not self.settings.model.frozen
+        serial = self.serial
+        self.version, self.serial, learned = _count_changes(
+            actions, blank, serials, learning, self.version, serial, decisions.versions[part]
+        )
+        decisions.learned += learned
+        if not learning:
+            self.skip(serial, self.serial)
+        previous_serials, columns = operations.previous_serials[part], targets.columns(part)
+        steps = Steps(
+            actions,
+            columns,
+            operations.weights[part],
+            columns if previous is targets else previous.columns(part),
+            operations.previous_weights[part],
+            previous_serials,
+        )
+        hits = np.zeros(len(actions), np.int64)
+        for name, candidate in self.candidates.items():
+            own, drifts = candidate.model.fold(features[name], steps, serials, learning=learning)
+            hits |= own.hits << candidate.bit
+            if name == self.serving:
+                scores = own
+                self.class_drifts += len(drifts)
+                decisions.drifts += [
+                    f"drift: confident answers of {self.classes.names[c]!r} kept being wrong; relearning it"
+                    for c in drifts
+                ]
+        truths = targets.ids(part)
+        self.decider.decide(
+            decisions, part, scores.probabilities, scores.familiar, scores.may_be_empty, blank, truths, served
+        )
+        verdicts = Verdicts(actions, serials, previous_serials, truths, served, scores.losses, hits)
+        decisions.drifts += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
+
+
+@kernel
+def _end_within_bytes(documents: Documents, start: int, end: int, budget: int) -> int:
+    for i in range(start, end):
+        for p in range(documents.starts.shape[1]):
+            budget -= documents.ends[i, p] - documents.starts[i, p]
+        if budget < 0:
+            return i + 1
+    return end
+
+
+@kernel
+def _count_changes(
+    actions: Bytes, blank: Flags, serials: Ints, learning: bool, version: int, serial: int, versions: Ints
+) -> tuple[int, int, int]:
+    """Strike out the labels of blank documents. Return the version and serial after, and the labels learned."""
+    learned = 0
+    for i in range(len(actions)):
+        versions[i] = version
+        if actions[i] & (LEARN | UNLEARN):
+            serial = serials[i]
+            if blank[i]:
+                actions[i] &= ~(LEARN | UNLEARN)
+            elif learning:
+                version += 1
+                learned += (actions[i] & LEARN) != 0
+    return version, serial, learned

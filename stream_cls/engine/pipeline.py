@@ -1,0 +1,70 @@
+"""The stages in order, from events to lines of output. No I/O of its own, and no clock."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import PREDICT, TEXT, TITLE, Events, Ints, Snapshot, Strings
+from stream_cls.engine.encoding import Encoder
+from stream_cls.engine.learner import Learner
+from stream_cls.engine.reviews import encode_reviews
+from stream_cls.events import DeadLetter, Reason
+from stream_cls.join import DocumentStore, Join
+from stream_cls.labels import unpack_labels
+from stream_cls.settings import Settings
+
+
+@dataclass(slots=True)
+class Outcome:
+    predictions: Strings
+    records: Ints  # The record that each prediction answers.
+    reviews: Strings
+    dead_letters: list[DeadLetter]
+    learned: int
+    notices: list[str]  # Lines for the log.
+
+
+class Engine:
+    def __init__(self, settings: Settings, store: DocumentStore, stored: Snapshot | None = None) -> None:
+        self.settings = settings
+        self.learner = Learner(settings, stored and stored["learner"])
+        self.join = Join(settings, store)
+        if stored:
+            self.join.restore(stored["join"])
+        self._encoder = Encoder(settings)
+
+    def process(self, events: Events) -> Outcome:
+        plan = self.join.plan(events)
+        decisions = self.learner.apply(plan.operations)
+        self.join.remember(plan, decisions.answers)
+        rows = np.flatnonzero(decisions.actions & PREDICT)
+        answered = plan.events[rows]
+        refused = [self._too_many_classes(events, plan.events[i], label) for i, label in decisions.refused]
+        return Outcome(
+            self._encoder.encode(decisions, rows, events.ids.take(answered)),
+            events.records[answered],
+            encode_reviews(self.settings, decisions, plan.operations.documents, events.ids, plan.events),
+            plan.dead_letters + refused,
+            decisions.learned,
+            decisions.drifts,
+        )
+
+    def snapshot(self) -> Snapshot:
+        return {"learner": self.learner.snapshot(), "join": self.join.snapshot()}
+
+    def _too_many_classes(self, events: Events, i: int, label: str) -> DeadLetter:
+        multi_label, packed = self.settings.model.multi_label, events.labels.text(i)
+        labels = unpack_labels(packed, multi_label=multi_label) if packed else [label]
+        event = {
+            "id": events.ids.text(i),
+            "title": events.documents.part(i, TITLE),
+            "text": events.documents.part(i, TEXT),
+            **({"labels": labels} if multi_label else {"label": labels[0]}),
+        }
+        return DeadLetter(
+            Reason.TOO_MANY_CLASSES,
+            f"{label!r} would be a class past model.max_classes ({self.settings.model.max_classes})",
+            f"{events.source}:{events.places[i]}",
+            msgspec.json.encode({key: value for key, value in event.items() if value}).decode(),
+        )

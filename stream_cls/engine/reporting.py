@@ -1,0 +1,57 @@
+"""Gathers a learner's figures."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stream_cls.quality.figures import Figures, ratio
+from stream_cls.quality.report import ClassReport, Report
+from stream_cls.quality.window import Entries
+
+if TYPE_CHECKING:
+    from stream_cls.engine.learner import Learner
+
+
+def report_of(learner: "Learner") -> Report:
+    entries = learner.scorecard.recent.entries()
+    figures, audit = Figures(entries), Figures(learner.scorecard.audited.entries())
+    model = learner.served_by.model
+    tallies = (each.tolist() for each in figures.tallies(learner.classes.ids))
+    macro_f1, micro_f1 = figures.f1()
+    scored, scored_right = learner.scorecard.recent.totals
+    return Report(
+        model_version=learner.version,
+        window=figures.size,
+        accuracy={"served": figures.accuracy} | _accuracy_by_model(learner, entries),
+        macro_f1=macro_f1,
+        micro_f1=micro_f1,
+        log_loss=figures.log_loss,
+        calibration_error=figures.calibration_error,
+        coverage=ratio(figures.answered, figures.size),
+        answered_accuracy=figures.answered_accuracy,
+        abstain_below=learner.decider.abstention.bar,
+        audit_labels=audit.size,
+        audit_accuracy=audit.accuracy,
+        scored=scored,
+        scored_right=scored_right,
+        serving=learner.serving,
+        classes=[
+            ClassReport(name, float(model.columns.labels[c]), true, ratio(hits, said), ratio(hits, true))
+            for c, (name, true, said, hits) in enumerate(zip(learner.classes.names, *tallies, strict=True))
+        ],
+        table_rows=model.table.vocabulary.rows - 1,
+        table_capacity=model.table.capacity - 1,
+        table_bytes=sum(each.model.table.bytes_used for each in learner.candidates.values()),
+        drifts={"per_class": learner.class_drifts, "error_rate": learner.scorecard.watch.alarms},
+    )
+
+
+def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float]:
+    """Each model's accuracy just before it learned each label, over the labels since it began."""
+    accuracy = {}
+    for name, candidate in learner.candidates.items():
+        hits = entries.hits[entries.serials > candidate.began] >> candidate.bit
+        has_parts = name == "blend" and candidate.model.recipe.blends
+        for bit, part in enumerate((name, "logistic", "naive_bayes") if has_parts else (name,)):
+            accuracy[part] = ratio(np.count_nonzero(hits >> bit & 1), len(hits))
+    return accuracy

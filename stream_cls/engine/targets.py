@@ -1,0 +1,47 @@
+"""Turns the labels of a batch into columns, reading each distinct label once."""
+
+import numpy as np
+
+from stream_cls.batch import NO_CLASS, Int32s, Ints, Strings
+from stream_cls.distinct import distinct
+from stream_cls.engine.classes import Classes
+from stream_cls.labels import class_id, unpack_labels
+
+
+class Targets:
+    """Operation i has the labels `lists[codes[i]]`, whose columns and class ids are rows of two matrices."""
+
+    def __init__(self, lists: list[list[str]], codes: Ints, classes: Classes) -> None:
+        self.lists, self.codes, self._classes = lists, codes, classes
+        shape = len(lists), max(1, *map(len, lists))
+        self._columns: Int32s = np.empty(shape, np.int32)
+        self._ids: Ints = np.empty(shape, np.int64)
+        self.unknown: set[int] = set(range(len(lists)))  # The codes with a label that is not yet a class.
+        self.refresh()
+
+    @staticmethod
+    def of(labels: Strings, classes: Classes, *, multi_label: bool) -> "Targets":
+        texts, codes = distinct(labels)
+        lists = [unpack_labels(text, multi_label=multi_label) if text else [] for text in texts]
+        return Targets(lists, codes, classes)
+
+    def columns(self, part: slice) -> Int32s:
+        return self._columns[self.codes[part]]
+
+    def ids(self, part: slice) -> Ints:
+        return self._ids[self.codes[part]]
+
+    def new_labels(self, i: int) -> list[str]:
+        new = (label for label in self.lists[self.codes[i]] if self._classes.column(label) == NO_CLASS)
+        return list({class_id(label): label for label in new}.values())
+
+    def refresh(self) -> None:
+        """Look again at the labels that were not classes."""
+        classes, width = self._classes, self._ids.shape[1]
+        for code in list(self.unknown):
+            found = {classes.id_of(label): classes.column(label) for label in self.lists[code]}
+            columns = [column for column in found.values() if column != NO_CLASS]
+            self._columns[code] = columns + [NO_CLASS] * (width - len(columns))
+            self._ids[code] = [*found] + [0] * (width - len(found))
+            if len(columns) == len(found):
+                self.unknown.remove(code)

@@ -1,0 +1,110 @@
+"""The arrays that a model's kernels share. Those with an entry for each class are padded to whole lanes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cls.batch import Bytes, Doubles, Flags, Floats, Int32s, Ints
+from stream_cls.models.lanes import padded
+
+# The blend's inputs.
+LOGITS, LIKELIHOODS, PRIORS = range(3)
+INPUTS = 3
+
+# The model's running totals.
+LEARNED = 0  # Documents in the model now: less those taken back, and faded.
+WEIGHT = 1  # Their summed weight.
+MASS = 2  # Their summed counts.
+FEATURES = 3  # Features with a count.
+CLOCK = 4  # Labels ever learned.
+STEPS = 5
+DECAY, SHRINK = 6, 7  # See `penalty`.
+PENDING_EXAMPLES, PENDING_ROWS = 8, 9
+SAW_EMPTY = 10  # 1 once an empty list of labels has been taught.
+TOTALS = 11
+
+
+class Columns(NamedTuple):
+    """One entry for each class. A class without labels takes part in nothing."""
+
+    labels: Doubles  # Summed weights.
+    mass: Doubles  # Summed counts.
+    bias: Floats
+    log_weights: Floats
+    alarms: Floats  # The evidence of drift.
+    since: Ints  # The serial at which the class was made or last forgotten.
+
+    @staticmethod
+    def blank(classes: int) -> "Columns":
+        size = padded(classes)
+        doubles, floats = np.zeros((2, size)), np.zeros((3, size), np.float32)
+        return Columns(doubles[0], doubles[1], floats[0], floats[1], floats[2], np.zeros(size, np.int64))
+
+
+class Steps(NamedTuple):
+    """Operations with their labels as columns, padded with `NO_CLASS`."""
+
+    actions: Bytes
+    targets: Int32s
+    weights: Floats
+    previous_targets: Int32s
+    previous_weights: Floats
+    previous_serials: Ints
+
+
+class Scores(NamedTuple):
+    """What a model made of each operation."""
+
+    probabilities: Floats  # If it predicts. -1 for a class without labels.
+    familiar: Flags  # If it predicts: enough of its features were known.
+    may_be_empty: Flags  # If it predicts: an empty list of labels had been taught.
+    losses: Floats  # If it learns: the log loss just before.
+    hits: Ints  # If it learns: bit 0 if the model was right, bits 1 and 2 for its two parts.
+
+    @staticmethod
+    def blank(size: int, classes: int) -> "Scores":
+        return Scores(
+            np.empty((size, padded(classes)), np.float32),
+            np.empty(size, np.bool_),
+            np.empty(size, np.bool_),
+            np.zeros(size, np.float32),
+            np.zeros(size, np.int64),
+        )
+
+
+class Vector(NamedTuple):
+    """Scratch for one document, with an entry for each feature."""
+
+    cells: Ints  # Where its row starts.
+    known: Ints  # The features that count toward a score.
+    counts: Floats
+    scales: Floats
+    documents: Floats
+    totals: Floats
+    lifts: Floats
+    values: Floats
+
+    @staticmethod
+    def blank(features: int) -> "Vector":
+        size = padded(features) + padded(0)
+        return Vector(*np.zeros((2, size), np.int64), *np.zeros((6, size), np.float32))
+
+
+class Work(NamedTuple):
+    """Scratch for one document, with an entry for each class."""
+
+    inputs: Floats  # (INPUTS, classes)
+    inverse_shares: Floats  # The whole mass over the class's, smoothed; 0 for a class without labels.
+    blended: Floats
+    probabilities: Floats
+    gradient: Floats
+    rates: Floats
+    active: Ints  # The classes that a step changes.
+
+    @staticmethod
+    def blank(classes: int) -> "Work":
+        size = padded(classes)
+        inputs, vectors = np.zeros((INPUTS, size), np.float32), np.zeros((5, size), np.float32)
+        return Work(
+            inputs, vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], np.zeros(size, np.int64)
+        )

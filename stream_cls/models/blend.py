@@ -1,0 +1,64 @@
+"""Mixes the parts' scores, b = Σ_i θ[i] · inputs[i], and learns θ by AdaGrad on the log loss."""
+
+import numpy as np
+
+from stream_cls.batch import Doubles
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import INPUTS, PRIORS, WEIGHT, Columns, Work
+from stream_cls.models.lanes import LANES, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.losses import sigmoids, softmax
+from stream_cls.models.recipe import COMPLEMENT, NO_BAYES, Recipe
+
+THETA, THETA_SQUARES = range(2)
+_RATE = 0.1
+
+
+def first_mixture(recipe: Recipe) -> Doubles:
+    """A model of one part is the mixture that takes only that part, and never learns."""
+    if recipe.blends:
+        theta = (0.8, 0.4, 0.2)
+    elif recipe.bayes == NO_BAYES:
+        theta = (1.0, 0.0, 0.0)
+    else:
+        theta = (0.0, 1.0, float(recipe.bayes != COMPLEMENT or recipe.multi_label))
+    return np.array([theta, np.ones(INPUTS)])
+
+
+@inlined
+def mix(
+    recipe: Recipe, mixture: Doubles, columns: Columns, totals: Doubles, trust: float, work: Work
+) -> None:
+    """p = softmax(trust · (b + ln class weight - balance · prior)), where prior = ln n[c].
+
+    One class against the rest, the prior is ln(n[c] / (n - n[c])) and p is the sigmoid.
+    """
+    smoothing = 1.0 if recipe.blends or recipe.multi_label else 0.0
+    for c in range(0, len(work.blended), LANES):
+        labels = load(columns.labels, c)
+        others = maximum(totals[WEIGHT] - labels, 0) + 1 if recipe.multi_label else spread(1)
+        prior = where_above(labels, 0, log((labels + smoothing) / others), 0)
+        store(work.inputs[PRIORS], c, prior)
+        blended = spread(0)
+        for i in range(INPUTS):
+            blended += load(work.inputs[i], c) * mixture[THETA, i]
+        store(work.blended, c, blended)
+        served = blended + load(columns.log_weights, c) - prior * recipe.balance
+        doubted = where_above(served, 0, served * trust, served) if recipe.multi_label else served * trust
+        store(work.probabilities, c, doubted)
+    if recipe.multi_label:
+        sigmoids(work.probabilities, work.inverse_shares, work.probabilities)
+    else:
+        softmax(work.probabilities, work.inverse_shares, work.probabilities)
+
+
+@inlined
+def learn(mixture: Doubles, target: int, weight: float, work: Work) -> None:
+    """h[i] = Σ_c softmax(b)[c] · inputs[i, c] - inputs[i, y], and θ[i] -= 0.1 · h[i] / √Σ h[i]²."""
+    softmax(work.blended, work.inverse_shares, work.gradient)
+    for i in range(INPUTS):
+        expected = spread(0)
+        for c in range(0, len(work.blended), LANES):
+            expected += load(work.gradient, c) * load(work.inputs[i], c)
+        slope = weight * (total(expected) - work.inputs[i, target])
+        mixture[THETA_SQUARES, i] += slope * slope
+        mixture[THETA, i] -= _RATE * slope / np.sqrt(mixture[THETA_SQUARES, i])

@@ -1,0 +1,179 @@
+"""The loop over documents: score each, then unlearn and learn what its operation says."""
+
+from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s
+from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled.intrinsics import prefetch
+from stream_cls.models import blend, judging, log_linear, naive_bayes
+from stream_cls.models.arrays import (
+    CLOCK,
+    LEARNED,
+    LIKELIHOODS,
+    LOGITS,
+    MASS,
+    PENDING_EXAMPLES,
+    SAW_EMPTY,
+    Columns,
+    Scores,
+    Steps,
+    Vector,
+    Work,
+)
+from stream_cls.models.lanes import LANES, load, store, where_above
+from stream_cls.models.losses import argmax
+from stream_cls.models.recipe import NO_BAYES, Recipe
+from stream_cls.models.table import Layout
+from stream_cls.models.weighting import locate, weigh
+
+# Why the fold stopped: rare work that `Model` does between two documents.
+FADE_DUE, HALVING_DUE, BATCH_DUE = 1, 2, 4
+
+_CELLS_PER_LINE = 16
+_LEAST_TRUST = 0.01  # Not 0, so that the classes keep their order.
+
+
+@inlined
+def _prefetch_rows(cells: Floats, stride: int, rows: Int32s) -> None:
+    for row in rows:
+        for at in range(0, stride - 1, _CELLS_PER_LINE):
+            prefetch(cells, row * stride + at)
+        prefetch(cells, row * stride + stride - 1)
+
+
+@inlined
+def _labels_of(targets: Int32s) -> int:
+    count = 0
+    while count < len(targets) and targets[count] != NO_CLASS:
+        count += 1
+    return count
+
+
+@inlined
+def _keep_still_learned(targets: Int32s, serial: int, columns: Columns) -> int:
+    """Move to the front the classes that have not been forgotten since `serial`, and count them."""
+    count = 0
+    for k in range(_labels_of(targets)):
+        if columns.since[targets[k]] <= serial and columns.labels[targets[k]] > 0:
+            targets[count], targets[k] = targets[k], targets[count]
+            count += 1
+    return count
+
+
+@kernel
+def fold(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    clocks: Doubles,
+    columns: Columns,
+    totals: Doubles,
+    mixture: Doubles,
+    pending: Int32s,
+    features: Features,
+    rows: Int32s,
+    steps: Steps,
+    remaining: Floats,
+    learning: bool,
+    start: int,
+    end: int,
+    vector: Vector,
+    work: Work,
+    scores: Scores,
+) -> tuple[int, int, int]:
+    """Fold from `start`. Return where it stopped, the work that is due, and a class that drifted, if any.
+
+    `remaining` is the share of each previous label that is still in the model.
+    """
+    live, due, drifted = work.inverse_shares, 0, NO_CLASS
+    for i in range(start, end):
+        if i + 1 < end:
+            _prefetch_rows(cells, layout.stride, rows[features.offsets[i + 1] : features.offsets[i + 2]])
+        size, scored, known_share = locate(features, rows, i, layout.stride, vector), False, 0.0
+
+        for action in (PREDICT, UNLEARN, LEARN):
+            if not steps.actions[i] & action:
+                continue
+            if not scored:
+                naive_bayes.find_inverse_shares(columns, totals[MASS], live)
+                known, known_share = weigh(recipe, layout, cells, totals[LEARNED], live, vector, size)
+                if layout.weights:
+                    z = work.inputs[LOGITS]
+                    log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, known, z)
+                if recipe.bayes != NO_BAYES:
+                    z = work.inputs[LIKELIHOODS]
+                    naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, known, z)
+                trust = 1.0
+                if known_share < recipe.min_known_share:
+                    trust = max((known_share / recipe.min_known_share) ** 2, _LEAST_TRUST)
+                blend.mix(recipe, mixture, columns, totals, trust, work)
+                scored = True
+
+            if action == PREDICT:
+                for c in range(0, len(live), LANES):
+                    served = where_above(load(live, c), 0, load(work.probabilities, c), -1)
+                    store(scores.probabilities[i], c, served)
+                scores.familiar[i] = known_share >= recipe.min_known_share
+                scores.may_be_empty[i] = totals[SAW_EMPTY] > 0
+                continue
+
+            if action == UNLEARN:
+                targets = steps.previous_targets[i]
+                targets = targets[: _keep_still_learned(targets, steps.previous_serials[i], columns)]
+                documents = -float(remaining[i])
+                weight = documents * steps.previous_weights[i]
+                if not learning or weight == 0 or not (len(targets) or recipe.multi_label):
+                    continue
+            else:
+                targets = steps.targets[i, : _labels_of(steps.targets[i])]
+                documents, weight = 1.0, float(steps.weights[i])
+                top = argmax(work.probabilities, live)
+                if recipe.multi_label:
+                    verdict = judging.judge_many_labels(work, targets, top, totals[SAW_EMPTY] > 0)
+                else:
+                    verdict = judging.judge_one_label(work, steps.targets[i, 0], top, recipe.blends)
+                scores.losses[i], scores.hits[i] = verdict
+                if not learning:
+                    continue
+                if recipe.drift_threshold and top != NO_CLASS and not steps.actions[i] & UNLEARN:
+                    right, is_new = False, False
+                    for c in targets:
+                        right |= c == top
+                        is_new |= live[c] == 0
+                    confidence = work.probabilities[top]
+                    if not is_new and judging.has_drifted(
+                        columns, top, confidence, right, recipe.drift_threshold
+                    ):
+                        drifted = top
+                if recipe.blends and live[targets[0]] > 0:
+                    blend.learn(mixture, targets[0], weight, work)
+                for c in targets:
+                    live[c] = 1
+                totals[CLOCK] += 1
+                totals[SAW_EMPTY] = max(totals[SAW_EMPTY], float(len(targets) == 0))
+                if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0:
+                    due |= FADE_DUE
+
+            if naive_bayes.count(
+                recipe, layout, cells, columns, totals, vector, size, targets, weight, documents
+            ):
+                due |= HALVING_DUE
+            if layout.weights:
+                log_linear.descend(
+                    recipe,
+                    layout,
+                    cells,
+                    clocks,
+                    columns,
+                    totals,
+                    pending,
+                    vector,
+                    size,
+                    targets,
+                    weight,
+                    work,
+                )
+                if totals[PENDING_EXAMPLES] >= recipe.batch_size:
+                    due |= BATCH_DUE
+            scored = False
+        if due or drifted != NO_CLASS:
+            return i + 1, due, drifted
+    return end, due, drifted

@@ -1,0 +1,51 @@
+"""What a label says about the scores that came before it: loss, right or wrong, and drift."""
+
+import numpy as np
+
+from stream_cls.batch import NO_CLASS, Int32s
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Work
+from stream_cls.models.lanes import LANES, load, log, maximum, scalar_log, spread, total
+from stream_cls.models.losses import argmax
+
+_LEAST = 1e-6  # The probability charged for a class that was given none, or was unknown.
+_TOLERANCE = 0.3
+
+
+@inlined
+def judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[float, int]:
+    """Return the log loss and the bits of `Scores.hits`."""
+    if target == NO_CLASS:
+        return float(-scalar_log(_LEAST)), 0
+    hits = int(top == target)
+    if blends:
+        hits |= int(argmax(work.inputs[LOGITS], work.inverse_shares) == target) << 1
+        hits |= int(argmax(work.inputs[LIKELIHOODS], work.inverse_shares) == target) << 2
+    return float(-scalar_log(max(work.probabilities[target], _LEAST))), hits
+
+
+@inlined
+def judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool) -> tuple[float, int]:
+    """Return the log loss summed over classes, and 1 if those at 0.5 or more are exactly the targets."""
+    p, losses, said, hits = work.probabilities, spread(0), 0, 0
+    for c in range(0, len(p), LANES):
+        losses += log(maximum(1 - load(p, c), _LEAST))
+    loss = -float(total(losses))
+    for c in range(len(p)):
+        said += p[c] >= 0.5 or (c == top and not may_be_empty)
+    for c in targets:
+        loss += float(scalar_log(max(1 - p[c], _LEAST)) - scalar_log(max(p[c], _LEAST)))
+        hits += p[c] >= 0.5 or (c == top and not may_be_empty)
+    return loss, int(said == hits == len(targets))
+
+
+@inlined
+def has_drifted(columns: Columns, said: int, confidence: float, right: bool, threshold: float) -> bool:
+    """s = max(0, s + confidence - right - 0.3), against threshold · (1 + n / 2000)^¼.
+
+    The bar rises with the class's n labels, because a false alarm then throws more away, and a long
+    stream gives chance more tries.
+    """
+    columns.alarms[said] = max(0.0, columns.alarms[said] + confidence - right - _TOLERANCE)
+    alarm = columns.alarms[said]
+    return bool(alarm > threshold and alarm > threshold * np.sqrt(np.sqrt(1 + columns.labels[said] / 2000)))

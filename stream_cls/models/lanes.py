@@ -1,0 +1,181 @@
+"""Eight float32 values that compiled code handles as one, with + - * / and the functions here.
+
+LLVM's own vectoriser gives up on loops as short as a row of classes. Only exactly rounded instructions
+are used, and `log` and `exp` are built from them, so every processor computes the same bits.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from stream_cls.compiled import inlined
+
+LANES = 8
+Lanes = Any
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+_untyped: Any = (register_model, type_callable, lower_builtin)
+_register_model, _type_callable, _lower_builtin = _untyped
+_register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def padded(count: int) -> int:
+    """Round up to a whole number of lanes, at least one."""
+    return max(LANES, -(-count // LANES) * LANES)
+
+
+def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _lanes:
+        return value
+    scalar = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `emit(builder, *vectors)`, so that a plain number may stand for eight copies of itself."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(signature.args, arguments, strict=True)
+        return emit(builder, *(_spread(context, builder, kind, value) for kind, value in pairs))
+
+    return generate
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    _type_callable(function)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+    generate = _lowered(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        _lower_builtin(function, *kinds)(generate)
+
+
+for _function, _instruction in (
+    (operator.add, "fadd"),
+    (operator.iadd, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
+    _define_operator(_function, _instruction)
+
+
+def _instruction_of(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def _unary(emit: Callable[..., Any], result: Any = _lanes) -> Callable[..., Any]:
+    return _instruction_of(lambda _, x: (result(x), _lowered(emit)))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        for index in (arguments[1], builder.add(arguments[1], arguments[1].type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, index, data.nitems)
+    kind = ir.VectorType(context.get_value_type(signature.args[0].dtype), LANES)
+    return builder.bitcast(builder.gep(data.data, [arguments[1]]), kind.as_pointer())
+
+
+@_instruction_of
+def load(_: Any, array: Any, index: Any) -> Any:
+    """load(array, i) gives the eight values from flat index i of a contiguous array of floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, arguments), align=4)
+        return values if array.dtype == types.float32 else builder.fptrunc(values, _FLOATS)
+
+    return _lanes(array, types.int64), generate
+
+
+@_instruction_of
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.none(array, types.int64, _lanes), generate
+
+
+@_instruction_of
+def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """where_above(a, b, yes, no) gives `yes` in the lanes where a > b, and `no` in the others."""
+    choose = _lowered(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">", a, b), yes, no))
+    return _lanes(a, b, yes, no), choose
+
+
+def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, x: Any) -> Any:
+        for half in (4, 2, 1):
+            x = combine(builder, x, builder.shuffle_vector(x, x, _INTS([i ^ half for i in range(LANES)])))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return _unary(emit, types.float32)
+
+
+def _square_root(builder: Any, x: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v8f32"), [x])
+
+
+def _nearest_exponent(builder: Any, x: Any) -> Any:
+    bits = builder.sub(builder.bitcast(x, _INTS), _INTS([0x3F3504F3] * LANES))  # The bits of √½.
+    return builder.sitofp(builder.ashr(bits, _INTS([23] * LANES)), _FLOATS)
+
+
+def _two_to_the(builder: Any, whole: Any) -> Any:
+    biased = builder.add(builder.fptosi(whole, _INTS), _INTS([127] * LANES))
+    return builder.bitcast(builder.shl(biased, _INTS([23] * LANES)), _FLOATS)
+
+
+spread = _unary(lambda builder, x: x)
+sqrt = _unary(_square_root)
+total = _folded(lambda builder, a, b: builder.fadd(a, b))
+largest = _folded(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_exponent = _unary(_nearest_exponent)
+_power_of_two = _unary(_two_to_the)
+
+_LN2 = float(np.log(2))
+_ROUNDER = 1.5 * 2**23  # Adding and subtracting it rounds a float32 to a whole number.
+
+
+@inlined
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return where_above(a, b, a, b)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """ln x = e ln 2 + 2 atanh((m - 1) / (m + 1)), where x = m 2^e with m near 1. Needs x > 0."""
+    e = _exponent(x)
+    m = x * _power_of_two(0 - e)
+    s = (m - 1) / (m + 1)
+    t = s * s
+    return e * _LN2 + s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7))))
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """e^x = 2^k e^r with |r| <= ln 2 / 2, and 0 below -40, which keeps subnormals out. Needs x < 88."""
+    bounded = maximum(x, -41)
+    k = (bounded * (1 / _LN2) + _ROUNDER) - _ROUNDER
+    r = bounded - k * _LN2
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return where_above(x, -40, series * _power_of_two(k), 0)
+
+
+@inlined
+def scalar_log(x: float) -> np.float32:
+    return np.float32(largest(log(spread(x))))

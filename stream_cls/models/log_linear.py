@@ -1,0 +1,174 @@
+"""The log-linear model: its scores, and a step from one example or from a mini-batch."""
+
+import numpy as np
+
+from stream_cls.batch import Doubles, Floats, Int32s
+from stream_cls.compiled import inlined, kernel
+from stream_cls.models import penalty
+from stream_cls.models.arrays import (
+    LOGITS,
+    PENDING_EXAMPLES,
+    PENDING_ROWS,
+    STEPS,
+    WEIGHT,
+    Columns,
+    Vector,
+    Work,
+)
+from stream_cls.models.lanes import LANES, exp, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.losses import hinge_gradient, log_gradient
+from stream_cls.models.optimisers import step_row
+from stream_cls.models.recipe import Recipe
+from stream_cls.models.table import Layout
+
+MULTI_LABEL_BIAS = -3.0  # Most labels do not apply to most documents.
+
+
+@inlined
+def logits(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    clocks: Doubles,
+    columns: Columns,
+    totals: Doubles,
+    vector: Vector,
+    known: int,
+    scores: Floats,
+) -> None:
+    """scores[c] = bias[c] + Σ_j x[j] · w[j,c]"""
+    for c in range(0, len(scores), LANES):
+        score = load(columns.bias, c) + (MULTI_LABEL_BIAS if recipe.multi_label else 0.0)
+        for j in vector.known[:known]:
+            weights = load(cells, vector.cells[j] + layout.weights + c)
+            if recipe.lazy_penalty:
+                factor, shrink = penalty.owed(clocks, vector.cells[j], totals)
+                weights = maximum(weights * factor - shrink, 0) - maximum(weights * -factor - shrink, 0)
+            score += weights * vector.values[j]
+        store(scores, c, where_above(load(columns.labels, c), 0, score, 0))
+
+
+@inlined
+def _set_rates(recipe: Recipe, columns: Columns, totals: Doubles, work: Work) -> tuple[float, float]:
+    """rates[c] = rate · schedule · ((n + 5k) / 4(n[c] + 5))^rarity_power. Return rate · schedule, and k."""
+    rate, live = recipe.rate, spread(0)
+    if recipe.schedule_power:
+        slowing = 1 + totals[STEPS] / recipe.schedule_steps
+        rate /= slowing if recipe.schedule_power == 1 else np.sqrt(slowing)
+    for c in range(0, len(work.rates), LANES):
+        live += where_above(load(columns.labels, c), 0, 1, 0)
+    classes = total(live)
+    for c in range(0, len(work.rates), LANES):
+        rarity = (totals[WEIGHT] + 5 * max(classes, 1)) / (4 * (load(columns.labels, c) + 5))
+        store(work.rates, c, rate * exp(log(rarity) * recipe.rarity_power))
+    return rate, classes
+
+
+@inlined
+def _step(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    clocks: Doubles,
+    totals: Doubles,
+    row: int,
+    value: float,
+    work: Work,
+    active: int,
+    squares: float,
+    rate: float,
+) -> None:
+    """With a late penalty: catch up, then w ← shrink(w · decay - step), as if every row were visited."""
+    weights = cells[row + layout.weights : row + layout.weights + layout.width]
+    if recipe.lazy_penalty:
+        factor, shrink = penalty.owed(clocks, row, totals)
+        for c in range(len(weights)):
+            weights[c] = penalty.penalised(weights[c], factor, shrink)
+        penalty.mark_paid(clocks, row, totals)
+        # This step's own decay comes with the next catch-up, and must not touch what is added now.
+        value = np.float32(value / penalty.decay_factor(rate, recipe.l2))  # type: ignore[assignment]
+    step_row(recipe, layout, cells, row, value, work, active, squares)
+
+
+@inlined
+def _end_step(recipe: Recipe, totals: Doubles, rate: float) -> None:
+    totals[STEPS] += 1
+    if recipe.lazy_penalty:
+        penalty.advance(totals, rate, recipe.l2, recipe.l1)
+
+
+@inlined
+def descend(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    clocks: Doubles,
+    columns: Columns,
+    totals: Doubles,
+    pending: Int32s,
+    vector: Vector,
+    size: int,
+    targets: Int32s,
+    weight: float,
+    work: Work,
+) -> None:
+    """Step against the loss's gradient times `weight`, or add that to the mini-batch."""
+    scores, live, gradient = work.inputs[LOGITS], work.inverse_shares, work.gradient
+    if recipe.hinge:
+        hinge_gradient(scores, live, targets, recipe.margin, recipe.multi_label, gradient)
+    else:
+        log_gradient(scores, live, targets, recipe.margin, recipe.multi_label, gradient)
+    rate, classes = _set_rates(recipe, columns, totals, work)
+    # Among very many classes, even a rival that matters has a small gradient.
+    least = np.float32(min(recipe.min_gradient, 2 / max(classes, 1)))
+    active, squares = 0, np.float32(0)
+    for c in range(min(layout.width, len(work.gradient))):
+        work.active[active] = c
+        active += abs(gradient[c]) > least
+    for c in work.active[:active]:
+        gradient[c] *= weight
+        squares += gradient[c] * gradient[c]
+        columns.bias[c] -= recipe.bias_rate * gradient[c]
+
+    for j in range(size if active else 0):
+        row, value = vector.cells[j], vector.values[j]
+        if row == 0 or value == 0:
+            continue
+        if recipe.batch_size == 1:
+            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)  # type: ignore[arg-type]
+            continue
+        for c in work.active[:active]:
+            cells[row + layout.pending + c] += value * gradient[c]
+        pending[int(totals[PENDING_ROWS])] = row // layout.stride
+        totals[PENDING_ROWS] += 1
+    if recipe.batch_size == 1:
+        _end_step(recipe, totals, rate)
+    else:
+        totals[PENDING_EXAMPLES] += 1
+
+
+@kernel
+def flush(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    clocks: Doubles,
+    columns: Columns,
+    totals: Doubles,
+    pending: Int32s,
+    work: Work,
+) -> None:
+    """Step on the mini-batch's mean gradient. A row that is listed again has nothing left to apply."""
+    rate, _ = _set_rates(recipe, columns, totals, work)
+    value = np.float32(1 / totals[PENDING_EXAMPLES])
+    for number in pending[: int(totals[PENDING_ROWS])]:
+        row, active, squares = number * layout.stride, 0, np.float32(0)
+        for c in range(min(layout.width, len(work.gradient))):
+            work.gradient[c], cells[row + layout.pending + c] = cells[row + layout.pending + c], 0
+            work.active[active] = c
+            active += work.gradient[c] != 0
+            squares += work.gradient[c] * work.gradient[c]
+        if active:
+            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)  # type: ignore[arg-type]
+    _end_step(recipe, totals, rate)
+    totals[PENDING_EXAMPLES] = totals[PENDING_ROWS] = 0

@@ -1,0 +1,84 @@
+"""From scores to probabilities, and the gradients of the losses. `live` is positive for classes in play."""
+
+import numpy as np
+
+from stream_cls.batch import NO_CLASS, Floats, Int32s
+from stream_cls.compiled import inlined
+from stream_cls.models.lanes import LANES, exp, largest, load, maximum, spread, store, total, where_above
+
+_LOWEST = -3e38
+
+
+@inlined
+def _highest(scores: Floats, live: Floats) -> np.float32:
+    best = spread(_LOWEST)
+    for c in range(0, len(live), LANES):
+        best = maximum(best, where_above(load(live, c), 0, load(scores, c), _LOWEST))
+    return np.float32(largest(best))
+
+
+@inlined
+def argmax(scores: Floats, live: Floats) -> int:
+    best = _highest(scores, live)
+    for c in range(len(live)):
+        if scores[c] == best and live[c] > 0:
+            return c
+    return NO_CLASS
+
+
+@inlined
+def softmax(scores: Floats, live: Floats, result: Floats) -> None:
+    """p[c] = exp(s[c]) / Σ_k exp(s[k]), and 0 for a class out of play."""
+    shift, odds = _highest(scores, live), spread(0)
+    for c in range(0, len(live), LANES):
+        each = exp(where_above(load(live, c), 0, load(scores, c) - shift, _LOWEST))
+        store(result, c, each)
+        odds += each
+    whole = max(total(odds), np.float32(1))
+    for c in range(0, len(live), LANES):
+        store(result, c, load(result, c) / whole)
+
+
+@inlined
+def sigmoids(scores: Floats, live: Floats, result: Floats) -> None:
+    """p[c] = 1 / (1 + exp(-s[c])), and 0 for a class out of play."""
+    for c in range(0, len(live), LANES):
+        p = 1 / (1 + exp(0 - maximum(load(scores, c), -40)))
+        store(result, c, where_above(load(live, c), 0, p, 0))
+
+
+@inlined
+def log_gradient(
+    scores: Floats, live: Floats, targets: Int32s, margin: float, multi_label: bool, gradient: Floats
+) -> None:
+    """g = p(s - margin · y) - y, where y marks the targets."""
+    for c in range(0, len(live), LANES):
+        store(gradient, c, load(scores, c))
+    for c in targets:
+        gradient[c] -= margin
+    if multi_label:
+        sigmoids(gradient, live, gradient)
+    else:
+        softmax(gradient, live, gradient)
+    for c in targets:
+        gradient[c] -= 1
+
+
+@inlined
+def hinge_gradient(
+    scores: Floats, live: Floats, targets: Int32s, margin: float, multi_label: bool, gradient: Floats
+) -> None:
+    """The gradient of max(0, margin + s[best rival] - s[y]) or, multi-label, Σ_c max(0, margin ∓ s[c])."""
+    if multi_label:
+        for c in range(len(live)):
+            gradient[c] = live[c] > 0 and scores[c] > -margin
+        for c in targets:
+            gradient[c] = -1 if scores[c] <= margin else 0
+        return
+    y, rival = targets[0], NO_CLASS
+    for c in range(len(live)):
+        gradient[c] = 0
+        if c != y and live[c] > 0 and (rival == NO_CLASS or scores[c] > scores[rival]):
+            rival = c
+    if rival != NO_CLASS and scores[y] - scores[rival] <= margin:
+        gradient[y], gradient[rival] = -1, 1

@@ -1,0 +1,217 @@
+"""One model: its arrays, and the rare work that is done between two documents."""
+
+import numpy as np
+
+from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Ints, Snapshot
+from stream_cls.models import blend, log_linear
+from stream_cls.models.arrays import (
+    CLOCK,
+    FEATURES,
+    LEARNED,
+    MASS,
+    PENDING_EXAMPLES,
+    PENDING_ROWS,
+    TOTALS,
+    WEIGHT,
+    Columns,
+    Scores,
+    Steps,
+    Vector,
+    Work,
+)
+from stream_cls.models.fold import BATCH_DUE, FADE_DUE, HALVING_DUE, fold
+from stream_cls.models.ledger import Ledger
+from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
+from stream_cls.models.table import DOCUMENTS, SQUARES, TOTAL, Table
+from stream_cls.settings import Settings
+
+_FADED_AWAY = 1 / 32  # Of one document.
+
+
+class Model:
+    """Naive Bayes counts and log-linear weights in shared rows, and their blend. Classes are columns."""
+
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+        self.recipe = recipe_of(settings)
+        self._half_life = settings.model.half_life
+        self.table = Table(settings.model.memory_mb, planes_of(settings), clocks=self.recipe.lazy_penalty)
+        self.ledger = Ledger(stored and stored["ledger"])
+        self.classes: int = stored["classes"] if stored else 0
+        self.columns = Columns.blank(self.classes)
+        self.totals = np.zeros(TOTALS)
+        self.mixture = blend.first_mixture(self.recipe)
+        self._pending = np.zeros(0, np.int32)
+        if stored:
+            self.totals[:], self.mixture[:] = stored["totals"], stored["mixture"]
+            self.columns = Columns(*(stored["columns"][name].copy() for name in Columns._fields))
+            self._pending = stored["pending"].copy()
+            self.table.restore(stored["table"])
+            if self.table.overfull:
+                self._flush()
+            self.table.fit(self.totals[CLOCK])
+            self._count_features()
+        self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
+
+    def fold(
+        self, features: Features, steps: Steps, serials: Ints, *, learning: bool
+    ) -> tuple[Scores, list[int]]:
+        """Score and learn each step in turn. Also return the classes that drifted and were forgotten."""
+        size, table = len(steps.actions), self.table
+        scores, drifts = Scores.blank(size, self.classes), []
+        rows = np.empty(features.offsets[-1], np.int32)
+        inserting = steps.actions if learning else np.zeros(size, np.uint8)
+        self._reserve(features)
+        start = assigned = 0
+        while start < size:
+            if assigned <= start:
+                # Rows are given out only up to the next fade, which may drop the rows that are empty.
+                horizon = size if not self.recipe.fade_every else min(size, start + self._labels_to_fade())
+                assigned = table.vocabulary.assign(features, inserting, start, horizon, table.capacity, rows)
+            if assigned == start:
+                self._make_room()
+                continue
+            remaining = steps.previous_weights
+            if (steps.actions & UNLEARN).any():
+                remaining = self.ledger.remaining(steps.previous_serials)
+            start, due, drifted = fold(
+                *(self.recipe, table.layout, table.cells, table.clocks, self.columns, self.totals),
+                *(self.mixture, self._pending, features, rows, steps, remaining, learning, start, assigned),
+                *(self._vector, self._work, scores),
+            )
+            if due or drifted != NO_CLASS:
+                self._attend_to(due, drifted, int(serials[start - 1]))
+                drifts += [drifted] * (drifted != NO_CLASS)
+        return scores, drifts
+
+    def add_class(self, serial: int) -> None:
+        if self.classes == self.table.width:
+            self._flush()
+            self.table.widen(self.classes + 1, self.totals[CLOCK])
+            self._count_features()
+        self._rearrange_columns(np.arange(self.classes), self.classes + 1)
+        self.columns.since[self.classes - 1] = serial
+
+    def forget_class(self, column: int, serial: int) -> None:
+        """Leave the class as if it had had no labels up to `serial`."""
+        self._flush()
+        if not self.recipe.multi_label:
+            totals = self.table.rows[:, TOTAL]
+            np.maximum(totals - self.table.plane("counts")[:, column], 0, out=totals)
+            own = self.columns.mass[column], self.columns.labels[column]
+            self.totals[[MASS, WEIGHT]] = np.maximum(self.totals[[MASS, WEIGHT]] - own, 0)
+        self._clear(column)
+        self.columns.since[column] = serial + 1
+
+    def merge_class(self, column: int, into: int) -> None:
+        """Add the counts. Of the two weights of a feature, take the mean, weighted by its counts."""
+        self._flush()
+        counts, columns = self.table.plane("counts"), self.columns
+        own = counts[:, column] + 0.01 * columns.labels[column] / max(self.totals[WEIGHT], 1) + 1e-9
+        other = counts[:, into] + 0.01 * columns.labels[into] / max(self.totals[WEIGHT], 1) + 1e-9
+        for plane in self.table.planes()[1:]:
+            plane[:, into] = (own * plane[:, column] + other * plane[:, into]) / (own + other)
+        counts[:, into] += counts[:, column]
+        columns.labels[into] += columns.labels[column]
+        columns.mass[into] += columns.mass[column]
+        columns.bias[into] = max(columns.bias[into], columns.bias[column])
+        if columns.since[column] < columns.since[into] or not columns.labels[into]:
+            columns.since[into] = columns.since[column]
+        self._clear(column)
+
+    def remove_class(self, column: int) -> None:
+        """Close up the columns over one that was forgotten or merged."""
+        for plane in self.table.planes():
+            plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
+            plane[:, self.classes - 1] = 0
+        self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "classes": self.classes,
+            "table": self.table.snapshot(),
+            "columns": self.columns._asdict(),
+            "totals": self.totals,
+            "mixture": self.mixture,
+            "pending": self._pending[: int(self.totals[PENDING_ROWS])],
+            "ledger": self.ledger.snapshot(),
+        }
+
+    def _reserve(self, features: Features) -> None:
+        offsets = features.offsets
+        if offsets[-1] - offsets[0] + 16 > len(self._vector.cells):
+            longest = int(np.diff(offsets).max())
+            if longest + 16 > len(self._vector.cells):
+                self._vector = Vector.blank(2 * longest + 16)
+        if self.recipe.batch_size > 1:
+            needed = int(self.totals[PENDING_ROWS] + 2 * (offsets[-1] - offsets[0]))
+            if needed > len(self._pending):
+                self._pending = np.resize(self._pending, 2 * needed)
+
+    def _labels_to_fade(self) -> int:
+        return self.recipe.fade_every - int(self.totals[CLOCK]) % self.recipe.fade_every
+
+    def _make_room(self) -> None:
+        if not self.table.vocabulary.grow(self.table.capacity):
+            self._flush()
+            self.table.prune(self.totals[CLOCK])
+            self._count_features()
+
+    def _attend_to(self, due: int, drifted: int, serial: int) -> None:
+        if due & BATCH_DUE:
+            self._flush()
+        if due & HALVING_DUE:
+            self._scale_counts(0.5, serial)
+        if due & FADE_DUE:
+            self._fade(serial)
+        if drifted != NO_CLASS:
+            self.forget_class(drifted, serial)
+
+    def _flush(self) -> None:
+        if self.totals[PENDING_EXAMPLES]:
+            table, work = self.table, Work.blank(self.classes)
+            log_linear.flush(
+                self.recipe,
+                table.layout,
+                table.cells,
+                table.clocks,
+                self.columns,
+                self.totals,
+                self._pending,
+                work,
+            )
+
+    def _scale_counts(self, factor: float, serial: int) -> None:
+        counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]
+        for each in (*counts, self.columns.labels, self.columns.mass):
+            each *= factor
+        self.totals[[LEARNED, WEIGHT, MASS]] *= factor
+        self.ledger.scale(0, serial, factor)
+
+    def _fade(self, serial: int) -> None:
+        """Scale everything learned, and once a half-life give up the rows that have faded away."""
+        self._flush()
+        factor = 0.5 ** (self.recipe.fade_every / self._half_life)
+        self._scale_counts(factor, serial)
+        if self.table.layout.weights:
+            self.table.plane("weights")[:] *= factor
+        if self.recipe.optimiser == ADAGRAD:
+            self.table.rows[:, SQUARES] *= factor
+        self.mixture[blend.THETA_SQUARES] = 1 + (self.mixture[blend.THETA_SQUARES] - 1) * factor
+        if self.totals[CLOCK] % (self.recipe.fade_every * FADES_PER_HALF_LIFE) == 0:
+            self.table.keep(self.table.rows[:, DOCUMENTS] > _FADED_AWAY)
+            self._count_features()
+
+    def _count_features(self) -> None:
+        self.totals[FEATURES] = np.count_nonzero(self.table.rows[:, DOCUMENTS])
+
+    def _clear(self, column: int) -> None:
+        for plane in self.table.planes():
+            plane[:, column] = 0
+        for each in (self.columns.labels, self.columns.mass, self.columns.bias, self.columns.alarms):
+            each[column] = 0
+
+    def _rearrange_columns(self, kept: Ints, classes: int) -> None:
+        old, self.columns = self.columns, Columns.blank(classes)
+        for before, after in zip(old, self.columns, strict=True):
+            after[: len(kept)] = before[kept]
+        self.classes, self._work = classes, Work.blank(classes)

@@ -1,0 +1,121 @@
+"""Naive Bayes: counting, and three ways from counts to scores.
+
+N[j,c] is feature j's count in class c, N[j] its count in all documents, T[c] and T the sums of those over
+features, and V the number of features.
+"""
+
+import numpy as np
+
+from stream_cls.batch import Doubles, Floats, Int32s
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Vector
+from stream_cls.models.lanes import LANES, Lanes, load, log, maximum, spread, store, where_above
+from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
+from stream_cls.models.table import BORN, DOCUMENTS, TOTAL, Layout
+
+COUNT_LIMIT = 2**23  # A float32 stops counting at 2^24, so all counts are halved before that.
+_PRIOR_MASS = 30
+_TRUST = 0.3
+
+
+@inlined
+def _plus(count: float, change: float) -> float:
+    """Add, such that taking back all that was added leaves 0, and never less, whatever the rounding."""
+    result = count + change
+    return result if result > change * np.float32(-1e-5) else np.float32(0)  # type: ignore[return-value]
+
+
+@inlined
+def count(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    columns: Columns,
+    totals: Doubles,
+    vector: Vector,
+    size: int,
+    targets: Int32s,
+    weight: float,
+    documents: float,
+) -> bool:
+    """Add a document to its classes, or with negative amounts take it out. Return whether to halve."""
+    mass, features, largest = 0.0, 0, np.float32(0)
+    for j in range(size):
+        row = vector.cells[j]
+        if row == 0:
+            continue
+        amount = np.float32(weight) * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
+        before = cells[row + DOCUMENTS]
+        after = _plus(before, np.float32(documents))  # type: ignore[arg-type]
+        features += int(after > 0) - int(before > 0)
+        cells[row + BORN] = cells[row + BORN] if before > 0 else np.float32(totals[CLOCK])
+        cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
+        largest = max(largest, after, cells[row + TOTAL] / max(np.float32(1), np.float32(weight)))
+        mass += amount
+        for c in targets:
+            cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
+    for c in targets:
+        columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
+    totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)
+    totals[MASS] = _plus(totals[MASS], mass)
+    totals[FEATURES] += features
+    return bool(largest > COUNT_LIMIT)
+
+
+@inlined
+def find_inverse_shares(columns: Columns, mass: float, inverse_shares: Floats) -> None:
+    for c in range(0, len(inverse_shares), LANES):
+        inverse = (mass + _PRIOR_MASS) / (load(columns.mass, c) + _PRIOR_MASS)
+        store(inverse_shares, c, where_above(load(columns.labels, c), 0, inverse, 0))
+
+
+@inlined
+def _interpolated(counts: Lanes, count: float, inverse_shares: Lanes) -> Lanes:
+    """ln(1 + 0.3 · (N[j,c] / T[c]) / (N[j] / T)): the class's frequency mixed with that of all classes.
+
+    Unlike add-α smoothing, it does not hold a class's small size against it.
+    """
+    return log(1 + counts * inverse_shares * (np.float32(_TRUST) / max(count, np.float32(1e-12))))
+
+
+@inlined
+def _multinomial(counts: Lanes, alpha: float, smoothed_mass: Lanes) -> Lanes:
+    """ln((N[j,c] + α) / (T[c] + αV))"""
+    return log((maximum(counts, 0) + alpha) / smoothed_mass)
+
+
+@inlined
+def likelihoods(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    columns: Columns,
+    totals: Doubles,
+    inverse_shares: Floats,
+    vector: Vector,
+    known: int,
+    scores: Floats,
+) -> None:
+    """scores[c] = Σ_j x[j] · ln P(j | c), where x is the value in the blend, and else the count.
+
+    Complement takes -ln P(j | not c) instead; one class against the rest takes both terms.
+    """
+    smoothing = recipe.alpha * totals[FEATURES]
+    for c in range(0, len(scores), LANES):
+        score, inverse, mass = spread(0), load(inverse_shares, c), load(columns.mass, c)
+        own_mass, other_mass = mass + smoothing, maximum(totals[MASS] - mass, 0) + smoothing
+        for j in vector.known[:known]:
+            counts, everywhere = load(cells, vector.cells[j] + layout.counts + c), vector.totals[j]
+            if recipe.bayes == INTERPOLATED:
+                term = _interpolated(counts, everywhere, inverse)
+            elif recipe.bayes == COMPLEMENT and not recipe.multi_label:
+                term = 0 - _multinomial(everywhere - counts, recipe.alpha, other_mass)
+            else:
+                term = _multinomial(counts, recipe.alpha, own_mass)
+                if recipe.multi_label:
+                    term = term - _multinomial(everywhere - counts, recipe.alpha, other_mass)
+            if recipe.blends:
+                score += term * vector.values[j]
+            else:
+                score += term * vector.counts[j] if recipe.counts_repeats else term
+        store(scores, c, where_above(inverse, 0, score, 0))

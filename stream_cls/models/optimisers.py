@@ -1,0 +1,71 @@
+"""One step on one row of weights, for the gradient value · g[c], over the active classes."""
+
+import numpy as np
+
+from stream_cls.batch import Floats
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import Work
+from stream_cls.models.penalty import penalised
+from stream_cls.models.recipe import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Recipe
+from stream_cls.models.table import SQUARES, Layout
+
+ADAGRAD_FLOOR = np.float32(0.2)  # Keeps a feature's first step in proportion to its gradient.
+BETA1, BETA2, RMS_DECAY, EPSILON = 0.9, 0.999, 0.99, 1e-8
+
+
+@inlined
+def _adagrad(cells: Floats, row: int, value: float, squares: float) -> np.float32:
+    """G += x² · ‖g‖², with one G for all of a feature's classes. Return 1 / √(G + 0.2)."""
+    cells[row + SQUARES] += value * value * squares
+    return np.float32(1) / np.float32(np.sqrt(cells[row + SQUARES] + ADAGRAD_FLOOR))
+
+
+@inlined
+def _rmsprop(cells: Floats, second: int, gradient: float) -> float:
+    """v = 0.99 v + 0.01 g². Return g / √v."""
+    cells[second] = RMS_DECAY * cells[second] + (1 - RMS_DECAY) * gradient * gradient
+    return float(gradient / (np.sqrt(cells[second]) + EPSILON))
+
+
+@inlined
+def _adam(cells: Floats, first: int, second: int, gradient: float, steps: float) -> float:
+    """m = 0.9 m + 0.1 g and v = 0.999 v + 0.001 g². Return m / √v, each corrected for its start at 0."""
+    cells[first] = BETA1 * cells[first] + (1 - BETA1) * gradient
+    cells[second] = BETA2 * cells[second] + (1 - BETA2) * gradient * gradient
+    mean, square = cells[first] / (1 - BETA1**steps), cells[second] / (1 - BETA2**steps)
+    return float(mean / (np.sqrt(square) + EPSILON))
+
+
+@inlined
+def step_row(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    row: int,
+    value: float,
+    work: Work,
+    active: int,
+    squares: float,
+) -> None:
+    """w[c] -= rates[c] · direction, with the penalty, unless that is applied late. `squares` is ‖g‖²."""
+    one, zero = np.float32(1), np.float32(0)
+    l2, l1 = (zero, zero) if recipe.lazy_penalty else (np.float32(recipe.l2), np.float32(recipe.l1))
+    if recipe.optimiser in (ADAGRAD, SGD):
+        size = _adagrad(cells, row, value, squares) if recipe.optimiser == ADAGRAD else one
+        for c in work.active[:active]:
+            at, rate = np.uint64(row + layout.weights + c), work.rates[np.uint64(c)] * size
+            weight = cells[at] * max(one - rate * l2, zero) - rate * value * work.gradient[np.uint64(c)]
+            cells[at] = penalised(weight, one, rate * l1)  # type: ignore[arg-type]
+        return
+    cells[row + SQUARES] += 1  # These optimisers count the row's steps here.
+    for c in work.active[:active]:
+        weight, rate = cells[row + layout.weights + c], work.rates[c]
+        gradient = value * work.gradient[c] + (0 if recipe.optimiser == ADAMW else l2 * weight)
+        first, second = row + layout.first_moments + c, row + layout.second_moments + c
+        if recipe.optimiser == RMSPROP:
+            direction = _rmsprop(cells, second, gradient)
+        else:
+            direction = _adam(cells, first, second, gradient, cells[row + SQUARES])
+        decay = one if recipe.optimiser in (RMSPROP, ADAM) else max(one - rate * l2, zero)
+        shrink = rate * l1 / (np.sqrt(cells[second]) + np.sqrt(EPSILON))
+        cells[row + layout.weights + c] = penalised(weight * decay - rate * direction, 1.0, shrink)

@@ -1,0 +1,127 @@
+"""Gives each feature of a labelled document a row of its own, found again by the feature's key.
+
+The index is an open-addressed table. A slot holds the top 38 bits of a key above a 26-bit row number,
+so an unknown feature is told from a known one but for a chance of rows / 2^38.
+"""
+
+import numpy as np
+
+from stream_cls.batch import LEARN, Bytes, Features, Int32s, Ints, Keys
+from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled.intrinsics import prefetch
+
+UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
+MAX_ROWS = 1 << 26
+SLOTS_PER_ROW = 2
+
+_ROW_BITS = np.uint64(MAX_ROWS - 1)
+_FIRST_SLOTS = 1 << 10
+_LOOKAHEAD = 24
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self.slots: Keys = np.zeros(_FIRST_SLOTS, np.uint64)
+        self.rows = 1
+
+    def assign(
+        self, features: Features, actions: Bytes, start: int, end: int, capacity: int, rows: Int32s
+    ) -> int:
+        """Write the rows of the documents from `start` on, and return where that had to stop.
+
+        It stops at a document to learn whose features might not fit in the index or in `capacity` rows.
+        """
+        stop, self.rows = _assign(
+            self.slots, self.rows, capacity, features.offsets, features.keys, actions, start, end, rows
+        )
+        return stop
+
+    def grow(self, capacity: int) -> bool:
+        """Enlarge the index, unless it can already hold `capacity` rows."""
+        if len(self.slots) >= capacity * SLOTS_PER_ROW:
+            return False
+        self._resize(min(len(self.slots) * 4, capacity * SLOTS_PER_ROW))
+        return True
+
+    def renumber(self, new_rows: Int32s, rows: int, capacity: int) -> None:
+        """Move each feature to new_rows[its row], or forget it where that is `UNKNOWN`."""
+        _renumber(self.slots, new_rows)
+        self.rows = rows
+        self.fit(capacity)
+
+    def fit(self, capacity: int) -> None:
+        """Give back the memory that `capacity` rows do not need."""
+        if len(self.slots) > capacity * SLOTS_PER_ROW:
+            self._resize(capacity * SLOTS_PER_ROW)
+
+    def _resize(self, size: int) -> None:
+        old, self.slots = self.slots, np.zeros(size, np.uint64)
+        _copy_entries(old, self.slots)
+
+
+@inlined
+def _home(slots: Keys, key: np.uint64) -> np.int64:
+    """Homes rise with keys, so a sweep over one index writes to another in order."""
+    return np.int64(((key >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32))
+
+
+@inlined
+def _find(slots: Keys, key: np.uint64) -> np.uint64:
+    """Return the slot that holds the key, or the empty one where it belongs."""
+    at = np.uint64(_home(slots, key))
+    while slots[at] != 0 and (slots[at] ^ key) > _ROW_BITS:
+        at += np.uint64(1)
+        if at == np.uint64(len(slots)):
+            at = np.uint64(0)
+    return at
+
+
+@kernel
+def _assign(
+    slots: Keys,
+    used: int,
+    capacity: int,
+    offsets: Ints,
+    keys: Keys,
+    actions: Bytes,
+    start: int,
+    end: int,
+    rows: Int32s,
+) -> tuple[int, int]:
+    last, room = offsets[end] - 1, min(capacity, len(slots) // SLOTS_PER_ROW)
+    for i in range(start, end):
+        learns = (actions[i] & LEARN) != 0
+        # One document takes at most a quarter of the rows; the rest of its new features stay unknown.
+        limit = used + min(offsets[i + 1] - offsets[i], capacity // 4) if learns else 0
+        if limit > room:
+            return i, used
+        for j in range(offsets[i], offsets[i + 1]):
+            prefetch(slots, _home(slots, keys[min(j + _LOOKAHEAD, last)]))
+            at = _find(slots, keys[j])
+            if slots[at] == 0 and used < limit:
+                slots[at] = (keys[j] & ~_ROW_BITS) | np.uint64(used)
+                used += 1
+            rows[j] = slots[at] & _ROW_BITS
+    return end, used
+
+
+@kernel
+def _copy_entries(old: Keys, new: Keys) -> None:
+    for entry in old:
+        if entry != 0:
+            new[_find(new, entry)] = entry
+
+
+@kernel
+def _renumber(slots: Keys, new_rows: Int32s) -> None:
+    """Take each entry out and put it back. Starting at a gap keeps every probe sequence whole."""
+    at = 0
+    while slots[at] != 0:
+        at += 1
+    for _ in range(len(slots)):
+        at = at + 1 if at + 1 < len(slots) else 0
+        prefetch(new_rows, np.int64(slots[min(at + 4 * _LOOKAHEAD, len(slots) - 1)] & _ROW_BITS))
+        entry, slots[at] = slots[at], 0
+        row = new_rows[entry & _ROW_BITS]
+        if row != UNKNOWN:
+            slots[_find(slots, entry)] = (entry & ~_ROW_BITS) | np.uint64(row)

@@ -1,0 +1,113 @@
+"""Turns a document's counts into values: x = scale · term(count) · idf^power · √specificity, normalised."""
+
+import numpy as np
+
+from stream_cls.batch import Features, Floats, Int32s
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import Vector
+from stream_cls.models.lanes import (
+    LANES,
+    Lanes,
+    exp,
+    load,
+    log,
+    maximum,
+    spread,
+    sqrt,
+    store,
+    total,
+    where_above,
+)
+from stream_cls.models.recipe import COUNT, FREQUENCY, LOG_COUNT, Recipe
+from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
+
+
+@inlined
+def locate(features: Features, rows: Int32s, i: int, stride: int, vector: Vector) -> int:
+    """Copy document i into the vector, and return its size."""
+    first, last = features.offsets[i], features.offsets[i + 1]
+    own_rows, counts, scales = rows[first:last], features.counts[first:last], features.scales[first:last]
+    for j in range(last - first):
+        vector.cells[j], vector.counts[j], vector.scales[j] = own_rows[j] * stride, counts[j], scales[j]
+    store(vector.counts, last - first, spread(1))
+    store(vector.scales, last - first, spread(0))  # So that the lanes past the end have the value 0.
+    return int(last - first)
+
+
+@inlined
+def _lift(cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, count: float) -> float:
+    """Return Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
+    squares, counted = spread(0), spread(0)
+    for c in range(0, len(inverse_shares), LANES):
+        inverse = load(inverse_shares, c)
+        counts = where_above(inverse, 0, load(cells, counts_at + c), 0)
+        squares += counts * counts * inverse
+        counted += counts
+    whole = total(counted) if multi_label else np.float32(count)
+    return float(total(squares) / max(whole * whole, np.float32(1e-12)))
+
+
+@inlined
+def _term(kind: int, counts: Lanes, length: float) -> Lanes:
+    if kind == LOG_COUNT:
+        return where_above(counts, 1, 1 + log(counts), counts)
+    if kind == COUNT:
+        return counts
+    return counts / length if kind == FREQUENCY else spread(1)
+
+
+@inlined
+def _specificity(lifts: Lanes, totals: Lanes) -> Lanes:
+    """0.2 + ln lift, trusted more with every sighting; 0.5 before the first."""
+    return where_above(totals, 0, 0.2 + log(maximum(lifts, 1)) * totals / (totals + 4), 0.5)
+
+
+@inlined
+def weigh(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    learned: float,
+    inverse_shares: Floats,
+    vector: Vector,
+    size: int,
+) -> tuple[int, float]:
+    """Fill in the values and list the known features. Return their number, and their share of Σ x²."""
+    known, length = 0, np.float32(0)
+    low, high = (
+        np.float32(recipe.min_df),
+        np.float32(recipe.max_df * learned if recipe.max_df < 1 else np.inf),
+    )
+    for j in range(size):
+        row = vector.cells[j]
+        documents, count = cells[row + DOCUMENTS], cells[row + TOTAL]
+        vector.documents[j], vector.totals[j] = documents, count
+        length += vector.counts[j]
+        if documents < low or documents > high:
+            vector.scales[j] = 0
+        vector.known[known] = j
+        known += (documents > 0) & (vector.scales[j] > 0)
+    if recipe.specificity:
+        for j in vector.known[:known]:
+            at = vector.cells[j] + layout.counts
+            vector.lifts[j] = _lift(cells, at, inverse_shares, recipe.multi_label, vector.totals[j])
+
+    squares, known_squares = spread(0), spread(0)
+    for j in range(0, size, LANES):
+        frequencies = load(vector.documents, j)
+        idf = 1 + log(maximum((learned + 1) / (frequencies + 1), 1))
+        square = idf if recipe.idf_power == 0.5 else exp(log(idf) * (2 * recipe.idf_power))
+        if recipe.specificity:
+            square = square * _specificity(load(vector.lifts, j), load(vector.totals, j))
+        values = load(vector.scales, j) * _term(recipe.term, load(vector.counts, j), length) * sqrt(square)
+        store(vector.values, j, values)
+        squares += values * values
+        known_squares += where_above(frequencies, 0, values * values, 0)
+    norm = total(squares)
+    if norm == 0:
+        return known, 0.0
+    if recipe.normalise:
+        scale = np.float32(1) / np.sqrt(norm)
+        for j in range(0, size, LANES):
+            store(vector.values, j, load(vector.values, j) * scale)
+    return known, float(total(known_squares) / norm)

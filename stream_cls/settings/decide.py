@@ -1,0 +1,52 @@
+"""How probabilities become answers, and how answers are judged."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from stream_cls.settings.section import Section
+
+Probability = Annotated[float, Meta(gt=0, le=1)]
+
+
+class PredictionSettings(Section, frozen=True):
+    """What a prediction says."""
+
+    top: Annotated[int, Meta(ge=0, le=10_000, description="How many classes `probabilities` lists.")] = 3
+    thresholds: Annotated[
+        dict[str, Probability],
+        Meta(
+            description="By label, the probability at which it is chosen, ahead of labels that have none. "
+            "In multi-label mode, the others have 0.5."
+        ),
+    ] = {}
+
+
+class AbstainSettings(Section, frozen=True):
+    """When to answer null."""
+
+    min_confidence: Annotated[float, Meta(ge=0, le=1, description="Abstain below this confidence.")] = 0.0
+    target_precision: Annotated[
+        float,
+        Meta(ge=0, lt=1, description="Abstain so that this share of the answers given is right. 0 is off."),
+    ] = 0.0
+
+
+class ReviewSettings(Section, frozen=True):
+    """Which unlabelled documents go to the `--review` sink."""
+
+    share: Annotated[
+        float, Meta(ge=0, le=1, description="The budget: at most this share of unlabelled documents.")
+    ] = 0.0
+    random_share: Annotated[
+        float,
+        Meta(ge=0, le=1, description="The part of the budget drawn at random, for an unbiased accuracy."),
+    ] = 0.1
+
+
+class QualitySettings(Section, frozen=True):
+    """How quality is measured."""
+
+    window: Annotated[
+        int, Meta(ge=1, le=100_000, description="How many recent labels the quality figures cover.")
+    ] = 1000
