@@ -39,21 +39,8 @@ def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
     return types.none(target, types.int64, source, types.int64), generate
 
 
-def _bit_cast(source: Any, target: Any) -> Any:
-    def typer(_: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(target))
-
-        return target(source), generate
-
-    return intrinsic(typer)
-
-
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
 """Start loading the element at a flat index of a contiguous array. Any index is safe."""
 
 copy_block = cast(Callable[[Any, Any, Any, Any], None], intrinsic(_copy_block))
 """copy_block(target, at, source, start) copies `BLOCK` bytes, which both arrays must have."""
-
-float_to_bits: Callable[[Any], Any] = _bit_cast(types.float32, types.int32)
-bits_to_float: Callable[[Any], Any] = _bit_cast(types.int32, types.float32)

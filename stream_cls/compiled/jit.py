@@ -34,8 +34,8 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a piece of a kernel, which costs no call. The limits of `kernel` apply."""
-    return _compile(function, forceinline=True)
+    """Compile a piece of a kernel, which costs no call and which Python cannot call. The limits of `kernel` apply."""
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def _compile(function: Function, **options: bool) -> Function:

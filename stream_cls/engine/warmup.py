@@ -11,11 +11,8 @@ from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
 
 
-def warm_up(settings: Settings, stored: Snapshot | None = None) -> None:
-    """Run a throwaway engine through a new class, a late label, a correction and a full table.
-
-    `stored` is a learner's snapshot, for the word lists whose files may be gone.
-    """
+def warm_up(settings: Settings) -> None:
+    """Run a throwaway engine through a new class, a late label, a correction and a full table."""
     small = {"model": {"memory_mb": 1, "frozen": False, "max_classes": 10}, "quality": {"window": 1}}
     settings = changed(msgspec.structs.replace(settings_from(describe(settings)), shadows={}), small)
     engine = Engine(settings, MemoryStore())

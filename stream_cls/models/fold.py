@@ -148,7 +148,8 @@ def fold(
                 for c in targets:
                     live[c] = 1
                 totals[CLOCK] += 1
-                totals[SAW_EMPTY] = max(totals[SAW_EMPTY], float(len(targets) == 0))
+                if len(targets) == 0:
+                    totals[SAW_EMPTY] = 1
                 if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0:
                     due |= FADE_DUE
 
