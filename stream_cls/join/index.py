@@ -73,7 +73,16 @@ def put(slots: Ints, slot: int, key: np.int64, position: int, size: int) -> None
 
 
 @inlined
-def remove(slots: Ints, gap: int) -> None:
+def forget(index: Index, slot: int, buffer: Buffer, record: int) -> int:
+    """Drop the id in a slot, given its record, and return the state that it was in."""
+    state = int(buffer.data[record + STATE])
+    index.held[state] -= 1
+    _remove(index.slots, slot)
+    return state
+
+
+@inlined
+def _remove(slots: Ints, gap: int) -> None:
     """Free a slot, and move later entries back so that no tombstone is needed (Knuth's algorithm R)."""
     mask = len(slots) - 1
     slot = (gap + 1) & mask

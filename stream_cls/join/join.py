@@ -5,15 +5,15 @@ import numpy as np
 from stream_cls.batch import Answers, Events, Snapshot
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
-from stream_cls.join import planner, records, report
+from stream_cls.join import ledger, planner, records, report
 from stream_cls.join.clock import Timekeeper
 from stream_cls.join.fields import FieldOrder
 from stream_cls.join.gather import Gatherer
 from stream_cls.join.index import Index, add_records, latest_in_state, prefetch_records
-from stream_cls.join.letters import unmatched_label, unmatched_retraction
+from stream_cls.join.ledger import HEAD, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
+from stream_cls.join.letters import LetterWriter
 from stream_cls.join.log import read_window, read_windows
 from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
-from stream_cls.join.planner import HEAD, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
 from stream_cls.join.rules import UNLABELLED, WAITING
@@ -36,6 +36,7 @@ class Join:
         self._event_fields = settings.event_fields
         self._fields = FieldOrder(self._event_fields)
         self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
+        self._letters = LetterWriter(settings)
         self._index = Index.empty()
         self._time = Timekeeper(round(settings.join.max_age_days * 86_400_000), settings.join.idle_events)
         budget = int(settings.join.max_megabytes * 2**20)
@@ -161,7 +162,7 @@ class Join:
         incoming, buffer, start = self._gatherer.gather(
             events, documents, self._index, self._written, clock_row
         )
-        cursor = np.zeros(planner.CURSOR_SIZE, np.int64)
+        cursor = np.zeros(ledger.CURSOR_SIZE, np.int64)
         progress = Progress(cursor, np.empty((records.FIRST_PART + parts, 2), np.int64), self._written, start)
         planned, letters = Planned.blank(size, parts, self._width), []
         while True:
@@ -170,18 +171,18 @@ class Join:
             subject = int(cursor[SUBJECT])
             unsealed = Unsealed(buffer, start, start + int(self._ledger.log[HEAD]) - self._written)
             match pause:
-                case planner.NEEDS_ROOM:
+                case ledger.NEEDS_ROOM:
                     buffer = Buffer.over(np.empty(2 * (unsealed.end + subject), np.uint8))
                     buffer.data[: unsealed.end] = unsealed.buffer.data[: unsealed.end]
-                case planner.NEEDS_WINDOW:
+                case ledger.NEEDS_WINDOW:
                     self._move_window(unsealed)
-                case planner.LABEL_EXPIRED:
+                case ledger.LABEL_EXPIRED:
                     letters.append(self._give_up(self._window, subject, "before the label expired"))
-                case planner.LABEL_DISPLACED:
+                case ledger.LABEL_DISPLACED:
                     letters.append(self._give_up(buffer, subject, "before another id took its place"))
-                case planner.NOTHING_TO_RETRACT:
+                case ledger.NOTHING_TO_RETRACT:
                     self._ledger.counts[report.UNMATCHED] += 1
-                    letters.append(unmatched_retraction(events, subject))
+                    letters.append(self._letters.for_retraction(events, subject))
                 case _:
                     break
         operations = planned.operations(buffer.data, cursor[OPERATIONS])
@@ -199,7 +200,7 @@ class Join:
 
     def _give_up(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
         self._ledger.counts[report.UNMATCHED] += 1
-        return unmatched_label(buffer, record, why, multi_label=self._multi_label)
+        return self._letters.for_label(buffer, record, why)
 
     def _free_space(self) -> None:
         tail = min(int(self._ledger.log[TAIL]), self._written)

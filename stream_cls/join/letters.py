@@ -1,7 +1,4 @@
-"""Dead letters for labels and retractions that found no document.
-
-The payload is the event as the join knows it, in the standard field names.
-"""
+"""Dead letters for labels and retractions that found no document."""
 
 from typing import Any
 
@@ -10,29 +7,50 @@ import numpy as np
 
 from stream_cls.batch import Events
 from stream_cls.events import DeadLetter, Reason
-from stream_cls.join import records
-from stream_cls.join.records import Buffer
+from stream_cls.join.records import (
+    ID,
+    LABEL_TEXT,
+    LABEL_WEIGHT,
+    PLACE,
+    SOURCE,
+    Buffer,
+    cell,
+    string_span,
+    word,
+)
 from stream_cls.labels import unpack_labels
+from stream_cls.settings import Settings
+from stream_cls.settings.input import field_path
 
 
-def unmatched_label(buffer: Buffer, record: int, why: str, *, multi_label: bool) -> DeadLetter:
-    """Describe the waiting label that a record holds."""
-    spans = (records.string_span(buffer, record, s) for s in (records.ID, records.LABEL_TEXT, records.SOURCE))
-    id_, label, source = (buffer.data[start:end].tobytes().decode() for start, end in spans)
-    event: dict[str, Any] = {"id": id_}
-    event |= {"labels": unpack_labels(label, multi_label=True)} if multi_label else {"label": label}
-    if weight := buffer.floats[records.cell(record, records.LABEL_WEIGHT)]:
-        event["weight"] = float(np.format_float_scientific(weight))  # The digits of a float32, no more.
-    place = buffer.words[records.word(record, records.PLACE)]
-    return _letter(f"no document with this id came {why}", f"{source}:{place}", event)
+class LetterWriter:
+    """A payload is what the join knows of an event, under the user's field names, fit to be sent again."""
 
+    def __init__(self, settings: Settings) -> None:
+        self._multi_label = settings.model.multi_label
+        self._paths = {role: field_path(name) for role, name in settings.input.field_names.items()}
 
-def unmatched_retraction(events: Events, e: int) -> DeadLetter:
-    event = {"id": events.ids.text(e), "retract": True}
-    return _letter(
-        "no document or label with this id is remembered", f"{events.source}:{events.places[e]}", event
-    )
+    def for_label(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
+        """Describe the waiting label that a record holds."""
+        spans = (string_span(buffer, record, string) for string in (ID, LABEL_TEXT, SOURCE))
+        id_, label, source = (buffer.data[start:end].tobytes().decode() for start, end in spans)
+        event: dict[str, Any] = {"id": id_}
+        event |= {"labels": unpack_labels(label, multi_label=True)} if self._multi_label else {"label": label}
+        if weight := buffer.floats[cell(record, LABEL_WEIGHT)]:
+            event["weight"] = float(np.format_float_scientific(weight))  # The digits of a float32, no more.
+        place = f"{source}:{buffer.words[word(record, PLACE)]}"
+        return self._letter(f"no document with this id came {why}", place, event)
 
+    def for_retraction(self, events: Events, e: int) -> DeadLetter:
+        event, place = {"id": events.ids.text(e), "retract": True}, f"{events.source}:{events.places[e]}"
+        return self._letter("no document or label with this id is remembered", place, event)
 
-def _letter(detail: str, place: str, event: dict[str, Any]) -> DeadLetter:
-    return DeadLetter(Reason.UNMATCHED_LABEL, detail, place, msgspec.json.encode(event).decode())
+    def _letter(self, detail: str, place: str, event: dict[str, Any]) -> DeadLetter:
+        payload: dict[str, Any] = {}
+        for role, value in event.items():
+            *parents, name = self._paths.get(role, (role,))
+            table = payload
+            for parent in parents:
+                table = table.setdefault(parent, {})
+            table[name] = value
+        return DeadLetter(Reason.UNMATCHED_LABEL, detail, place, msgspec.json.encode(payload).decode())

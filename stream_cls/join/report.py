@@ -2,8 +2,9 @@
 
 import msgspec
 
-from stream_cls.batch import Ints
+from stream_cls.batch import RETRACTION, Ints
 from stream_cls.compiled import inlined
+from stream_cls.join.rules import LEARNED, UNLABELLED, WAITING
 
 _DAY = 86_400
 DELAY_BOUNDS_SECONDS = (1, 10, 60, 300, 1800, 3600, 6 * 3600, _DAY, 3 * _DAY, 7 * _DAY, 30 * _DAY)
@@ -28,6 +29,18 @@ class JoinReport(msgspec.Struct, frozen=True):
     unmatched: int  # Labels and retractions that became dead letters.
     delay_counts: tuple[int, ...]  # Up to each of DELAY_BOUNDS_SECONDS, then beyond. Not cumulative.
     delay_seconds: float  # The sum.
+
+
+@inlined
+def count_event(
+    counts: Ints, kind: int, state: int, next_state: int, labelled: bool, same_label: bool
+) -> None:
+    """Count an event that is more than a repeat, given what `rules.transition` took and gave."""
+    counts[SEEN] += state < UNLABELLED <= next_state
+    counts[LABELLED] += state < LEARNED == next_state
+    counts[CORRECTIONS] += labelled and not same_label and state in (WAITING, LEARNED)
+    counts[RETRACTIONS] += kind == RETRACTION
+    counts[REPEATS] += same_label
 
 
 @inlined

@@ -1,0 +1,35 @@
+"""The counters that the join's kernels share, and the reasons for which they pause."""
+
+from typing import NamedTuple
+
+from stream_cls.batch import Ints
+
+# The places in `Ledger.log`.
+TAIL, HEAD, SERIAL = 0, 1, 2
+# The places in `Progress.cursor`.
+EVENT, OPERATIONS, ALLOWANCE, SUBJECT, CURSOR_SIZE = range(5)
+
+# Why a kernel returned.
+DONE = 0
+NEEDS_ROOM = 1  # For a record of SUBJECT bytes.
+NEEDS_WINDOW = 2  # That begins at the tail.
+LABEL_EXPIRED = 3  # The record at SUBJECT in the window.
+LABEL_DISPLACED = 4  # The record at SUBJECT in the buffer, by another id with the same 64-bit hash.
+NOTHING_TO_RETRACT = 5  # For event SUBJECT.
+
+
+class Ledger(NamedTuple):
+    """What lasts from batch to batch, beside the index and the clocks."""
+
+    log: Ints
+    counts: Ints
+    budget: int
+
+
+class Progress(NamedTuple):
+    """Where the work on a batch stands."""
+
+    cursor: Ints
+    spans: Ints  # (strings, 2): scratch space for the strings of the next record.
+    first_new: int  # The position of the batch's first record,
+    first_new_offset: int  # and its offset in the buffer.

@@ -1,0 +1,197 @@
+"""Applies the rules to one event: reads the last record of its id, and writes an operation and a record."""
+
+from typing import NamedTuple
+
+from stream_cls.batch import DOCUMENT, LEARN, PREDICT, RETRACTION, TEXT, TITLE, UNLEARN, Ints
+from stream_cls.compiled import inlined
+from stream_cls.join import records, report
+from stream_cls.join.index import LOCATOR, Index, find, forget, position_of, put
+from stream_cls.join.ledger import (
+    DONE,
+    HEAD,
+    LABEL_DISPLACED,
+    NEEDS_ROOM,
+    NOTHING_TO_RETRACT,
+    OPERATIONS,
+    SERIAL,
+    SUBJECT,
+    Ledger,
+    Progress,
+)
+from stream_cls.join.plan import Incoming, Planned
+from stream_cls.join.records import FIRST_PART, ID, LABEL_TEXT, Buffer, cell, string_span, word
+from stream_cls.join.rules import LEARNED, UNKNOWN, UNLABELLED, WAITING, label_weight, transition
+
+
+class Change(NamedTuple):
+    """What one event does to its id."""
+
+    event: int
+    old: int  # The id's last record. It means nothing if `state` is UNKNOWN.
+    state: int
+    next_state: int
+    actions: int
+    keeps_label: bool  # The old record's label goes on, and not the event's.
+
+
+@inlined
+def plan_event(
+    e: int, events: Incoming, buffer: Buffer, index: Index, ledger: Ledger, progress: Progress, out: Planned
+) -> int:
+    """Return DONE or a reason to pause. After NEEDS_ROOM and LABEL_DISPLACED, plan the event again."""
+    cursor, log, kind, key = progress.cursor, ledger.log, events.kinds[e], events.id_keys[e]
+    has_id = events.ends[e, ID] > events.starts[e, ID]
+    labelled = events.ends[e, LABEL_TEXT] > events.starts[e, LABEL_TEXT]
+    to_offset = progress.first_new_offset - progress.first_new
+
+    slot, old = find(index.slots, key), -1
+    if has_id and index.slots[slot, LOCATOR]:
+        position = position_of(index.slots[slot, LOCATOR])
+        old = position + to_offset if position >= progress.first_new else events.stored[e]
+        if not _same_string(e, events, buffer, old, ID):
+            if forget(index, slot, buffer, old) == WAITING:
+                cursor[SUBJECT] = old
+                return LABEL_DISPLACED
+            slot, old = find(index.slots, key), -1
+    state = _state_for(e, events, buffer, old)
+    if kind == RETRACTION and state == UNKNOWN:
+        cursor[SUBJECT] = e
+        return NOTHING_TO_RETRACT
+
+    has_label = state in (WAITING, LEARNED)
+    same_label = has_label and buffer.words[word(old, records.LABEL_KEY)] == events.label_keys[e]
+    actions, next_state = transition(state, kind, labelled, same_label)
+    if kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION):
+        ledger.counts[report.REPEATS] += 1
+        return DONE
+    keeps_label = has_label and kind == DOCUMENT and not actions & UNLEARN
+    change = Change(e, old, state, next_state, actions, keeps_label)
+
+    spans = progress.spans[: _choose_strings(change, events, buffer, progress.spans)]
+    width = out.recalled.classes.shape[1] if next_state >= UNLABELLED else 0
+    new, size = log[HEAD] + to_offset, records.size_for(spans, width)
+    if has_id and new + size > len(buffer.data):
+        cursor[SUBJECT] = size
+        return NEEDS_ROOM
+
+    report.count_event(ledger.counts, kind, state, next_state, labelled, same_label)
+    if state == WAITING and kind == DOCUMENT:
+        report.count_delay(ledger.counts, events.times[e], buffer.words[word(old, records.TIME)])
+    elif state == UNLABELLED and next_state == LEARNED:
+        report.count_delay(ledger.counts, buffer.words[word(old, records.TIME)], events.times[e])
+    j = cursor[OPERATIONS]
+    if actions:
+        cursor[OPERATIONS] += 1
+        log[SERIAL] += actions != PREDICT
+        _write_operation(change, events, buffer, spans, log[SERIAL], out, j)
+        _point_at_answer(change, buffer, progress.first_new_offset, out, j)
+    if has_id:
+        records.begin(buffer, new, next_state, spans, width)
+        _write_header(change, events, buffer, log[SERIAL], new)
+        if actions and out.served[j] >= 0:
+            buffer.words[word(new, records.ANSWERED_BY)] = out.served[j]
+        elif actions:
+            records.write_answer(buffer, new, out.recalled, j)
+        if old >= 0:
+            index.held[buffer.data[old + records.STATE]] -= 1
+        index.held[next_state] += 1
+        put(index.slots, slot, key, log[HEAD], size)
+        log[HEAD] += size
+    return DONE
+
+
+@inlined
+def _same_string(e: int, events: Incoming, buffer: Buffer, record: int, string: int) -> bool:
+    return records.string_equals(buffer, record, string, events.starts[e, string], events.ends[e, string])
+
+
+@inlined
+def _state_for(e: int, events: Incoming, buffer: Buffer, old: int) -> int:
+    """Return the state that the event meets. A document with other text starts afresh."""
+    if old < 0:
+        return UNKNOWN
+    state = int(buffer.data[old + records.STATE])
+    if events.kinds[e] == DOCUMENT and state >= UNLABELLED:
+        for string in (FIRST_PART + TITLE, FIRST_PART + TEXT):
+            if not _same_string(e, events, buffer, old, string):
+                return UNKNOWN
+    return state
+
+
+@inlined
+def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Ints) -> int:
+    """Take each string from the event or the old record, and return their number.
+
+    A learned document stays as it was learned, so that it can be unlearned.
+    """
+    e = change.event
+    keeps_parts = change.state == LEARNED or (change.state >= UNLABELLED and events.kinds[e] != DOCUMENT)
+    for s in range(len(spans)):
+        if keeps_parts if s >= FIRST_PART else change.keeps_label and s == LABEL_TEXT:
+            spans[s, 0], spans[s, 1] = string_span(buffer, change.old, s)
+        else:
+            spans[s, 0], spans[s, 1] = events.starts[e, s], events.ends[e, s]
+    if change.next_state >= UNLABELLED:
+        return len(spans)
+    spans[records.SOURCE, 0], spans[records.SOURCE, 1] = events.source_start, events.source_end
+    return records.SOURCE + 1
+
+
+@inlined
+def _weights(change: Change, events: Incoming, buffer: Buffer) -> tuple[float, float]:
+    """Return the weights of the document and of its label."""
+    given = events.weights[change.event]
+    of_document = given if events.kinds[change.event] == DOCUMENT else 0.0
+    if of_document == 0 and change.state >= UNLABELLED:
+        of_document = buffer.floats[cell(change.old, records.DOCUMENT_WEIGHT)]
+    own = buffer.floats[cell(change.old, records.LABEL_WEIGHT)] if change.keeps_label else given
+    return of_document, label_weight(own, of_document) if change.actions & LEARN else own
+
+
+@inlined
+def _write_operation(
+    change: Change, events: Incoming, buffer: Buffer, spans: Ints, serial: int, out: Planned, j: int
+) -> None:
+    e, old, actions = change.event, change.old, change.actions
+    out.events[j], out.actions[j], out.serials[j] = e, actions, serial
+    for p in range(out.part_starts.shape[1]):
+        s = FIRST_PART + p
+        span = (events.starts[e, s], events.ends[e, s]) if actions == PREDICT else (spans[s, 0], spans[s, 1])
+        out.part_starts[j, p], out.part_ends[j, p] = span
+    if actions & LEARN:
+        out.label_spans[0, j], out.label_spans[1, j] = spans[LABEL_TEXT, 0], spans[LABEL_TEXT, 1]
+        out.weights[j] = _weights(change, events, buffer)[1]
+    if actions & UNLEARN:
+        out.previous_spans[0, j], out.previous_spans[1, j] = string_span(buffer, old, LABEL_TEXT)
+        out.previous_weights[j] = buffer.floats[cell(old, records.LABEL_WEIGHT)]
+        out.previous_serials[j] = buffer.words[word(old, records.SERIAL)]
+
+
+@inlined
+def _point_at_answer(change: Change, buffer: Buffer, first_new_offset: int, out: Planned, j: int) -> None:
+    """Name the operation that last answered the document, or write -1 and recall the stored answer."""
+    if change.actions & PREDICT:
+        out.served[j] = j
+    elif change.old >= first_new_offset:
+        out.served[j] = buffer.words[word(change.old, records.ANSWERED_BY)]
+    else:
+        out.served[j] = -1
+    if out.served[j] < 0:
+        records.read_answer(buffer, change.old, out.recalled, j)
+
+
+@inlined
+def _write_header(change: Change, events: Incoming, buffer: Buffer, serial: int, new: int) -> None:
+    e, old, words = change.event, change.old, buffer.words
+    time = words[word(old, records.TIME)] if change.state >= UNLABELLED else events.times[e]
+    label_key = words[word(old, records.LABEL_KEY)] if change.keeps_label else events.label_keys[e]
+    words[word(new, records.TIME)], words[word(new, records.LABEL_KEY)] = time, label_key
+    if change.next_state == WAITING:
+        words[word(new, records.PLACE)] = events.places[e]
+    elif change.next_state == LEARNED:
+        words[word(new, records.SERIAL)] = (
+            serial if change.actions & LEARN else words[word(old, records.SERIAL)]
+        )
+    of_document, of_label = _weights(change, events, buffer)
+    buffer.floats[cell(new, records.DOCUMENT_WEIGHT)] = of_document
+    buffer.floats[cell(new, records.LABEL_WEIGHT)] = of_label

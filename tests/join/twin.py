@@ -1,0 +1,192 @@
+"""The join as a dictionary and a queue, one event at a time."""
+
+import json
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+
+from stream_cls.join import DELAY_BOUNDS_SECONDS, JoinReport
+from stream_cls.labels import class_id
+from tests.join.driver import Operation
+
+
+@dataclass
+class Entry:
+    id: str
+    time: int
+    parts: tuple[str, ...] | None = None  # None until the document comes.
+    document_weight: float = 0.0
+    served: int = -1
+    label: str = ""
+    weight: float = 0.0
+    serial: int = 0
+    ever_labelled: bool = False
+    source: str = ""
+    place: int = 0
+
+
+@dataclass
+class Source:
+    heard: int = 0
+    clock: int = 0
+    run: list[tuple[int, int]] = field(default_factory=list)  # Each event's time, and the head after it.
+
+
+class Twin:
+    def __init__(self, settings):
+        self.multi_label, self.width = settings.model.multi_label, settings.answer_width
+        self.budget = int(settings.join.max_megabytes * 2**20)
+        self.max_age = round(settings.join.max_age_days * 86_400_000)
+        self.idle_events = settings.join.idle_events
+        self.entries, self.queue, self.sources, self.marks = {}, deque(), {}, []
+        self.fed = self.serial = self.ticks = self.tail = self.head = self.too_old = 0
+        self.counts, self.delays, self.letters = Counter(), [], []
+
+    def feed(self, *events):
+        operations = []
+        for event in events:
+            if event.text is not None:
+                operations.append(self._document(event))
+            else:
+                operations.append(self._label(event) if event.label else self._retraction(event))
+            if event.id:
+                if event.time:
+                    self._tick(event)
+                self._expire()
+            self.fed += 1
+        return [operation for operation in operations if operation]
+
+    def drain(self):
+        self.letters = []
+        while self.queue:
+            self._drop_oldest()
+        return self.letters
+
+    def report(self):
+        buckets = Counter(
+            sum(delay > 1000 * bound for bound in DELAY_BOUNDS_SECONDS) for delay in self.delays
+        )
+        names = "documents_seen", "documents_labelled", "corrections", "retractions", "repeats", "unmatched"
+        return JoinReport(
+            documents_remembered=sum(entry.parts is not None for entry in self.entries.values()),
+            store_bytes=self.head - self.tail,
+            labels_waiting=sum(entry.parts is None and entry.label != "" for entry in self.entries.values()),
+            delay_counts=tuple(buckets[b] for b in range(len(DELAY_BOUNDS_SECONDS) + 1)),
+            delay_seconds=sum(self.delays) / 1000,
+            **{name: self.counts[name] for name in names},
+        )
+
+    def _document(self, event):
+        parts, old = (event.title, event.text, *event.fields), self.entries.get(event.id)
+        is_known = old and old.parts and old.parts[:2] == parts[:2]
+        entry = replace(old) if is_known else Entry(event.id, event.time)
+        self.counts["documents_seen"] += not is_known
+        entry.parts = entry.parts if entry.label else parts
+        entry.document_weight = event.weight or entry.document_weight
+        entry.served = self.fed
+        learn = unlearn = None
+        if old and old.parts is None and old.label:
+            if event.label:
+                self._is_repeat(old, event)
+            self._count_delay(event.time, old.time)
+            learn, unlearn = self._teach(entry, old.label, old.weight)
+        elif event.label and not self._is_repeat(entry, event):
+            if is_known and not entry.ever_labelled:
+                self._count_delay(entry.time, event.time)
+            learn, unlearn = self._teach(entry, event.label, event.weight)
+        if event.id:
+            self._store(entry)
+        return Operation(self.fed, True, entry.parts if learn else parts, learn, unlearn, self.fed)
+
+    def _label(self, event):
+        old = self.entries.get(event.id)
+        if old and self._is_repeat(old, event):
+            return None
+        if not old or old.parts is None:
+            waiting = Entry(event.id, event.time, label=event.label, weight=event.weight)
+            return self._store(replace(waiting, source=event.source, place=self.fed))
+        entry = replace(old)
+        if not entry.ever_labelled:
+            self._count_delay(entry.time, event.time)
+        learn, unlearn = self._teach(entry, event.label, event.weight)
+        self._store(entry)
+        return Operation(self.fed, False, entry.parts, learn, unlearn, entry.served)
+
+    def _retraction(self, event):
+        old = self.entries.get(event.id)
+        if not old:
+            return self._give_up(f"{event.source}:{self.fed}", {"id": event.id, "retract": True})
+        self.counts["retractions" if old.label else "repeats"] += 1
+        if not old.label:
+            return None
+        self._store(replace(old, label="", source=event.source))
+        if old.parts is None:
+            return None
+        self.serial += 1
+        return Operation(self.fed, False, old.parts, None, (old.label, old.weight, old.serial), old.served)
+
+    def _is_repeat(self, entry, event):
+        if not entry.label:
+            return False
+        as_sets = [
+            set(map(class_id, json.loads(x.label) if self.multi_label else [x.label])) for x in (entry, event)
+        ]
+        self.counts["repeats" if as_sets[0] == as_sets[1] else "corrections"] += 1
+        return as_sets[0] == as_sets[1]
+
+    def _teach(self, entry, label, weight):
+        unlearn = (entry.label, entry.weight, entry.serial) if entry.label else None
+        self.serial += 1
+        self.counts["documents_labelled"] += not entry.ever_labelled
+        entry.label, entry.weight, entry.serial = label, weight or entry.document_weight or 1.0, self.serial
+        entry.ever_labelled = True
+        return (entry.label, entry.weight, entry.serial), unlearn
+
+    def _count_delay(self, document_time, label_time):
+        if document_time and label_time and label_time - document_time <= 3650 * 86_400_000:
+            self.delays.append(max(label_time - document_time, 0))
+
+    def _store(self, entry):
+        strings = entry.id, entry.label, *(entry.parts or [entry.source])
+        size = 56 + (8 * self.width if entry.parts else 0) + sum(4 + len(text.encode()) for text in strings)
+        self.head += size + -size % 8
+        self.entries[entry.id] = entry
+        self.queue.append((entry, self.head))
+
+    def _tick(self, event):
+        source = self._active_sources().get(event.source) or Source()
+        self.sources[event.source] = source
+        source.heard = self.ticks = self.ticks + 1
+        source.run.append((event.time, self.head))
+        earliest, position = min(time for time, _ in source.run), source.run[0][1]
+        if len(source.run) < (1000 if 0 < source.clock < earliest - self.max_age else 8):
+            return
+        source.clock, source.run = earliest, []
+        clocks = [each.clock for each in self._active_sources().values()]
+        while self.marks and (self.marks[0][1] + self.max_age < min(clocks) or self.marks[0][0] <= self.tail):
+            self.too_old = max(self.too_old, self.marks.pop(0)[0])
+        mark, step = (position, max(clocks)), self.max_age // 64 + 1
+        if len(self.marks) == 256 or (self.marks and self.marks[-1][1] // step == mark[1] // step):
+            mark = tuple(map(max, mark, self.marks.pop()))
+        self.marks.append(mark)
+
+    def _active_sources(self):
+        return {name: s for name, s in self.sources.items() if self.ticks - s.heard < self.idle_events}
+
+    def _expire(self):
+        dropped = 0
+        while self.head - self.tail > self.budget or (self.tail < self.too_old and dropped < 16):
+            self._drop_oldest()
+            dropped += 1
+
+    def _drop_oldest(self):
+        entry, self.tail = self.queue.popleft()
+        if self.entries.get(entry.id) is entry:
+            del self.entries[entry.id]
+            if entry.parts is None and entry.label:
+                label = {"labels": json.loads(entry.label)} if self.multi_label else {"label": entry.label}
+                weight = {"weight": entry.weight} if entry.weight else {}
+                self._give_up(f"{entry.source}:{entry.place}", {"id": entry.id} | label | weight)
+
+    def _give_up(self, place, payload):
+        self.counts["unmatched"] += 1
+        self.letters.append((place, payload))
