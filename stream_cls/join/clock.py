@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import Ints, Snapshot
-from stream_cls.compiled import inlined
+from stream_cls.compiled import inlined, kernel
 
 RUN = 8
 RUN_AFTER_LEAP = 1000  # A leap of more than the age limit would expire everything, so it must hold longer.
@@ -60,7 +60,7 @@ class Timekeeper:
 
     def _active_sources(self) -> dict[str, list[int]]:
         rows = self.clocks.sources.tolist()
-        return {name: rows[row] for name, row in self._rows.items() if _is_active(self.clocks, row)}
+        return {name: rows[row] for name, row in self._rows.items() if _source_is_active(self.clocks, row)}
 
     def _set_sources(self, sources: dict[str, list[int]]) -> None:
         self._rows = {name: row for row, name in enumerate(sources)}
@@ -78,6 +78,11 @@ def horizon(clocks: Clocks) -> int:
 def _is_active(clocks: Clocks, row: int) -> bool:
     heard = clocks.sources[row, _HEARD]
     return bool(heard > 0 and clocks.scalars[_TICKS] - heard < clocks.idle_events)
+
+
+@kernel
+def _source_is_active(clocks: Clocks, row: int) -> bool:
+    return _is_active(clocks, row)
 
 
 @inlined

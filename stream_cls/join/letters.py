@@ -7,17 +7,7 @@ import numpy as np
 
 from stream_cls.batch import Events
 from stream_cls.events import DeadLetter, Reason
-from stream_cls.join.records import (
-    ID,
-    LABEL_TEXT,
-    LABEL_WEIGHT,
-    PLACE,
-    SOURCE,
-    Buffer,
-    cell,
-    string_span,
-    word,
-)
+from stream_cls.join.records import Buffer, waiting_label
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings
 from stream_cls.settings.input import field_path
@@ -32,14 +22,13 @@ class LetterWriter:
 
     def for_label(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
         """Describe the waiting label that a record holds."""
-        spans = (string_span(buffer, record, string) for string in (ID, LABEL_TEXT, SOURCE))
+        spans, weight, place = waiting_label(buffer, record)
         id_, label, source = (buffer.data[start:end].tobytes().decode() for start, end in spans)
         event: dict[str, Any] = {"id": id_}
         event |= {"labels": unpack_labels(label, multi_label=True)} if self._multi_label else {"label": label}
-        if weight := buffer.floats[cell(record, LABEL_WEIGHT)]:
-            event["weight"] = float(np.format_float_scientific(weight))  # The digits of a float32, no more.
-        place = f"{source}:{buffer.words[word(record, PLACE)]}"
-        return self._letter(f"no document with this id came {why}", place, event)
+        if weight:
+            event["weight"] = float(np.format_float_scientific(np.float32(weight)))  # Its shortest digits.
+        return self._letter(f"no document with this id came {why}", f"{source}:{place}", event)
 
     def for_retraction(self, events: Events, e: int) -> DeadLetter:
         event, place = {"id": events.ids.text(e), "retract": True}, f"{events.source}:{events.places[e]}"

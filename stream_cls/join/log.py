@@ -7,7 +7,7 @@ import numpy as np
 from stream_cls.batch import Bytes, Ints
 from stream_cls.errors import StateError
 from stream_cls.join.index import SIZE_BITS
-from stream_cls.join.records import HEADER_BYTES, Buffer, intact_prefix, size_of
+from stream_cls.join.records import HEADER_BYTES, SIZE, Buffer, intact_prefix
 from stream_cls.join.store import DocumentStore
 
 _WINDOW_BYTES = 1 << 18
@@ -21,8 +21,8 @@ def damage(position: int) -> StateError:
 def read_window(store: DocumentStore, start: int, end: int) -> Buffer:
     """Return some whole records from `start` on, and at least one."""
     window = _read(store, start, min(_WINDOW_BYTES, end - start))
-    if len(window.data) >= HEADER_BYTES and len(window.data) < size_of(window, 0) <= end - start:
-        window = _read(store, start, size_of(window, 0) & ~7)
+    if len(window.data) >= HEADER_BYTES and len(window.data) < int(window.cells[SIZE]) <= end - start:
+        window = _read(store, start, int(window.cells[SIZE]) & ~7)
     if not (size := intact_prefix(window)):
         raise damage(start)
     return Buffer.over(window.data[:size])

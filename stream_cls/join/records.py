@@ -132,6 +132,17 @@ def write_answer(buffer: Buffer, record: int, answers: Answers, row: int) -> Non
     buffer.data[record + ANSWER_FLAGS] = answers.flags[row]
 
 
+@kernel
+def waiting_label(buffer: Buffer, record: int) -> tuple[tuple[tuple[int, int], ...], float, int]:
+    """Return the spans of a waiting label's id, text and source, then its weight and its place."""
+    spans = (
+        string_span(buffer, record, ID),
+        string_span(buffer, record, LABEL_TEXT),
+        string_span(buffer, record, SOURCE),
+    )
+    return spans, buffer.floats[cell(record, LABEL_WEIGHT)], buffer.words[word(record, PLACE)]
+
+
 @inlined
 def _checksum(buffer: Buffer, record: int) -> np.int64:
     """Each step is one to one, so any damage within one word shows, and nearly all other damage."""

@@ -21,7 +21,7 @@ def random_events(rng, multi_label):
     ids = ["", *(f"é{n}" for n in range(rng.choice([2, 20, 300])))]
     sources = ["docs/0", "docs/1", "labels/0"][: rng.randint(1, 3)]
     clocks = {source: rng.randrange(20_000, 20_002) * DAY for source in sources}
-    pace, source = rng.choice([1000, DAY // 200, DAY // 30]), sources[0]
+    pace, source = rng.choice([1000, DAY // 200, DAY // 50, DAY // 30]), sources[0]
     for _ in range(rng.choice([10, 200, 600])):
         source = rng.choice(sources) if rng.random() < 0.1 else source
         clocks[source] += rng.randrange(pace)
@@ -48,7 +48,7 @@ def plain(letters):
 @given(
     seed=st.integers(0, 2**32),
     multi_label=st.booleans(),
-    budget=st.sampled_from([50, 1000, 10_000, 10**8]),
+    budget=st.sampled_from([10**8, 10**5, 10_000, 1000, 50]),
     idle_events=st.sampled_from([1, 30, 10**6]),
     largest_batch=st.sampled_from([1, 10, 500]),
     on_disk=st.booleans(),
