@@ -1,5 +1,8 @@
 """The steps from probabilities to answers, in order."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
 from stream_cls.batch import Answers, Flags, Floats, Ints, Snapshot
@@ -14,6 +17,7 @@ class Decider:
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self.abstention = Abstention(settings.abstain, stored and stored["abstention"])
         self._review = ReviewQueue(settings.review, stored and stored["review"])
+        self._reviewing = True
         self._usual_threshold = 0.5 if settings.model.multi_label else 0.0
         self.set_classes(np.zeros(0, np.int64), np.zeros(len(settings.rules), np.int64), {})
 
@@ -43,7 +47,16 @@ class Decider:
         choose(actions, probabilities, self._thresholds, may_be_empty, *ranking, chosen, confidences, margins)
         write_answers(actions, decisions.rules[part], self._rule_ids, self._ids, chosen, answers, part.start)
         self.abstention.apply(actions, familiar, truths, served, answers, part.start)
-        self._review.apply(actions, blank, margins, answers.flags[part])
+        if self._reviewing:
+            self._review.apply(actions, blank, margins, answers.flags[part])
+
+    @contextlib.contextmanager
+    def without_reviews(self) -> Iterator[None]:
+        self._reviewing = False
+        try:
+            yield
+        finally:
+            self._reviewing = True
 
     def snapshot(self) -> Snapshot:
         return {"abstention": self.abstention.snapshot(), "review": self._review.snapshot()}

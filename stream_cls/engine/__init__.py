@@ -1,9 +1,19 @@
 """The stages in order: join, featurise, score and learn, decide, encode."""
 
 from stream_cls.engine.compatibility import stored_settings
+from stream_cls.engine.explanation import Explanation, explain
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.pipeline import Engine, Outcome
 from stream_cls.engine.warmup import warm_up
 
-__all__ = ["Engine", "Learner", "Outcome", "direct_operations", "stored_settings", "warm_up"]
+__all__ = [
+    "Engine",
+    "Explanation",
+    "Learner",
+    "Outcome",
+    "direct_operations",
+    "explain",
+    "stored_settings",
+    "warm_up",
+]

@@ -21,10 +21,12 @@ from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.candidates import Candidate, build_candidates
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible, describe, settings_from
+from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.reporting import report_of
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
 from stream_cls.models.arrays import Steps
+from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
 from stream_cls.quality.report import Report
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
@@ -85,6 +87,31 @@ class Learner:
             decisions.answers = Answers(*(each[:size] for each in answers))  # type: ignore[arg-type]
         return decisions
 
+    def peek(self, documents: Documents, *, top: int | None = None) -> Decisions:
+        """Predict, and leave everything as it was, the review budget included."""
+        with self.decider.without_reviews():
+            return self.apply(direct_operations(self, documents), top=top)
+
+    def rehearse(self, operations: Operations) -> None:
+        """Step the log-linear weights once more on labels that were learned before.
+
+        Counts, the blend, drift and quality are left alone: to them these labels would not be news.
+        """
+        targets = Targets.of(operations.labels, self.classes, multi_label=self.settings.model.multi_label)
+        start, size = 0, 0 if self.settings.model.frozen else len(operations.actions)
+        while start < size:
+            part = slice(start, self._slice_end(operations.documents, start))
+            columns, weights, serials = (
+                targets.columns(part),
+                operations.weights[part],
+                operations.serials[part],
+            )
+            for name, features in self._featurise(operations.documents.take(part)).items():
+                actions = np.where(features.blank, 0, operations.actions[part] & LEARN).astype(np.uint8)
+                steps = Steps(actions, columns, weights, columns, weights, serials)
+                self.candidates[name].model.fold(features, steps, serials, REHEARSING)
+            start = part.stop
+
     def classes_changed(self) -> None:
         """Bring up to date whatever the settings say by label."""
         settings, classes = self.settings, self.classes
@@ -121,8 +148,7 @@ class Learner:
     ) -> int:
         """Carry out operations from `start` up to the next new class, and return where that is."""
         actions, documents = decisions.actions, operations.documents
-        end = min(len(actions), start + _SLICE_SCORES // max(len(self.classes), 32))
-        end = _end_within_bytes(documents, start, end, _SLICE_BYTES)
+        end = self._slice_end(documents, start)
         creating: list[int] = []
         if targets.unknown and not self.settings.model.frozen:
             unknown = np.isin(targets.codes[start:end], list(targets.unknown)) & (
@@ -140,6 +166,10 @@ class Learner:
             previous.refresh()
         self._fold(operations, targets, previous, decisions, part, features)
         return end
+
+    def _slice_end(self, documents: Documents, start: int) -> int:
+        end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 32))
+        return _end_within_bytes(documents, start, end, _SLICE_BYTES)
 
     def _featurise(self, documents: Documents) -> dict[str, Features]:
         done: dict[int, Features] = {}
@@ -194,7 +224,9 @@ class Learner:
         )
         hits = np.zeros(len(actions), np.int64)
         for name, candidate in self.candidates.items():
-            own, drifts = candidate.model.fold(features[name], steps, serials, learning=learning)
+            own, drifts = candidate.model.fold(
+                features[name], steps, serials, LEARNING if learning else FROZEN
+            )
             hits |= own.hits << candidate.bit
             if name == self.serving:
                 scores = own

@@ -1,15 +1,18 @@
 """Operations for documents that come with their labels or without any, and so need no join."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stream_cls.batch import LEARN, PREDICT, Answers, Documents, Floats, Operations, Strings
-from stream_cls.engine.learner import Learner
+
+if TYPE_CHECKING:
+    from stream_cls.engine.learner import Learner
 
 
 def direct_operations(
-    learner: Learner,
+    learner: "Learner",
     documents: Documents,
     labels: Strings | None = None,
     weights: Floats | Sequence[float] | None = None,

@@ -13,7 +13,7 @@ class Targets:
 
     def __init__(self, lists: list[list[str]], codes: Ints, classes: Classes) -> None:
         self.lists, self.codes, self._classes = lists, codes, classes
-        shape = len(lists), max(1, *map(len, lists))
+        shape = len(lists), max([1, *map(len, lists)])
         self._columns: Int32s = np.empty(shape, np.int32)
         self._ids: Ints = np.empty(shape, np.int64)
         self.unknown: set[int] = set(range(len(lists)))  # The codes with a label that is not yet a class.

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Snapshot, Strings
+from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Strings
 from stream_cls.engine.compatibility import describe, settings_from
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore

@@ -11,6 +11,7 @@ from stream_cls.models.recipe import COMPLEMENT, NO_BAYES, Recipe
 
 THETA, THETA_SQUARES = range(2)
 _RATE = 0.1
+_LEAST_TRUST = 0.01  # Not 0, so that the classes keep their order.
 
 
 def first_mixture(recipe: Recipe) -> Doubles:
@@ -22,6 +23,14 @@ def first_mixture(recipe: Recipe) -> Doubles:
     else:
         theta = (0.0, 1.0, float(recipe.bayes != COMPLEMENT or recipe.multi_label))
     return np.array([theta, np.ones(INPUTS)])
+
+
+@inlined
+def trust_in(recipe: Recipe, known_share: float) -> float:
+    """Return the factor on the scores: 1, unless the text is nearly all unknown."""
+    if known_share >= recipe.min_known_share:
+        return 1.0
+    return max((known_share / recipe.min_known_share) ** 2, _LEAST_TRUST)
 
 
 @inlined

@@ -24,11 +24,13 @@ from stream_cls.models.recipe import NO_BAYES, Recipe
 from stream_cls.models.table import Layout
 from stream_cls.models.weighting import locate, weigh
 
+# What a label does: it is only scored, or scored and learned, or only steps the log-linear weights again.
+FROZEN, LEARNING, REHEARSING = range(3)
+
 # Why the fold stopped: rare work that `Model` does between two documents.
 FADE_DUE, HALVING_DUE, BATCH_DUE = 1, 2, 4
 
 _CELLS_PER_LINE = 16
-_LEAST_TRUST = 0.01  # Not 0, so that the classes keep their order.
 
 
 @inlined
@@ -72,7 +74,7 @@ def fold(
     rows: Int32s,
     steps: Steps,
     remaining: Floats,
-    learning: bool,
+    mode: int,
     start: int,
     end: int,
     vector: Vector,
@@ -101,10 +103,7 @@ def fold(
                 if recipe.bayes != NO_BAYES:
                     z = work.inputs[LIKELIHOODS]
                     naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, known, z)
-                trust = 1.0
-                if known_share < recipe.min_known_share:
-                    trust = max((known_share / recipe.min_known_share) ** 2, _LEAST_TRUST)
-                blend.mix(recipe, mixture, columns, totals, trust, work)
+                blend.mix(recipe, mixture, columns, totals, blend.trust_in(recipe, known_share), work)
                 scored = True
 
             if action == PREDICT:
@@ -120,7 +119,12 @@ def fold(
                 targets = targets[: _keep_still_learned(targets, steps.previous_serials[i], columns)]
                 documents = -float(remaining[i])
                 weight = documents * steps.previous_weights[i]
-                if not learning or weight == 0 or not (len(targets) or recipe.multi_label):
+                if mode != LEARNING or weight == 0 or not (len(targets) or recipe.multi_label):
+                    continue
+            elif mode == REHEARSING:
+                targets = steps.targets[i, : _labels_of(steps.targets[i])]
+                documents, weight = 0.0, float(steps.weights[i])
+                if not (len(targets) or recipe.multi_label):
                     continue
             else:
                 targets = steps.targets[i, : _labels_of(steps.targets[i])]
@@ -131,7 +135,7 @@ def fold(
                 else:
                     verdict = judging.judge_one_label(work, steps.targets[i, 0], top, recipe.blends)
                 scores.losses[i], scores.hits[i] = verdict
-                if not learning:
+                if mode == FROZEN:
                     continue
                 if recipe.drift_threshold and top != NO_CLASS and not steps.actions[i] & UNLEARN:
                     right, is_new = False, False
@@ -153,7 +157,7 @@ def fold(
                 if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0:
                     due |= FADE_DUE
 
-            if naive_bayes.count(
+            if mode == LEARNING and naive_bayes.count(
                 recipe, layout, cells, columns, totals, vector, size, targets, weight, documents
             ):
                 due |= HALVING_DUE

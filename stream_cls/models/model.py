@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Ints, Snapshot
+from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
 from stream_cls.models import blend, log_linear
 from stream_cls.models.arrays import (
     CLOCK,
@@ -19,7 +19,7 @@ from stream_cls.models.arrays import (
     Vector,
     Work,
 )
-from stream_cls.models.fold import BATCH_DUE, FADE_DUE, HALVING_DUE, fold
+from stream_cls.models.fold import BATCH_DUE, FADE_DUE, HALVING_DUE, LEARNING, fold
 from stream_cls.models.ledger import Ledger
 from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
 from stream_cls.models.table import DOCUMENTS, SQUARES, TOTAL, Table
@@ -52,14 +52,12 @@ class Model:
             self._count_features()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
 
-    def fold(
-        self, features: Features, steps: Steps, serials: Ints, *, learning: bool
-    ) -> tuple[Scores, list[int]]:
+    def fold(self, features: Features, steps: Steps, serials: Ints, mode: int) -> tuple[Scores, list[int]]:
         """Score and learn each step in turn. Also return the classes that drifted and were forgotten."""
         size, table = len(steps.actions), self.table
         scores, drifts = Scores.blank(size, self.classes), []
         rows = np.empty(features.offsets[-1], np.int32)
-        inserting = steps.actions if learning else np.zeros(size, np.uint8)
+        inserting = steps.actions if mode == LEARNING else np.zeros(size, np.uint8)
         self._reserve(features)
         start = assigned = 0
         while start < size:
@@ -75,13 +73,19 @@ class Model:
                 remaining = self.ledger.remaining(steps.previous_serials)
             start, due, drifted = fold(
                 *(self.recipe, table.layout, table.cells, table.clocks, self.columns, self.totals),
-                *(self.mixture, self._pending, features, rows, steps, remaining, learning, start, assigned),
+                *(self.mixture, self._pending, features, rows, steps, remaining, mode, start, assigned),
                 *(self._vector, self._work, scores),
             )
             if due or drifted != NO_CLASS:
                 self._attend_to(due, drifted, int(serials[start - 1]))
                 drifts += [drifted] * (drifted != NO_CLASS)
         return scores, drifts
+
+    def look_up(self, features: Features) -> Int32s:
+        """Return each feature's row, giving out none."""
+        size, rows = len(features.blank), np.empty(features.offsets[-1], np.int32)
+        self.table.vocabulary.assign(features, np.zeros(size, np.uint8), 0, size, self.table.capacity, rows)
+        return rows
 
     def add_class(self, serial: int) -> None:
         if self.classes == self.table.width:

@@ -1,0 +1,70 @@
+"""What an operator can do to a model. Each command checks before it changes, and counts as one change."""
+
+import msgspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.engine.compatibility import settings_from
+from stream_cls.engine.learner import Learner
+from stream_cls.errors import StateError
+from stream_cls.quality.scorecard import Scorecard
+
+
+class Rename(msgspec.Struct, tag="rename"):
+    label: str
+    name: str
+
+
+class Merge(msgspec.Struct, tag="merge"):
+    label: str
+    into: str
+
+
+class Drop(msgspec.Struct, tag="drop"):
+    label: str
+
+
+class Promote(msgspec.Struct, tag="promote"):
+    model: str
+
+
+Command = Rename | Merge | Drop | Promote
+
+
+def carry_out(learner: Learner, command: Command) -> None:
+    classes, models = learner.classes, [each.model for each in learner.candidates.values()]
+    match command:
+        case Rename(label, name):
+            classes.rename(classes.require(label), name)
+        case Merge(label, into):
+            column, heir = classes.require(label), classes.require(into)
+            if column == heir:
+                raise StateError(f"{label!r} and {into!r} are already one class")
+            for model in models:
+                model.merge_class(column, heir)
+                model.remove_class(column)
+            learner.scorecard.replace_class(int(classes.ids[column]), int(classes.ids[heir]))
+            classes.remove(column, heir)
+        case Drop(label):
+            column = classes.require(label)
+            for model in models:
+                model.forget_class(column, learner.serial)
+                model.remove_class(column)
+            classes.remove(column)
+        case Promote(name):
+            if name not in learner.candidates:
+                raise StateError(
+                    f"there is no model {name!r}; the models are {', '.join(learner.candidates)}"
+                )
+            learner.serving = name
+    learner.version += 1
+    learner.classes_changed()
+
+
+def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
+    """Return the earlier model in the learner's place in the stream, with its record of what was served."""
+    restored = Learner(settings_from(earlier["settings"]), earlier)
+    restored.skip(restored.serial, learner.serial)
+    restored.serial, restored.version = learner.serial, learner.version + 1
+    restored.class_drifts = learner.class_drifts
+    restored.scorecard = Scorecard(restored.settings, learner.scorecard.snapshot())
+    return restored
