@@ -2,8 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
@@ -13,15 +12,20 @@ def progress_bar(progress: Callable[[], tuple[int, int] | None]) -> Iterator[Non
         yield
         return
     from rich.console import Console
+    from rich.live import Live
     from rich.progress import BarColumn, DownloadColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-    class Bar(Progress):
-        def get_renderables(self) -> Iterable[Any]:
-            if self.task_ids and (known := progress()):
-                self.update(self.task_ids[0], completed=known[0], total=known[1], visible=True)
-            return super().get_renderables()
+    console = Console(stderr=True)
+    bar = Progress(
+        BarColumn(), TaskProgressColumn(), DownloadColumn(), TimeRemainingColumn(), console=console
+    )
+    task = bar.add_task("", visible=False)
 
-    columns = (BarColumn(), TaskProgressColumn(), DownloadColumn(), TimeRemainingColumn())
-    with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        bar.add_task("", visible=False)
+    def updated() -> Progress:
+        with contextlib.suppress(OSError, ValueError):  # The file may be closed just then.
+            if known := progress():
+                bar.update(task, completed=known[0], total=known[1], visible=True)
+        return bar
+
+    with Live(console=console, get_renderable=updated, transient=True, redirect_stdout=False):
         yield

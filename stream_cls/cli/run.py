@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import signal
 import sys
 import time
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stream_cls.cli.options import Assignments, Config
+from stream_cls.cli.signals import StopSignal
 from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def run(
 
     SIGTERM and Ctrl-C finish the batch, save, and exit with status 0.
     """
-    stop = _StopSignal()
+    stop = StopSignal()
 
     from stream_cls.cli.logs import errors_logged, start_logging
     from stream_cls.cli.progress import progress_bar
@@ -93,7 +93,7 @@ def run(
     with errors_logged(log_settings), contextlib.ExitStack() as stack:
         worker = Worker(job, lambda stored: load_settings(config, assignments or (), base=stored))
         stack.callback(worker.close)
-        stop.forward_to(worker)
+        stop.forward_to(worker.stop)
         if address := http or (_DEFAULT_HTTP if job.endless else None):
             from stream_cls.web import serve
 
@@ -107,38 +107,25 @@ def run(
         _summarise(worker, seconds)
 
 
-class _StopSignal:
-    """Turns SIGTERM and Ctrl-C into a request to stop, even while the worker is still being built."""
-
-    def __init__(self) -> None:
-        self._received = False
-        self._worker: Worker | None = None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._handle)
-
-    def forward_to(self, worker: "Worker") -> None:
-        self._worker = worker
-        if self._received:
-            worker.stop()
-
-    def _handle(self, *_: object) -> None:
-        self._received = True
-        if self._worker:
-            self._worker.stop()
-
-
 def _summarise(worker: "Worker", seconds: float) -> None:
     status, report = worker.status, worker.engine.learner.report()
     rejected = status.rejected.total()
     summary = (
-        f"{status.events:,} events in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "
-        f"{status.predictions:,} predictions, {status.learned:,} labels learned, {rejected:,} dead letters"
+        f"{_counted(status.events, 'event')} in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "
+        f"{_counted(status.predictions, 'prediction')}, {_counted(status.learned, 'label')} learned, "
+        f"{_counted(rejected, 'dead letter')}"
     )
     if rejected:
         summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
     if report.window:
-        summary += f"; accuracy {report.accuracy['served']:.1%} over the last {report.window:,} labels"
+        summary += (
+            f"; accuracy {report.accuracy['served']:.1%} over the last {_counted(report.window, 'label')}"
+        )
     log.info("%s", summary)
     first, used = worker.first_rejection, status.predictions or status.learned or status.events > rejected
     if first and not used and not worker.job.endless:
         raise StreamError(f"no event was usable; at {first.source}: {first.detail}")
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

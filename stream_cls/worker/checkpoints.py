@@ -1,7 +1,8 @@
 """When a worker saves, and what it may forget afterwards.
 
 A checkpoint holds "engine", and "clean": whether the worker stopped there with nothing left to replay.
-The worker adds "positions" in its source and sinks and, from topic to topic, its last "commit".
+The worker adds its "positions" in the source and sinks, the "settings" that a replay must use and, from
+topic to topic, its last "commit". Whoever rewrites a checkpoint must carry those over.
 """
 
 import contextlib

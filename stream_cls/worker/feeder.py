@@ -56,9 +56,11 @@ class Feeder:
                 if isinstance(item, DeadLetter):
                     log.warning("skipping %s: %s", item.source, item.detail)
                     continue
-                keys, values = self._keys(item), [bytes(value or b"") for value in item.values]
-                for start in range(0, len(values), size):
-                    yield Parcel(self._topic, None, keys[start : start + size], values[start : start + size])
+                texts = (bytes(value or b"").strip() for value in item.values)
+                pairs = [(key, text) for key, text in zip(self._keys(item), texts, strict=True) if text]
+                for start in range(0, len(pairs), size):
+                    keys, values = zip(*pairs[start : start + size], strict=True)
+                    yield Parcel(self._topic, None, keys, values)
 
     def _keys(self, records: Records) -> list[bytes | None]:
         events, _ = self._decoder.decode(records)

@@ -35,7 +35,7 @@ class Job:
             raise SettingsError("--relearn applies only when input and output are Kafka topics")
         if self.skip_ahead and not self.reads_kafka:
             raise SettingsError("--skip-ahead applies only to Kafka input")
-        self._refuse_overlaps()
+        self.refuse_overlaps(self.dead_letter)
 
     @property
     def reads_kafka(self) -> bool:
@@ -64,8 +64,9 @@ class Job:
         cluster = _digest(*parse_topic(self.inputs[0]).servers)
         return user_state_path("stream-cls") / f"{self.name}-{cluster}"
 
-    def _refuse_overlaps(self) -> None:
-        sinks = {"--output": self.output, "--dead-letter": self.dead_letter, "--review": self.review}
+    def refuse_overlaps(self, dead_letter: str | None) -> None:
+        """Check that no sink is an input or another sink, given where the dead letters really go."""
+        sinks = {"--output": self.output, "--dead-letter": dead_letter, "--review": self.review}
         taken = [("--input", address) for address in self.inputs]
         for flag, address in sinks.items():
             if address is None:

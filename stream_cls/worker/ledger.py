@@ -45,6 +45,7 @@ class Ledger:
         self, job: Job, source: KafkaSource, outbox: Outbox, journal: Journal, mark: Mark, patience: Patience
     ) -> None:
         self.mark = mark
+        self.transactional = outbox.transactional_id is not None
         self._job, self._source, self._outbox = job, source, outbox
         self._journal, self._patience = journal, patience
         self._run_id = secrets.token_hex(4)  # Tells apart workers on copies of one state directory.
@@ -71,7 +72,7 @@ class Ledger:
 
     def due(self, urgent: bool) -> bool:
         waited = time.monotonic() > self._committed_at + _PLAIN_COMMIT_SECONDS
-        return bool(self._reads) and (urgent or waited or self._outbox.transactional_id is not None)
+        return bool(self._reads) and (urgent or waited or self.transactional)
 
     def write_journal(self) -> None:
         self._journal.append(Entry(self.mark.number + 1, self._next_note(), self._reads))
@@ -100,7 +101,7 @@ class Ledger:
         self.mark = msgspec.structs.replace(self.mark, number=self.mark.number + 1, note=note)
 
     def _attempt_commit(self, note: str) -> None:
-        if self._outbox.transactional_id is None:
+        if not self.transactional:
             self._source.commit(note)
         elif self._in_doubt and self._has_happened(note):
             self._outbox.discard()

@@ -14,7 +14,7 @@ from stream_cls.batch import Records, Snapshot, Strings
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, stored_settings, warm_up
 from stream_cls.events import DeadLetter
-from stream_cls.settings import Settings
+from stream_cls.settings import Settings, changed
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
@@ -27,7 +27,7 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
-_SECTIONS_OF_A_RUN = ("state", "kafka", "metrics", "log")  # Never taken over from a stored model.
+_SECTIONS_OF_A_RUN = ("state", "kafka", "metrics", "log")  # They bear on no prediction.
 
 
 class Worker:
@@ -47,19 +47,16 @@ class Worker:
             self._checkpoints = Checkpoints(job.state_folder, configure(Settings()), self.status)
             resources.callback(self._checkpoints.close)
             self._stored = self._checkpoints.load()
-            learned = self._stored.get("engine")
-            earlier = stored_settings(learned["learner"]) if learned else configure(Settings())
-            self.settings = configure(_with_run_sections(earlier, Settings()))
+            learned = self._stored.pop("engine", None)
+            self.settings = configure(stored_settings(learned["learner"]) if learned else Settings())
             directory = self._checkpoints.directory
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
             self._ledger = ledger_for(
                 job, self.settings, self._streams, directory, self._stored, self._patience
             )
-            # What was published under the earlier settings must be replayed under them.
             replays = self._ledger and not self._stored.get("clean", True)
-            self._use(_with_run_sections(earlier, self.settings) if replays else self.settings, learned)
-            self._stored.pop("engine", None)
+            self._use(self._settings_before_crash() if replays else self.settings, learned)
             self._resources = resources.pop_all()
 
     @property
@@ -86,20 +83,25 @@ class Worker:
     def close(self) -> None:
         self._resources.close()
 
+    def _settings_before_crash(self) -> Settings:
+        """What was published under some settings must be replayed under them."""
+        unchanged = {name: getattr(self.settings, name) for name in _SECTIONS_OF_A_RUN}
+        return msgspec.structs.replace(changed(Settings(), self._stored["settings"]), **unchanged)
+
     def _use(self, settings: Settings, stored: Snapshot | None) -> None:
-        self._engine_settings, self._decoder = settings, Decoder(settings)
+        self._decoder = Decoder(settings)
         self.engine = Engine(settings, self._checkpoints.documents, stored)
 
     def _start(self) -> None:
         self._streams.open(self._stored.get("positions", {}))
+        self._patience.persist(self._streams.connect)
         if self.job.endless:
             warm_up(self.settings)
-        self._patience.persist(self._streams.connect)
         if self._ledger:
             self.status.unready = "replaying"
             for records in self._ledger.recover():
                 self._process(records, replaying=True)
-        if self._engine_settings != self.settings:
+        if self.engine.settings != self.settings:
             with self.lock:
                 self._use(self.settings, self.engine.snapshot())
         self._save(clean=False)
@@ -174,10 +176,12 @@ class Worker:
         saving = last or self._checkpoints.due()
         for sink in self._streams.sinks:
             self._patience.persist(sink.flush)
+        visible_at = time.monotonic()
         if self._ledger and self._ledger.due(urgent=saving):
             self._ledger.write_journal()
             self._ledger.commit()
-        self.status.published(predictions, time.monotonic() - read_at)
+            visible_at = time.monotonic() if self._ledger.transactional else visible_at
+        self.status.published(predictions, visible_at - read_at)
         if saving:
             self._save(clean=last)
         self._release(wait=last)
@@ -189,10 +193,10 @@ class Worker:
         checkpoint = self._stored | {"clean": clean, "positions": self._streams.positions()}
         if self._ledger:
             checkpoint["commit"] = msgspec.to_builtins(self._ledger.mark)
+        checkpoint["settings"] = _bearing_on_results(self.settings)
         with self.lock:
             checkpoint["engine"] = self.engine.snapshot()
-            model_version = self.engine.learner.report().model_version
-        self._checkpoints.save(checkpoint, model_version)
+        self._checkpoints.save(checkpoint, self.engine.learner.version)
 
     def _release(self, *, wait: bool) -> None:
         if needed := self._checkpoints.settle(wait=wait):
@@ -209,5 +213,6 @@ def _json_lines(letters: Sequence[DeadLetter]) -> Strings:
     return Strings(data, np.concatenate(([0], ends[:-1] + 1)), ends)
 
 
-def _with_run_sections(settings: Settings, source: Settings) -> Settings:
-    return msgspec.structs.replace(settings, **{name: getattr(source, name) for name in _SECTIONS_OF_A_RUN})
+def _bearing_on_results(settings: Settings) -> Snapshot:
+    sections = msgspec.to_builtins(settings)
+    return {name: section for name, section in sections.items() if name not in _SECTIONS_OF_A_RUN}

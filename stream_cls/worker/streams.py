@@ -24,7 +24,7 @@ class Streams:
         if job.review and not settings.review.share:
             raise SettingsError("--review needs review.share above 0")
         if settings.review.share and not job.review:
-            raise SettingsError("review.share is above 0, so give --review a sink, or --set review.share=0")
+            raise SettingsError("review.share is above 0, so --review must say where the reviews go")
         self._settings = settings
         self._positions: dict[str, Position] = {}
         self._sinks: dict[str, Sink] = {}
@@ -34,10 +34,13 @@ class Streams:
         self.output = self._sink("predictions", job.output)
         self.reviews = self._sink("reviews", job.review) if job.review else None
         if job.dead_letter:
-            self.dead_letters = self._sink("dead letters", job.dead_letter)
+            self.dead_letters: Sink = self._sink("dead letters", job.dead_letter)
+        elif stored_dead_letters:
+            job.refuse_overlaps(dead_letter=str(stored_dead_letters))
+            # Its position is kept without its path, so that the state directory can be moved.
+            self.dead_letters = self._sinks["dead letters"] = FileSink(stored_dead_letters)
         else:
-            inside = FileSink(str(stored_dead_letters)) if stored_dead_letters else _LogSink()
-            self.dead_letters = self._sinks["dead letters"] = inside
+            self.dead_letters = _LogSink()
 
     @property
     def sinks(self) -> list[Sink]:

@@ -15,7 +15,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 TOOL = [sys.executable, str(Path(__file__).parents[2] / "tools" / "kafka")]
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -72,12 +72,17 @@ class Broker:
             producer.flush()
             assert all(future.get(30) for future in sent)
 
-    def records(self, topic, isolation="read_committed"):
-        """Return all that a reader can see now."""
+    @contextlib.contextmanager
+    def reader(self, topic, isolation="read_committed"):
         options = {"isolation_level": isolation, "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}
         with KafkaConsumer(bootstrap_servers=self.address, retry_backoff_ms=5, **options) as consumer:
             partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
             consumer.assign(partitions)
+            yield consumer, partitions
+
+    def records(self, topic, isolation="read_committed"):
+        """Return all that a reader can see now."""
+        with self.reader(topic, isolation) as (consumer, partitions):
             ends, found = consumer.end_offsets(partitions), []
             while any(consumer.position(partition) < end for partition, end in ends.items()):
                 found += [record for batch in consumer.poll(50, 10_000).values() for record in batch]

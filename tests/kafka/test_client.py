@@ -82,6 +82,14 @@ def test_every_codec_is_read(broker, client, codec):
     assert read(client, Partition(topic, 0), 10) == [(None, value) for value in values]
 
 
+def test_a_batch_that_cannot_be_decoded_is_an_error_and_not_silence(broker, client, monkeypatch):
+    topic = broker.topic()
+    broker.publish(topic, [b"compressible " * 100] * 10, compression_type="snappy")
+    monkeypatch.setattr("kafka.codec.has_snappy", lambda: False)
+    with pytest.raises(StreamError, match="UnsupportedCodec"):
+        read(client, Partition(topic, 0), 10)
+
+
 def test_aborted_records_are_hidden_and_the_position_passes_them(broker, client):
     partition = Partition(broker.topic(), 0)
     with broker.producer(transactional_id=partition.topic) as producer:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from stream_cls.batch import Records
 from stream_cls.errors import StreamError
 from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.interface import Outage
 
 
 class Partition(NamedTuple):
@@ -35,6 +36,11 @@ class Commit(NamedTuple):
 
 class OffsetOutOfRange(StreamError):
     """A partition does not hold the offset that was asked for."""
+
+
+class MissingTopic(Outage):
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"the topic {topic} does not exist")
 
 
 class Consumer(Protocol):
@@ -71,7 +77,7 @@ class Consumer(Protocol):
 
 class Producer(Protocol):
     def partitions(self, topic: str) -> int:
-        """Count a topic's partitions, having it created if the brokers do that."""
+        """Count a topic's partitions, having it created if the brokers do that. A missing one has none."""
 
     def send(
         self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]

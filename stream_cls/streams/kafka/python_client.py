@@ -65,7 +65,7 @@ class _Guarded:
         try:
             return self._watchdog.call(function)
         except Exception as error:
-            raise translate(error, self._servers, started) from error
+            raise translate(error, self._servers, started, connecting=self._inner is None) from error
 
     def _prepare(self, options: Options) -> None:
         pass
@@ -132,7 +132,13 @@ class PythonProducer(_Guarded):
         self._unconfirmed: list[Any] = []
 
     def partitions(self, topic: str) -> int:
-        return len(self._call(lambda: self._inner.partitions_for(topic)))
+        def count() -> int:
+            try:
+                return len(self._inner.partitions_for(topic))
+            except (errors.KafkaTimeoutError, errors.UnknownTopicOrPartitionError):
+                return 0  # It waits for a missing topic until its time is up.
+
+        return self._call(count)
 
     def send(
         self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]

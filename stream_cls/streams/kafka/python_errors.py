@@ -21,10 +21,17 @@ _REFUSALS = (
     errors.MessageSizeTooLargeError,
     errors.RecordListTooLargeError,
     errors.UnsupportedCodecError,
-    errors.UnsupportedSaslMechanismError,
     errors.UnsupportedVersionError,
     ValueError,
 )
+_CONNECTION_FAILURES = (
+    OSError,
+    errors.KafkaConnectionError,
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+)
+# A listener that expects another protocol, or a client certificate, just hangs up.
+_HANG_UP_HINT = "; if it is up, check kafka.security_protocol and kafka.certificate_file"
 
 
 class _ConnectionFailures(logging.Handler):
@@ -32,11 +39,11 @@ class _ConnectionFailures(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._last = (0.0, "")
+        self._last = (0.0, "")  # As text, since the error itself would keep its socket open.
 
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
-            if isinstance(argument, OSError | errors.KafkaConnectionError):
+            if isinstance(argument, _CONNECTION_FAILURES):
                 self._last = (time.monotonic(), str(argument))
 
     def since(self, start: float) -> str:
@@ -50,12 +57,14 @@ logging.getLogger("kafka").addHandler(_failures)
 logging.getLogger("kafka").propagate = False
 
 
-def translate(error: Exception, servers: str, started: float) -> StreamError:
+def translate(error: Exception, servers: str, started: float, *, connecting: bool) -> StreamError:
     """Explain the failure of a call that began at `started`."""
     cause = _failures.since(started)
     if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
         return OffsetOutOfRange(str(error))
-    if isinstance(error, errors.SaslAuthenticationFailedError):
+    if errors.UnsupportedSaslMechanismError.__name__ in cause:
+        return StreamError(f"Kafka at {servers} does not offer this kafka.sasl_mechanism")
+    if errors.SaslAuthenticationFailedError.__name__ in f"{error} {cause}":
         return StreamError(
             f"Kafka at {servers} refused the user name or password; "
             "check kafka.username, kafka.password_from and kafka.sasl_mechanism"
@@ -67,5 +76,6 @@ def translate(error: Exception, servers: str, started: float) -> StreamError:
     if isinstance(error, _REFUSALS):
         return StreamError(f"Kafka at {servers} cannot be used: {error}")
     if isinstance(error, TimeoutError | errors.KafkaTimeoutError):
-        return Outage(f"Kafka at {servers} does not answer" + (f" ({cause})" if cause else ""))
+        hint = _HANG_UP_HINT if connecting and cause and "ECONNREFUSED" not in cause else ""
+        return Outage(f"Kafka at {servers} does not answer" + (f" ({cause}){hint}" if cause else ""))
     return Outage(f"Kafka at {servers} failed: {error}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Position
-from stream_cls.streams.kafka.client import Client, Offsets, Producer
+from stream_cls.streams.kafka.client import Client, MissingTopic, Offsets, Producer
 
 
 class Parcel(NamedTuple):
@@ -36,8 +36,8 @@ class Outbox:
 
     def connect(self) -> None:
         """Make sure of the topics. Any earlier transaction under this id is settled when this returns."""
-        with self._connected():
-            pass
+        with self._connected() as producer:
+            _count_partitions(producer, self.topics)
 
     def flush(self) -> None:
         if self._parcels and not self.transactional_id:
@@ -66,17 +66,22 @@ class Outbox:
         try:
             if self._producer is None:
                 self._producer = self._client.producer(self.transactional_id)
-                for topic in self.topics:
-                    self._producer.partitions(topic)
             yield self._producer
         except StreamError:
             self.close()
             raise
 
     def _send(self, producer: Producer) -> None:
-        counts = {topic: producer.partitions(topic) for topic in {parcel.topic for parcel in self._parcels}}
+        counts = _count_partitions(producer, {parcel.topic for parcel in self._parcels})
         for topic, lane, keys, values in self._parcels:
             producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
+
+
+def _count_partitions(producer: Producer, topics: set[str]) -> dict[str, int]:
+    counts = {topic: producer.partitions(topic) for topic in topics}
+    if missing := [topic for topic, count in counts.items() if not count]:
+        raise MissingTopic(missing[0])
+    return counts
 
 
 class KafkaSink:

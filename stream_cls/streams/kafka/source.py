@@ -12,7 +12,15 @@ from stream_cls.batch import Records
 from stream_cls.errors import StreamError
 from stream_cls.events import DeadLetter
 from stream_cls.streams.interface import Outage, Position
-from stream_cls.streams.kafka.client import Client, Commit, Consumer, OffsetOutOfRange, Offsets, Partition
+from stream_cls.streams.kafka.client import (
+    Client,
+    Commit,
+    Consumer,
+    MissingTopic,
+    OffsetOutOfRange,
+    Offsets,
+    Partition,
+)
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +130,7 @@ class KafkaSource:
     def _partitions(self, consumer: Consumer) -> list[Partition]:
         counts = {topic: consumer.partitions(topic) for topic in self.topics}
         if missing := [topic for topic, count in counts.items() if not count]:
-            raise Outage(f"the topic {missing[0]} does not exist")
+            raise MissingTopic(missing[0])
         return [Partition(topic, number) for topic, count in counts.items() for number in range(count)]
 
     def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:

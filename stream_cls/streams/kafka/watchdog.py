@@ -38,5 +38,5 @@ class Watchdog:
         for function, result in iter(self._calls.get, None):
             try:
                 result.set_result(function())
-            except Exception as error:
+            except BaseException as error:
                 result.set_exception(error)

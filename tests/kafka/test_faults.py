@@ -1,0 +1,150 @@
+"""Real faults of the broker and its topics."""
+
+import contextlib
+import signal
+import subprocess
+import threading
+
+import pytest
+from kafka import TopicPartition
+
+from stream_cls.errors import StreamError
+from stream_cls.worker import Job
+from tests.kafka.broker import Broker, wait_until
+from tests.kafka.pipeline import Pipeline
+from tests.worker.events import labelled
+from tests.worker.running import Running, checkpoint, injected, process, settings
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    """A broker of its own, which may be killed, and which makes no topics unasked."""
+    with Broker(tmp_path_factory.mktemp("faulty"), "--set", "auto.create.topics.enable=false") as running:
+        yield running
+
+
+@pytest.fixture
+def pipeline(broker, tmp_path):
+    return Pipeline(broker, tmp_path, kafka__timeout_seconds=2)
+
+
+def until_outage(running, reason="Kafka at"):
+    running.until(lambda: reason in (running.status.unready or ""))
+
+
+@pytest.mark.parametrize("step", ["flush", "send_offsets_to_transaction", "commit_transaction"])
+def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, step):
+    pipeline.publish(200)
+    with contextlib.ExitStack() as pause:
+        target, paused = f"kafka:KafkaProducer.{step}", threading.Event()
+        with (
+            injected(
+                monkeypatch,
+                target,
+                call=3,
+                before=lambda: (pause.enter_context(broker.paused()), paused.set()),
+            ),
+            pipeline.running() as running,
+        ):
+            running.until(paused.is_set)
+            until_outage(running)
+            assert running.status.events <= 60  # It reads no further than the batch in hand.
+            pause.close()
+            pipeline.wait_for_end(running)
+    pipeline.assert_exactly_once()
+
+
+def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, monkeypatch, caplog):
+    pipeline.publish(200)
+    with (
+        injected(monkeypatch, "kafka:KafkaProducer.flush", call=3, before=broker.kill),
+        pipeline.running() as running,
+    ):
+        until_outage(running, "ECONNREFUSED")
+        broker.start()
+        running.until_events(200)
+        pipeline.wait_for_end(running)
+    assert "does not answer" in caplog.text
+    pipeline.assert_exactly_once()
+    wait_until(lambda: not [t for t in threading.enumerate() if "kafka" in t.name.lower()], 30)
+
+
+def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, broker):
+    job = pipeline.job()
+    arguments = [
+        "--input",
+        *job.inputs,
+        "--output",
+        job.output,
+        "--state",
+        job.state,
+        "--http",
+        "127.0.0.1:0",
+    ]
+    pipeline.publish(20)
+    with process("run", *arguments, "--set", "kafka.timeout_seconds=2", stderr=subprocess.PIPE) as worker:
+        pipeline.predictions()
+        with broker.paused():
+            assert any(b"does not answer" in line for line in worker.stderr)
+            worker.send_signal(signal.SIGTERM)
+            assert worker.wait(30) == 0
+        assert b"Traceback" not in worker.stderr.read()
+    assert checkpoint(pipeline.state)["clean"]
+
+
+def test_a_stop_with_a_batch_in_hand_leaves_it_for_the_next_start(pipeline, broker, monkeypatch):
+    pipeline.publish(100)
+    with contextlib.ExitStack() as pause:
+        target, paused = "kafka:KafkaProducer.commit_transaction", threading.Event()
+        with (
+            injected(
+                monkeypatch,
+                target,
+                call=2,
+                before=lambda: (pause.enter_context(broker.paused()), paused.set()),
+            ),
+            pipeline.running() as running,
+        ):
+            running.until(paused.is_set)
+    assert not checkpoint(pipeline.state)["clean"]
+    pipeline.run_to_end()
+    pipeline.assert_exactly_once()
+
+
+def test_missing_topics_are_named_and_waited_for(broker, tmp_path):
+    job = Job([broker.url("late-in")], broker.url("late-out"), state=tmp_path)
+    with Running(job, settings(kafka__timeout_seconds=2)) as running:
+        for topic in ("late-in", "late-out"):
+            until_outage(running, f"the topic {topic} does not exist")
+            broker.topic(name=topic)
+        broker.publish("late-in", labelled(0, 5))
+        running.until(lambda: running.status.predictions == 5)
+    assert len(broker.values("late-out", at_least=5)) == 5
+
+
+def test_added_partitions_are_read_from_their_beginning(pipeline, broker):
+    pipeline.publish(50)
+    with pipeline.running() as running:
+        pipeline.wait_for_end(running)
+        with broker.admin() as admin:
+            admin.create_partitions({pipeline.input: 5})
+            wait_until(lambda: len(admin.describe_topics([pipeline.input])[0]["partitions"]) == 5)
+        pipeline.publish(50, partition=4)
+        pipeline.wait_for_end(running)
+    pipeline.assert_exactly_once()
+
+
+def test_deleted_records_are_never_skipped_unasked(broker, tmp_path):
+    pipeline = Pipeline(broker, tmp_path, partitions=1)
+    pipeline.publish(10)
+    pipeline.run_to_end()
+    pipeline.publish(20)
+    with broker.admin() as admin:
+        admin.delete_records({TopicPartition(pipeline.input, 0): 25})
+    with pytest.raises(StreamError, match=r"is 10, but it holds 25 to 30.*--skip-ahead"):
+        pipeline.run_to_end()
+    pipeline.run_to_end(pipeline.job(skip_ahead=True))
+    served = [prediction["id"] for prediction in broker.values(pipeline.output, at_least=15)]
+    assert served == [f"d{i}" for i in (*range(10), *range(25, 30))]

@@ -1,0 +1,136 @@
+"""TLS and SASL against listeners of a real broker."""
+
+import json
+import subprocess
+
+import pytest
+from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+
+from stream_cls.errors import SettingsError, StreamError
+from stream_cls.settings import load_settings
+from stream_cls.worker import Job
+from tests.kafka.broker import Broker
+from tests.worker.events import labelled
+from tests.worker.running import Running, command, settings
+
+pytestmark = pytest.mark.kafka
+
+PASSWORD, KEY_PASSWORD = "correct-horse", "battery-staple"
+SIGN_IN = {"username": "ann", "password_from": "env:TEST_PASSWORD"}
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """Self-signed certificates, made with OpenSSL, for the broker and for a client."""
+    folder = tmp_path_factory.mktemp("keys")
+    for name, protection in {"broker": ["-nodes"], "client": ["-passout", f"pass:{KEY_PASSWORD}"]}.items():
+        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-subj", f"/CN={name}", *protection]
+        request += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        subprocess.run(request, cwd=folder, check=True, capture_output=True)
+    (folder / "broker.pem").write_text(
+        (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
+    )
+    (folder / "key-password").write_bytes(f"{KEY_PASSWORD}\r\n".encode())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory, keys):
+    listeners = ["TLS:SSL", "MUTUAL:SSL", "SASL:SASL_PLAINTEXT", "SASLTLS:SASL_SSL"]
+    properties = ["ssl.keystore.type=PEM", f"ssl.keystore.location={keys}/broker.pem"]
+    properties += ["ssl.truststore.type=PEM", f"ssl.truststore.location={keys}/client.crt"]
+    properties += ["listener.name.mutual.ssl.client.auth=required"]
+    properties += ["sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"]
+    plain = f'plain.PlainLoginModule required user_ann="{PASSWORD}";'
+    scram = "scram.ScramLoginModule required;"
+    properties += ["listener.name.sasltls.sasl.enabled.mechanisms=SCRAM-SHA-512"]
+    for listener in ("sasl", "sasltls"):
+        for mechanism, module in {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}.items():
+            key = f"listener.name.{listener}.{mechanism}.sasl.jaas.config"
+            properties.append(f"{key}=org.apache.kafka.common.security.{module}")
+    options = [*(f"--listener={each}" for each in listeners), *(f"--set={each}" for each in properties)]
+    with Broker(tmp_path_factory.mktemp("secure"), *options) as running:
+        with running.admin() as admin:
+            for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+                admin.alter_user_scram_credentials([UserScramCredentialUpsertion("ann", mechanism, PASSWORD)])
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def among_the_keys(keys, monkeypatch):
+    monkeypatch.chdir(keys)
+    monkeypatch.setenv("TEST_PASSWORD", PASSWORD)
+
+
+TLS = {"security_protocol": "SSL", "ca_file": "broker.crt"}
+CLIENT = {
+    "certificate_file": "client.crt",
+    "key_file": "client.key",
+    "key_password_from": "file:key-password",
+}
+
+
+def running_on(broker, listener, folder, kafka):
+    source, sink = broker.topic(), broker.topic()
+    broker.publish(source, labelled(0, 5))
+    job = Job([broker.url(source, listener)], broker.url(sink, listener), state=folder)
+    return Running(job, settings(kafka=kafka))
+
+
+@pytest.mark.parametrize(
+    ("listener", "kafka"),
+    [
+        ("TLS", TLS),
+        ("MUTUAL", TLS | CLIENT),
+        ("SASL", SIGN_IN | {"security_protocol": "SASL_PLAINTEXT"}),
+        ("SASL", SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "SCRAM-SHA-256"}),
+        ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL", "sasl_mechanism": "SCRAM-SHA-512"}),
+    ],
+)
+def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog, listener, kafka):
+    caplog.set_level("DEBUG", "stream_cls")
+    with running_on(broker, listener, tmp_path, kafka) as running:
+        running.until(lambda: running.status.predictions == 5)
+    kept = (
+        b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()) + caplog.text.encode()
+    )
+    assert PASSWORD.encode() not in kept and KEY_PASSWORD.encode() not in kept
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, mechanism):
+    monkeypatch.setenv("TEST_PASSWORD", "wrong-horse")
+    kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": mechanism}
+    flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
+    job = ["--input", broker.url("docs", "SASL"), "--state", tmp_path, "--http", "127.0.0.1:0"]
+    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=4")
+    assert done.returncode == 1 and b"horse" not in done.stderr
+    assert "refused the user name or password" in json.loads(done.stderr.splitlines()[-1])["message"]
+
+
+@pytest.mark.parametrize(
+    ("listener", "kafka", "message"),
+    [
+        ("TLS", TLS | {"ca_file": "client.crt"}, "not trusted"),
+        ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL"}, "does not offer"),
+    ],
+)
+def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
+    broker, tmp_path, listener, kafka, message
+):
+    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2})
+    with pytest.raises(StreamError, match=message), running:
+        running.until_ready()
+
+
+@pytest.mark.parametrize(("listener", "kafka"), [("MUTUAL", TLS), ("TLS", {}), ("SASL", {})])
+def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, listener, kafka):
+    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2}) as running:
+        running.until(lambda: "kafka.security_protocol" in running.status.unready, 20)
+
+
+@pytest.mark.parametrize("key", ["password_from", "password", "consumer_options.sasl_plain_password"])
+def test_a_secret_is_refused_as_a_setting_and_not_quoted_back(key):
+    with pytest.raises(SettingsError, match="password") as raised:
+        load_settings(assignments=[f"kafka.{key}={PASSWORD}"])
+    assert PASSWORD not in str(raised.value)
