@@ -1,1 +1,19 @@
 """Classify a stream of text, and learn from every label as it arrives."""
+
+from typing import TYPE_CHECKING, Any
+
+from stream_cls.errors import SettingsError, StateError, StreamClsError
+
+if TYPE_CHECKING:
+    from stream_cls.classifier import Classifier
+
+__all__ = ["Classifier", "SettingsError", "StateError", "StreamClsError"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import numba and river only when they are needed, which `stream-cls --help` does not."""
+    if name != "Classifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from stream_cls.classifier import Classifier
+
+    return Classifier

@@ -158,6 +158,13 @@ class Answers(NamedTuple):
             np.zeros((size, width), np.int64), np.zeros(size, np.float32), np.zeros(size, np.uint8)
         )
 
+    def take(self, chosen: Ints | slice) -> "Answers":
+        return Answers(self.classes[chosen], self.confidences[chosen], self.flags[chosen])
+
+    def followed_by(self, more: "Answers") -> "Answers":
+        pairs: Any = zip(self, more, strict=True)
+        return Answers._make(np.concatenate(pair) for pair in pairs)
+
 
 @dataclass(slots=True)
 class Operations:

@@ -11,11 +11,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _config: Any = numba.config  # Its attributes are made at run time.
+_njit: Any = numba.njit
+_register_jitable: Any = register_jitable
 
 
 def kernel(function: Function) -> Function:
@@ -28,20 +32,14 @@ def kernel(function: Function) -> Function:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, folder
     try:
-        return _compile(function, cache=bool(folder))
+        return cast(Function, _njit(nogil=True, cache=bool(folder), **_OPTIONS)(function))
     finally:
         _config.CACHE_DIR = users_folder
 
 
 def inlined(function: Function) -> Function:
-    """Compile a piece of a kernel, which costs no call and which Python cannot call. The limits of `kernel` apply."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True)
-
-
-def _compile(function: Function, **options: bool) -> Function:
-    njit: Any = numba.njit
-    compiler = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)
-    return cast(Function, compiler(function))
+    """Compile a piece of a kernel into its callers. The limits of `kernel` apply."""
+    return cast(Function, _register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @functools.cache

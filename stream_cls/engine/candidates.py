@@ -17,7 +17,13 @@ from stream_cls.settings.loading import flatten
 MAX_SHADOWS = 16
 BITS_PER_MODEL = 3
 _RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes")
-_SHARED_SETTINGS = ("model.multi_label", "model.max_classes", "model.allowed_labels", "model.frozen")
+_SHARED_SETTINGS = (
+    "model.multi_label",
+    "model.max_classes",
+    "model.allowed_labels",
+    "model.frozen",
+    "model.lexicon_words",
+)
 
 
 @dataclass

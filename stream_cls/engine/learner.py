@@ -21,6 +21,7 @@ from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.candidates import Candidate, build_candidates
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible, describe, settings_from
+from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.reporting import report_of
 from stream_cls.engine.targets import Targets
@@ -57,6 +58,7 @@ class Learner:
             )
         self.decider = Decider(settings, stored and stored["decider"])
         self.scorecard = Scorecard(settings, stored and stored["scorecard"])
+        self.lexicon = Lexicon(settings.model.lexicon_words, stored and stored["lexicon"])
         self.classes_changed()
 
     @property
@@ -71,7 +73,7 @@ class Learner:
             recalled = operations.recalled._replace(
                 classes=self.classes.current_ids(operations.recalled.classes)
             )
-            answers = Answers(*map(np.concatenate, zip(answers, recalled, strict=True)))
+            answers = answers.followed_by(recalled)
         top = self.settings.prediction.top if top is None else top
         decisions = Decisions.blank(
             operations.actions.copy(), self.settings, answers, self.classes.names, top
@@ -83,8 +85,10 @@ class Learner:
                 previous = Targets.of(operations.previous_labels, self.classes, multi_label=multi_label)
         while start < size:
             start = self._apply_slice(operations, targets, previous, decisions, start)
+        if decisions.learned:
+            self.lexicon.observe(operations.documents, decisions.actions, operations.serials)
         if len(answers.flags) > size:
-            decisions.answers = Answers(*(each[:size] for each in answers))  # type: ignore[arg-type]
+            decisions.answers = answers.take(slice(size))
         return decisions
 
     def peek(self, documents: Documents, *, top: int | None = None) -> Decisions:
@@ -136,6 +140,7 @@ class Learner:
             "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
             "decider": self.decider.snapshot(),
             "scorecard": self.scorecard.snapshot(),
+            "lexicon": self.lexicon.snapshot(),
         }
 
     def _by_column(self, by_label: dict[str, float]) -> dict[int, float]:
@@ -257,7 +262,7 @@ def _end_within_bytes(documents: Documents, start: int, end: int, budget: int) -
 def _count_changes(
     actions: Bytes, blank: Flags, serials: Ints, learning: bool, version: int, serial: int, versions: Ints
 ) -> tuple[int, int, int]:
-    """Strike out the labels of blank documents. Return the version and serial after, and the labels learned."""
+    """Strike out the labels of blank documents. Return the version, the serial and how many were learned."""
     learned = 0
     for i in range(len(actions)):
         versions[i] = version

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from stream_cls.quality.figures import Figures, ratio
 from stream_cls.quality.report import ClassReport, Report
 from stream_cls.quality.window import Entries
@@ -53,5 +51,5 @@ def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float]
         hits = entries.hits[entries.serials > candidate.began] >> candidate.bit
         has_parts = name == "blend" and candidate.model.recipe.blends
         for bit, part in enumerate((name, "logistic", "naive_bayes") if has_parts else (name,)):
-            accuracy[part] = ratio(np.count_nonzero(hits >> bit & 1), len(hits))
+            accuracy[part] = ratio((hits >> bit & 1).sum(), len(hits))
     return accuracy

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream_cls.batch import Doubles
+from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import INPUTS, PRIORS, WEIGHT, Columns, Work
 from stream_cls.models.lanes import LANES, load, log, maximum, spread, store, total, where_above
-from stream_cls.models.losses import sigmoids, softmax
+from stream_cls.models.losses import probabilities_of
 from stream_cls.models.recipe import COMPLEMENT, NO_BAYES, Recipe
 
 THETA, THETA_SQUARES = range(2)
@@ -54,20 +54,16 @@ def mix(
         served = blended + load(columns.log_weights, c) - prior * recipe.balance
         doubted = where_above(served, 0, served * trust, served) if recipe.multi_label else served * trust
         store(work.probabilities, c, doubted)
-    if recipe.multi_label:
-        sigmoids(work.probabilities, work.inverse_shares, work.probabilities)
-    else:
-        softmax(work.probabilities, work.inverse_shares, work.probabilities)
+    probabilities_of(work.probabilities, work.inverse_shares, recipe.multi_label, work.probabilities)
 
 
 @inlined
-def learn(mixture: Doubles, target: int, weight: float, work: Work) -> None:
-    """h[i] = Σ_c softmax(b)[c] · inputs[i, c] - inputs[i, y], and θ[i] -= 0.1 · h[i] / √Σ h[i]²."""
-    softmax(work.blended, work.inverse_shares, work.gradient)
+def learn(mixture: Doubles, beliefs: Floats, target: int, weight: float, work: Work) -> None:
+    """h[i] = Σ_c beliefs[c] · inputs[i, c] - inputs[i, y], and θ[i] -= 0.1 · h[i] / √Σ h[i]²."""
     for i in range(INPUTS):
         expected = spread(0)
         for c in range(0, len(work.blended), LANES):
-            expected += load(work.gradient, c) * load(work.inputs[i], c)
+            expected += load(beliefs, c) * load(work.inputs[i], c)
         slope = weight * (total(expected) - work.inputs[i, target])
         mixture[THETA_SQUARES, i] += slope * slope
         mixture[THETA, i] -= _RATE * slope / np.sqrt(mixture[THETA_SQUARES, i])

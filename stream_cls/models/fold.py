@@ -19,7 +19,7 @@ from stream_cls.models.arrays import (
     Work,
 )
 from stream_cls.models.lanes import LANES, load, store, where_above
-from stream_cls.models.losses import argmax
+from stream_cls.models.losses import argmax, probabilities_of
 from stream_cls.models.recipe import NO_BAYES, Recipe
 from stream_cls.models.table import Layout
 from stream_cls.models.weighting import locate, weigh
@@ -137,18 +137,14 @@ def fold(
                 scores.losses[i], scores.hits[i] = verdict
                 if mode == FROZEN:
                     continue
-                if recipe.drift_threshold and top != NO_CLASS and not steps.actions[i] & UNLEARN:
-                    right, is_new = False, False
-                    for c in targets:
-                        right |= c == top
-                        is_new |= live[c] == 0
-                    confidence = work.probabilities[top]
-                    if not is_new and judging.has_drifted(
-                        columns, top, confidence, right, recipe.drift_threshold
-                    ):
-                        drifted = top
-                if recipe.blends and live[targets[0]] > 0:
-                    blend.learn(mixture, targets[0], weight, work)
+                if recipe.blends or recipe.drift_threshold:
+                    beliefs = work.gradient  # Before class weights, which bend probabilities on purpose.
+                    probabilities_of(work.blended, live, recipe.multi_label, beliefs)
+                    telling = known_share >= recipe.min_known_share and not steps.actions[i] & UNLEARN
+                    if recipe.drift_threshold and telling:
+                        drifted = judging.drifted_class(columns, beliefs, live, targets, recipe.drift_threshold)
+                    if recipe.blends and live[targets[0]] > 0:
+                        blend.learn(mixture, beliefs, targets[0], weight, work)
                 for c in targets:
                     live[c] = 1
                 totals[CLOCK] += 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, Int32s
+from stream_cls.batch import NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Work
 from stream_cls.models.lanes import LANES, load, log, maximum, scalar_log, spread, total
@@ -40,12 +40,19 @@ def judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool)
 
 
 @inlined
-def has_drifted(columns: Columns, said: int, confidence: float, right: bool, threshold: float) -> bool:
-    """s = max(0, s + confidence - right - 0.3), against threshold · (1 + n / 2000)^¼.
+def drifted_class(columns: Columns, beliefs: Floats, live: Floats, targets: Int32s, threshold: float) -> int:
+    """For the likeliest class keep s = max(0, s + confidence - right - 0.3), and return it if s is too high.
 
-    The bar rises with the class's n labels, because a false alarm then throws more away, and a long
-    stream gives chance more tries.
+    The bar is threshold · (1 + n / 2000)^¼. It rises with the class's n labels, because a false alarm then
+    throws more away, and a long stream gives chance more tries. A class's first label is no evidence.
     """
-    columns.alarms[said] = max(0.0, columns.alarms[said] + confidence - right - _TOLERANCE)
-    alarm = columns.alarms[said]
-    return bool(alarm > threshold and alarm > threshold * np.sqrt(np.sqrt(1 + columns.labels[said] / 2000)))
+    said, right = argmax(beliefs, live), False
+    for c in targets:
+        right |= c == said
+        if live[c] == 0:
+            return NO_CLASS
+    if said == NO_CLASS:
+        return NO_CLASS
+    alarm = columns.alarms[said] = max(0.0, columns.alarms[said] + beliefs[said] - right - _TOLERANCE)
+    past = alarm > threshold and alarm > threshold * np.sqrt(np.sqrt(1 + columns.labels[said] / 2000))
+    return said if past else NO_CLASS

@@ -17,6 +17,7 @@ from stream_cls.compiled import inlined
 
 LANES = 8
 Lanes = Any
+Real = Any  # A float32 or a float64: a piece is compiled for whichever its caller gives.
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)

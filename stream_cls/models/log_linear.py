@@ -15,13 +15,13 @@ from stream_cls.models.arrays import (
     Vector,
     Work,
 )
-from stream_cls.models.lanes import LANES, exp, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.lanes import LANES, Real, exp, load, log, maximum, spread, store, total, where_above
 from stream_cls.models.losses import hinge_gradient, log_gradient
 from stream_cls.models.optimisers import step_row
 from stream_cls.models.recipe import Recipe
 from stream_cls.models.table import Layout
 
-MULTI_LABEL_BIAS = -3.0  # Most labels do not apply to most documents.
+_LOWEST_PRIOR = -3.0
 
 
 @inlined
@@ -36,16 +36,21 @@ def logits(
     known: int,
     scores: Floats,
 ) -> None:
-    """scores[c] = bias[c] + Σ_j x[j] · w[j,c]"""
+    """scores[c] = bias[c] + Σ_j x[j] · w[j,c]
+
+    One class against the rest, it starts from the class's log odds, but from no lower than -3.
+    """
     for c in range(0, len(scores), LANES):
-        score = load(columns.bias, c) + (MULTI_LABEL_BIAS if recipe.multi_label else 0.0)
+        score, labels = load(columns.bias, c), load(columns.labels, c)
+        if recipe.multi_label:
+            score += maximum(log((labels + 1) / (maximum(totals[WEIGHT] - labels, 0) + 1)), _LOWEST_PRIOR)
         for j in vector.known[:known]:
             weights = load(cells, vector.cells[j] + layout.weights + c)
             if recipe.lazy_penalty:
                 factor, shrink = penalty.owed(clocks, vector.cells[j], totals)
                 weights = maximum(weights * factor - shrink, 0) - maximum(weights * -factor - shrink, 0)
             score += weights * vector.values[j]
-        store(scores, c, where_above(load(columns.labels, c), 0, score, 0))
+        store(scores, c, where_above(labels, 0, score, 0))
 
 
 @inlined
@@ -72,10 +77,10 @@ def _step(
     clocks: Doubles,
     totals: Doubles,
     row: int,
-    value: float,
+    value: Real,
     work: Work,
     active: int,
-    squares: float,
+    squares: Real,
     rate: float,
 ) -> None:
     """With a late penalty: catch up, then w ← shrink(w · decay - step), as if every row were visited."""
@@ -86,7 +91,7 @@ def _step(
             weights[c] = penalty.penalised(weights[c], factor, shrink)
         penalty.mark_paid(clocks, row, totals)
         # This step's own decay comes with the next catch-up, and must not touch what is added now.
-        value = np.float32(value / penalty.decay_factor(rate, recipe.l2))  # type: ignore[assignment]
+        value = np.float32(value / penalty.decay_factor(rate, recipe.l2))
     step_row(recipe, layout, cells, row, value, work, active, squares)
 
 
@@ -135,7 +140,7 @@ def descend(
         if row == 0 or value == 0:
             continue
         if recipe.batch_size == 1:
-            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)  # type: ignore[arg-type]
+            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)
             continue
         for c in work.active[:active]:
             cells[row + layout.pending + c] += value * gradient[c]
@@ -169,6 +174,6 @@ def flush(
             active += work.gradient[c] != 0
             squares += work.gradient[c] * work.gradient[c]
         if active:
-            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)  # type: ignore[arg-type]
+            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)
     _end_step(recipe, totals, rate)
     totals[PENDING_EXAMPLES] = totals[PENDING_ROWS] = 0

@@ -27,7 +27,7 @@ def argmax(scores: Floats, live: Floats) -> int:
 
 
 @inlined
-def softmax(scores: Floats, live: Floats, result: Floats) -> None:
+def _softmax(scores: Floats, live: Floats, result: Floats) -> None:
     """p[c] = exp(s[c]) / Σ_k exp(s[k]), and 0 for a class out of play."""
     shift, odds = _highest(scores, live), spread(0)
     for c in range(0, len(live), LANES):
@@ -40,11 +40,19 @@ def softmax(scores: Floats, live: Floats, result: Floats) -> None:
 
 
 @inlined
-def sigmoids(scores: Floats, live: Floats, result: Floats) -> None:
+def _sigmoids(scores: Floats, live: Floats, result: Floats) -> None:
     """p[c] = 1 / (1 + exp(-s[c])), and 0 for a class out of play."""
     for c in range(0, len(live), LANES):
         p = 1 / (1 + exp(0 - maximum(load(scores, c), -40)))
         store(result, c, where_above(load(live, c), 0, p, 0))
+
+
+@inlined
+def probabilities_of(scores: Floats, live: Floats, multi_label: bool, result: Floats) -> None:
+    if multi_label:
+        _sigmoids(scores, live, result)
+    else:
+        _softmax(scores, live, result)
 
 
 @inlined
@@ -56,10 +64,7 @@ def log_gradient(
         store(gradient, c, load(scores, c))
     for c in targets:
         gradient[c] -= margin
-    if multi_label:
-        sigmoids(gradient, live, gradient)
-    else:
-        softmax(gradient, live, gradient)
+    probabilities_of(gradient, live, multi_label, gradient)
     for c in targets:
         gradient[c] -= 1
 

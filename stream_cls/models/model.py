@@ -72,9 +72,24 @@ class Model:
             if (steps.actions & UNLEARN).any():
                 remaining = self.ledger.remaining(steps.previous_serials)
             start, due, drifted = fold(
-                *(self.recipe, table.layout, table.cells, table.clocks, self.columns, self.totals),
-                *(self.mixture, self._pending, features, rows, steps, remaining, mode, start, assigned),
-                *(self._vector, self._work, scores),
+                self.recipe,
+                table.layout,
+                table.cells,
+                table.clocks,
+                self.columns,
+                self.totals,
+                self.mixture,
+                self._pending,
+                features,
+                rows,
+                steps,
+                remaining,
+                mode,
+                start,
+                assigned,
+                self._vector,
+                self._work,
+                scores,
             )
             if due or drifted != NO_CLASS:
                 self._attend_to(due, drifted, int(serials[start - 1]))
@@ -186,8 +201,10 @@ class Model:
 
     def _scale_counts(self, factor: float, serial: int) -> None:
         counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]
-        for each in (*counts, self.columns.labels, self.columns.mass):
+        for each in counts:
             each *= factor
+        self.columns.labels[:] *= factor
+        self.columns.mass[:] *= factor
         self.totals[[LEARNED, WEIGHT, MASS]] *= factor
         self.ledger.scale(0, serial, factor)
 
@@ -216,6 +233,6 @@ class Model:
 
     def _rearrange_columns(self, kept: Ints, classes: int) -> None:
         old, self.columns = self.columns, Columns.blank(classes)
-        for before, after in zip(old, self.columns, strict=True):
-            after[: len(kept)] = before[kept]
+        for name, after in self.columns._asdict().items():
+            after[: len(kept)] = getattr(old, name)[kept]
         self.classes, self._work = classes, Work.blank(classes)

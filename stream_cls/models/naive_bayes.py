@@ -9,7 +9,7 @@ import numpy as np
 from stream_cls.batch import Doubles, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Vector
-from stream_cls.models.lanes import LANES, Lanes, load, log, maximum, spread, store, where_above
+from stream_cls.models.lanes import LANES, Lanes, Real, load, log, maximum, spread, store, where_above
 from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
 from stream_cls.models.table import BORN, DOCUMENTS, TOTAL, Layout
 
@@ -19,10 +19,10 @@ _TRUST = 0.3
 
 
 @inlined
-def _plus(count: float, change: float) -> float:
+def _plus(count: Real, change: Real) -> Real:
     """Add, such that taking back all that was added leaves 0, and never less, whatever the rounding."""
     result = count + change
-    return result if result > change * np.float32(-1e-5) else np.float32(0)  # type: ignore[return-value]
+    return result if result > change * np.float32(-1e-5) else np.float32(0)
 
 
 @inlined
@@ -46,11 +46,11 @@ def count(
             continue
         amount = np.float32(weight) * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
         before = cells[row + DOCUMENTS]
-        after = _plus(before, np.float32(documents))  # type: ignore[arg-type]
+        after = _plus(before, np.float32(documents))
         features += int(after > 0) - int(before > 0)
         cells[row + BORN] = cells[row + BORN] if before > 0 else np.float32(totals[CLOCK])
         cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
-        largest = max(largest, after, cells[row + TOTAL] / max(np.float32(1), np.float32(weight)))
+        largest = max(largest, after, cells[row + TOTAL] / np.float32(max(1.0, weight)))
         mass += amount
         for c in targets:
             cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
@@ -70,7 +70,7 @@ def find_inverse_shares(columns: Columns, mass: float, inverse_shares: Floats) -
 
 
 @inlined
-def _interpolated(counts: Lanes, count: float, inverse_shares: Lanes) -> Lanes:
+def _interpolated(counts: Lanes, count: Real, inverse_shares: Lanes) -> Lanes:
     """ln(1 + 0.3 · (N[j,c] / T[c]) / (N[j] / T)): the class's frequency mixed with that of all classes.
 
     Unlike add-α smoothing, it does not hold a class's small size against it.

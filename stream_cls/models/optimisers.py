@@ -5,6 +5,7 @@ import numpy as np
 from stream_cls.batch import Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import Work
+from stream_cls.models.lanes import Real
 from stream_cls.models.penalty import penalised
 from stream_cls.models.recipe import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Recipe
 from stream_cls.models.table import SQUARES, Layout
@@ -14,7 +15,7 @@ BETA1, BETA2, RMS_DECAY, EPSILON = 0.9, 0.999, 0.99, 1e-8
 
 
 @inlined
-def _adagrad(cells: Floats, row: int, value: float, squares: float) -> np.float32:
+def _adagrad(cells: Floats, row: int, value: Real, squares: Real) -> np.float32:
     """G += x² · ‖g‖², with one G for all of a feature's classes. Return 1 / √(G + 0.2)."""
     cells[row + SQUARES] += value * value * squares
     return np.float32(1) / np.float32(np.sqrt(cells[row + SQUARES] + ADAGRAD_FLOOR))
@@ -42,10 +43,10 @@ def step_row(
     layout: Layout,
     cells: Floats,
     row: int,
-    value: float,
+    value: Real,
     work: Work,
     active: int,
-    squares: float,
+    squares: Real,
 ) -> None:
     """w[c] -= rates[c] · direction, with the penalty, unless that is applied late. `squares` is ‖g‖²."""
     one, zero = np.float32(1), np.float32(0)
@@ -55,7 +56,7 @@ def step_row(
         for c in work.active[:active]:
             at, rate = np.uint64(row + layout.weights + c), work.rates[np.uint64(c)] * size
             weight = cells[at] * max(one - rate * l2, zero) - rate * value * work.gradient[np.uint64(c)]
-            cells[at] = penalised(weight, one, rate * l1)  # type: ignore[arg-type]
+            cells[at] = penalised(weight, one, rate * l1)
         return
     cells[row + SQUARES] += 1  # These optimisers count the row's steps here.
     for c in work.active[:active]:

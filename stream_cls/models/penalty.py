@@ -10,11 +10,12 @@ import numpy as np
 from stream_cls.batch import Doubles
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import DECAY, SHRINK
+from stream_cls.models.lanes import Real
 from stream_cls.models.table import HEADER
 
 
 @inlined
-def penalised(weight: float, factor: float, shrink: float) -> float:
+def penalised(weight: Real, factor: Real, shrink: Real) -> Real:
     weight *= factor
     return weight - min(max(weight, -shrink), shrink)
 

@@ -11,7 +11,7 @@ ADAGRAD, SGD, RMSPROP, ADAM, ADAMW = range(5)
 _TERMS = {"log": LOG_COUNT, "presence": PRESENCE, "count": COUNT, "frequency": FREQUENCY}
 _VARIANTS = {"interpolated": INTERPOLATED, "multinomial": MULTINOMIAL, "complement": COMPLEMENT}
 _OPTIMISERS = {"adagrad": ADAGRAD, "sgd": SGD, "rmsprop": RMSPROP, "adam": ADAM, "adamw": ADAMW}
-_RATES = {"adagrad": 2.1, "sgd": 1.5, "rmsprop": 0.1, "adam": 0.1, "adamw": 0.1}
+_RATES = {"adagrad": 2.1, "sgd": 2.1, "rmsprop": 0.05, "adam": 0.3, "adamw": 0.3}
 _SCHEDULE_POWERS = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}
 FADES_PER_HALF_LIFE = 4
 
@@ -57,6 +57,7 @@ def recipe_of(settings: Settings) -> Recipe:
     # One class against the rest, mixing in Naive Bayes scores gains nothing over reading its counts.
     blends = model.kind == "blend" and not model.multi_label
     variant = _VARIANTS[bayes.variant or ("interpolated" if blends else "multinomial")]
+    forgets = model.kind == "blend" if settings.drift.forget is None else settings.drift.forget
     penalised = model.kind != "naive_bayes" and bool(logistic.l1 or logistic.l2)
     return Recipe(
         multi_label=model.multi_label,
@@ -64,7 +65,7 @@ def recipe_of(settings: Settings) -> Recipe:
         balance=float(0.2 * blends if model.balance is None else model.balance),
         min_known_share=float(model.min_known_share),
         fade_every=-(-model.half_life // FADES_PER_HALF_LIFE),
-        drift_threshold=float(settings.drift.threshold * settings.drift.forget),
+        drift_threshold=float(settings.drift.threshold * forgets),
         term=_TERMS[weighting.term],
         idf_power=float(weighting.idf_power),
         specificity=weighting.specificity and model.kind != "naive_bayes",
@@ -75,7 +76,7 @@ def recipe_of(settings: Settings) -> Recipe:
         counts_repeats=bayes.counts == "count",
         alpha=float(bayes.alpha),
         hinge=logistic.loss == "hinge",
-        margin=float(2 - model.multi_label if logistic.margin is None else logistic.margin),
+        margin=float(logistic.margin),
         optimiser=_OPTIMISERS[logistic.optimiser],
         rate=float(logistic.rate or _RATES[logistic.optimiser]),
         schedule_power=_SCHEDULE_POWERS[logistic.schedule],

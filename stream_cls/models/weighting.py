@@ -8,6 +8,7 @@ from stream_cls.models.arrays import Vector
 from stream_cls.models.lanes import (
     LANES,
     Lanes,
+    Real,
     exp,
     load,
     log,
@@ -35,7 +36,7 @@ def locate(features: Features, rows: Int32s, i: int, stride: int, vector: Vector
 
 
 @inlined
-def _lift(cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, count: float) -> float:
+def _lift(cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, count: Real) -> float:
     """Return Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
     squares, counted = spread(0), spread(0)
     for c in range(0, len(inverse_shares), LANES):
@@ -48,7 +49,7 @@ def _lift(cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bo
 
 
 @inlined
-def _term(kind: int, counts: Lanes, length: float) -> Lanes:
+def _term(kind: int, counts: Lanes, length: Real) -> Lanes:
     if kind == LOG_COUNT:
         return where_above(counts, 1, 1 + log(counts), counts)
     if kind == COUNT:
@@ -72,7 +73,10 @@ def weigh(
     vector: Vector,
     size: int,
 ) -> tuple[int, float]:
-    """Fill in the values and list the known features. Return their number, and their share of Σ x²."""
+    """Fill in the values and list the known features. Return their number, and their share of Σ x².
+
+    In that share a feature counts by how few documents have it: knowing a full stop is no knowledge.
+    """
     known, length = 0, np.float32(0)
     low, high = (
         np.float32(recipe.min_df),
@@ -102,7 +106,7 @@ def weigh(
         values = load(vector.scales, j) * _term(recipe.term, load(vector.counts, j), length) * sqrt(square)
         store(vector.values, j, values)
         squares += values * values
-        known_squares += where_above(frequencies, 0, values * values, 0)
+        known_squares += where_above(frequencies, 0, values * values * (1 - frequencies / (learned + 2)), 0)
     norm = total(squares)
     if norm == 0:
         return known, 0.0

@@ -50,7 +50,7 @@ class Window:
         )
         self._counts: Ints = np.zeros(3, np.int64)
         if stored:
-            for name, column in zip(Entries._fields, self._ring, strict=True):
+            for name, column in self._ring._asdict().items():
                 newest = stored[name][-size:]
                 column[size - len(newest) :] = newest
             self._counts[_LABELS:] = stored["labels"], stored["right"]
@@ -64,7 +64,7 @@ class Window:
         _record(self._ring, self._counts, self._needs_flags, verdicts, answers)
 
     def entries(self) -> Entries:
-        return Entries(*(column[self._ring.serials > 0] for column in self._ring))
+        return Entries._make(column[self._ring.serials > 0] for column in self._ring)
 
     def replace_class(self, old: int, new: int) -> None:
         for ids in (self._ring.truths, self._ring.served):

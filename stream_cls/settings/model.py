@@ -47,6 +47,10 @@ class ModelSettings(Section, frozen=True):
     half_life: Annotated[
         int, Meta(ge=0, description="Forget: what was learned counts half after this many labels. 0 is off.")
     ] = 0
+    lexicon_words: Annotated[
+        int,
+        Meta(ge=0, le=1_000_000, description="How many common words are stored for `inspect` to show."),
+    ] = 30_000
     frozen: Annotated[bool, Meta(description="Learn nothing, but go on predicting and scoring.")] = False
 
 
@@ -86,7 +90,7 @@ class NaiveBayesSettings(Section, frozen=True):
     ] = "presence"
     alpha: Annotated[
         float, Meta(ge=1e-6, le=1e3, description="Add-α smoothing, for multinomial and complement.")
-    ] = 0.2
+    ] = 0.1
 
 
 class LogisticSettings(Section, frozen=True):
@@ -96,15 +100,14 @@ class LogisticSettings(Section, frozen=True):
         Literal["log", "hinge"], Meta(description="Log loss gives logistic regression; hinge, a linear SVM.")
     ] = "log"
     margin: Annotated[
-        Annotated[float, Meta(ge=0, le=100)] | None,
-        Meta(description="The lead that training asks of the true class. Unset: 2, or 1 if multi-label."),
-    ] = None
+        float, Meta(ge=0, le=100, description="The lead that training asks of the true class.")
+    ] = 2.0
     optimiser: Annotated[
         Literal["adagrad", "sgd", "rmsprop", "adam", "adamw"], Meta(description="How a step is sized.")
     ] = "adagrad"
     rate: Annotated[
         Annotated[float, Meta(gt=0, le=1000)] | None,
-        Meta(description="The learning rate. Unset: 2.1 for AdaGrad, 1.5 for SGD, otherwise 0.1."),
+        Meta(description="The learning rate. Unset: 2.1, but 0.05 for RMSProp and 0.3 for Adam(W)."),
     ] = None
     schedule: Annotated[
         Literal["constant", "inverse_sqrt", "inverse"],
@@ -131,8 +134,12 @@ class DriftSettings(Section, frozen=True):
     """Noticing that labels have changed their meaning."""
 
     forget: Annotated[
-        bool, Meta(description="Relearn a class from nothing when its confident answers keep being wrong.")
-    ] = True
+        bool | None,
+        Meta(
+            description="Relearn a class from nothing when its confident answers keep being wrong. "
+            "Unset: on for the blend alone, because the rule needs calibrated confidences."
+        ),
+    ] = None
     threshold: Annotated[
         float, Meta(gt=0, le=1e6, description="The evidence needed for that. Large classes need more.")
     ] = 5.0
