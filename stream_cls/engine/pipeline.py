@@ -6,11 +6,13 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import PREDICT, TEXT, TITLE, Events, Ints, Snapshot, Strings
+from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.encoding import Encoder
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.reviews import encode_reviews
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.join import DocumentStore, Join
+from stream_cls.join.plan import Plan
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings
 
@@ -23,6 +25,8 @@ class Outcome:
     dead_letters: list[DeadLetter]
     learned: int
     notices: list[str]  # Lines for the log.
+    plan: Plan  # This and the next are for observers, and last until the next batch.
+    decisions: Decisions
 
 
 class Engine:
@@ -48,6 +52,8 @@ class Engine:
             plan.dead_letters + refused,
             decisions.learned,
             decisions.drifts,
+            plan,
+            decisions,
         )
 
     def snapshot(self) -> Snapshot:

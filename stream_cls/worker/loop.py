@@ -10,9 +10,9 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Records, Snapshot, Strings
+from stream_cls.batch import Events, Records, Snapshot, Strings
 from stream_cls.decode import Decoder
-from stream_cls.engine import Engine, stored_settings, warm_up
+from stream_cls.engine import Engine, Outcome, stored_settings, warm_up
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.interface import Source
@@ -42,6 +42,7 @@ class Worker:
         configure = settings if callable(settings) else lambda _: settings
         self.job, self.status, self.lock = job, Status(), threading.Lock()
         self.first_rejection: DeadLetter | None = None
+        self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self._patience = Patience(self.status)
         with contextlib.ExitStack() as resources:
             self._checkpoints = Checkpoints(job.state_folder, configure(Settings()), self.status)
@@ -154,6 +155,8 @@ class Worker:
             self.status.learned += outcome.learned
             for notice in outcome.notices:
                 log.info("%s", notice)
+            for observer in self.observers:
+                observer(events, outcome)
         return outcome.predictions.size
 
     def _reject(self, letters: Sequence[DeadLetter], *, replaying: bool = False) -> None:

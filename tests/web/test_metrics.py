@@ -1,0 +1,121 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from stream_cls.events import Reason
+from tests.programs import eventually, free_address, need
+from tests.web.live import LESSONS, live
+
+AWKWARD_LABEL = 'say "hi"\\\n} 1 <b>é'
+
+
+def test_known_series_start_at_zero(tmp_path):
+    with live(tmp_path) as worker:
+        metrics = worker.metrics()
+    known = [("predictions_total",), ("learned_total",), ("latency_seconds_bucket", "0.0001")]
+    known += [("rejected_total", reason.value) for reason in Reason]
+    known += [("accuracy", model) for model in ("served", "blend", "logistic", "naive_bayes")]
+    known += [("drifts_total", "per_class"), ("corrections_total",), ("label_delay_seconds_count",)]
+    assert {name: metrics[name] for name in known} == dict.fromkeys(known, 0)
+
+
+def test_metrics_agree_with_the_output(tmp_path):
+    with live(tmp_path) as worker:
+        worker.append([*LESSONS, "not json", {"text": "lunch"}])
+        metrics, predictions = worker.metrics(), worker.predictions()
+    right = [p["label"] == e["label"] for p, e in zip(predictions, LESSONS, strict=False)]
+    assert metrics["predictions_total",] == metrics["latency_seconds_count",] == len(predictions) == 21
+    assert metrics["learned_total",] == metrics["model_version",] == 20
+    assert metrics["rejected_total", "invalid_json"] == 1
+    assert metrics["accuracy", "served"] == sum(right) / 20
+    assert metrics["class_recall", "spam"] == sum(right[::2]) / 10
+    assert metrics["coverage",] == 19 / 20
+
+
+def test_late_labels_corrections_and_retractions_are_counted(tmp_path):
+    start = 1_700_000_000
+    with live(tmp_path) as worker:
+        worker.append({"id": id_, "text": f"about {id_}", "time": start} for id_ in "abcd")
+        worker.append(
+            [
+                {"id": "a", "label": "x", "time": start + 30},
+                {"id": "b", "label": "x", "time": start + 100},
+                {"id": "a", "label": "y"},
+                {"id": "b", "retract": True},
+                {"id": "early", "label": "x"},
+            ]
+        )
+        metrics = worker.metrics()
+    assert metrics["labelled_ratio",] == 0.5
+    assert metrics["corrections_total",] == metrics["retractions_total",] == metrics["waiting_labels",] == 1
+    assert [metrics["label_delay_seconds_bucket", bound] for bound in ("10.0", "60.0", "300.0")] == [0, 1, 2]
+    assert metrics["label_delay_seconds_sum",] == 130
+    assert metrics["store_documents",] == 4 < metrics["store_bytes",]
+
+
+def test_only_the_largest_classes_get_series(tmp_path):
+    with live(tmp_path, {"metrics.max_classes": 2}) as worker:
+        worker.append([{"text": "odd", "label": "rare"}, *LESSONS])
+        metrics = worker.metrics()
+    assert {key[1] for key in metrics if key[0].startswith("class_")} == {"spam", "ham"}
+    assert metrics["classes",] == 3
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("busy")
+    with live(folder, state=folder / "state") as worker:
+        worker.append([*LESSONS, {"text": "odd", "label": AWKWARD_LABEL}])
+        yield worker
+
+
+def test_promtool_accepts_the_page(busy):
+    page = busy.client.get("/metrics").content
+    checked = subprocess.run([need("promtool"), "check", "metrics"], input=page, capture_output=True)
+    assert (checked.returncode, checked.stderr) == (0, b"")
+
+
+def test_prometheus_scrapes_the_worker(busy, tmp_path):
+    address, config = free_address(), tmp_path / "prometheus.yml"
+    job = {"job_name": "worker", "static_configs": [{"targets": [busy.url.removeprefix("http://")]}]}
+    config.write_text(json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}))
+    flags = [
+        f"--config.file={config}",
+        f"--storage.tsdb.path={tmp_path}/db",
+        f"--web.listen-address={address}",
+    ]
+
+    def query(expression):
+        try:
+            reply = httpx.get(f"http://{address}/api/v1/query", params={"query": expression}, trust_env=False)
+        except httpx.TransportError:
+            return None
+        return reply.is_success and reply.json()["data"]["result"]
+
+    with subprocess.Popen([need("prometheus"), *flags], stderr=subprocess.DEVNULL) as prometheus:
+        try:
+            [predictions] = eventually(lambda: query("stream_cls_predictions_total"))
+            classes = {each["metric"]["class"] for each in query("stream_cls_class_labels")}
+        finally:
+            prometheus.terminate()
+    assert predictions["value"][1] == "21"
+    assert classes == {"spam", "ham", AWKWARD_LABEL}
+
+
+def test_the_manual_lists_exactly_the_metrics_on_the_page(busy):
+    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    rows = re.findall(r"^\| `(stream_cls_\w+)(?:\{(.*?)\})?` \| (\w+) \|", manual, re.MULTILINE)
+    families = {
+        family.name + "_total" * (family.type == "counter"): family
+        for family in text_string_to_metric_families(busy.client.get("/metrics").text)
+        if not family.name.startswith("process_")
+    }
+    assert {name: kind for name, _, kind in rows} == {name: each.type for name, each in families.items()}
+    for name, labels, _ in rows:
+        for sample in families[name].samples:
+            assert set(sample.labels) - {"le"} == set(re.findall(r"\w+", labels))
