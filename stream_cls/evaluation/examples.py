@@ -1,0 +1,64 @@
+"""Labelled documents in memory, to be taken in any order."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cls.batch import Documents, Floats, Ints, Strings
+
+
+class Pairs(NamedTuple):
+    """A sparse matrix of labels: document `rows[k]` has the class `classes[k]`. The rows never fall."""
+
+    rows: Ints
+    classes: Ints
+
+
+class LabelSets:
+    """The classes of a file, and each distinct set of them that a document has."""
+
+    def __init__(self, names: list[str], sets: list[tuple[int, ...]]) -> None:
+        self.names, self.sets = names, sets
+        self._sizes = np.array([len(each) for each in sets], np.int64)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._members = np.array([c for each in sets for c in each], np.int64)
+
+    def pairs(self, codes: Ints) -> Pairs:
+        """Spell out the labels of documents whose sets are `sets[codes[i]]`."""
+        sizes = self._sizes[codes]
+        rows = np.repeat(np.arange(len(codes)), sizes)
+        within = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[rows]
+        return Pairs(rows, self._members[self._starts[codes[rows]] + within])
+
+    def names_of(self, code: int) -> list[str]:
+        return [self.names[c] for c in self.sets[code]]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Each document once, with the label that it had in the end."""
+
+    source: str
+    places: Ints  # The line of each document.
+    ids: Strings
+    documents: Documents
+    labels: Strings  # As a batch holds them, in their first spelling.
+    weights: Floats
+    codes: Ints  # Each document's place in `classes.sets`.
+    classes: LabelSets
+
+    @property
+    def size(self) -> int:
+        return len(self.codes)
+
+    @property
+    def commonest(self) -> int:
+        """The code of the commonest label, or set of labels."""
+        return int(np.bincount(self.codes).argmax())
+
+    @property
+    def grouped_by_label(self) -> bool:
+        """Whether the label changes from one document to the next a fifth as often as by chance, or less."""
+        by_chance = self.size * (1 - np.square(np.bincount(self.codes) / self.size).sum())
+        return bool(by_chance >= 10 and 5 * np.count_nonzero(np.diff(self.codes)) <= by_chance)

@@ -1,0 +1,222 @@
+"""Reads a file of events as examples. The join matches late labels, corrections and retractions."""
+
+import os
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import (
+    LEARN,
+    UNLEARN,
+    Answers,
+    Bytes,
+    Documents,
+    Events,
+    Flags,
+    Floats,
+    Ints,
+    Strings,
+)
+from stream_cls.compiled import kernel
+from stream_cls.distinct import distinct
+from stream_cls.errors import StreamError
+from stream_cls.evaluation.examples import Examples, LabelSets
+from stream_cls.events import DeadLetter, Reason
+from stream_cls.features import Featuriser
+from stream_cls.join import Join, MemoryStore
+from stream_cls.labels import class_id, pack_labels, unpack_labels
+from stream_cls.settings import Settings, changed
+from stream_cls.streams.files import read_events
+
+_NAMED_OF_EACH_REASON = 3
+_NO_EXPIRY = {"join.max_age_days": 36_500, "join.max_megabytes": 1e9}
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    reason: Reason
+    source: str
+    detail: str
+
+
+class Reading(msgspec.Struct):
+    """What became of a file's events."""
+
+    examples: int = 0
+    unlabelled: int = 0  # Documents that never had a label.
+    blank: int = 0
+    corrections: int = 0
+    retractions: int = 0
+    repeats: int = 0
+    rejected: dict[Reason, int] = {}
+    first_rejected: list[Rejection] = []
+
+    def reject(self, reason: Reason, source: str, detail: str) -> None:
+        self.rejected[reason] = self.rejected.get(reason, 0) + 1
+        if self.rejected[reason] <= _NAMED_OF_EACH_REASON:
+            self.first_rejected.append(Rejection(reason, source, detail))
+
+    def remarks(self) -> list[str]:
+        """Say, a line each, what was not simply a labelled document."""
+        counts = {
+            "corrections applied": self.corrections,
+            "retractions applied": self.retractions,
+            "repeated labels counted once": self.repeats,
+            "unlabelled documents left out": self.unlabelled,
+            "blank documents left out": self.blank,
+        } | {f"events rejected as {reason}": count for reason, count in self.rejected.items()}
+        named = [f"{each.source}: {each.detail}" for each in self.first_rejected]
+        return [f"{what}: {count:,}" for what, count in counts.items() if count] + named
+
+
+class _Labelled(NamedTuple):
+    """The labels that some events gave, each with its document."""
+
+    serials: Ints
+    places: Ints
+    weights: Floats
+    blank: Flags
+    lengths: Ints  # (labels, strings): of the id, the label, and each part of the document.
+    data: Bytes  # Those strings, one after another.
+
+
+def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Examples, Reading]:
+    """Return the documents that end with a label, in the order of the file. No label is too late."""
+    reading, join = Reading(), Join(changed(settings, _NO_EXPIRY), MemoryStore())
+    featuriser = Featuriser(changed(Settings(), {"features.max_tokens": 1}))  # Only to tell what is blank.
+    source, batches, taken_back = os.fspath(path), [], []
+
+    def reject(letters: list[DeadLetter]) -> None:
+        for letter in letters:
+            reading.reject(letter.reason, letter.source, letter.detail)
+
+    for events in read_events(path, settings):
+        if isinstance(events, DeadLetter):
+            reject([events])
+            continue
+        labelled, unlearned, letters = _match(join, events, featuriser, settings.answer_width)
+        batches.append(labelled)
+        taken_back.append(unlearned)
+        reject(letters)
+        source = events.source
+    reject(join.drain())
+    joined = join.report()
+    reading.corrections, reading.retractions = joined.corrections, joined.retractions
+    reading.repeats, reading.unlabelled = joined.repeats, joined.documents_seen - joined.documents_labelled
+    if not batches:
+        raise _nothing_labelled(source, settings, reading)
+
+    labelled = _Labelled(*map(np.concatenate, zip(*batches, strict=True)))
+    batches.clear()
+    standing = ~np.isin(labelled.serials, np.concatenate(taken_back))
+    reading.blank = int(np.count_nonzero(standing & labelled.blank))
+    kept = np.flatnonzero(standing & ~labelled.blank)
+    examples = _examples(source, labelled, kept[np.argsort(labelled.places[kept])], settings, reading)
+    reading.examples = examples.size
+    if not examples.size:
+        raise _nothing_labelled(source, settings, reading)
+    return examples, reading
+
+
+def _match(
+    join: Join, events: Events, featuriser: Featuriser, width: int
+) -> tuple[_Labelled, Ints, list[DeadLetter]]:
+    """Return the labels given, the serials of those taken back, and those that found no document."""
+    plan = join.plan(events)
+    operations = plan.operations
+    # The join keeps an answer with each document and hands it to the label. Here that is its line.
+    answers = Answers.blank(len(plan.events), width)
+    answers.classes[:, 0] = events.places[plan.events]
+    lines = np.concatenate([answers.classes[:, 0], operations.recalled.classes[:, 0]])
+    rows = np.flatnonzero(operations.actions & LEARN)
+    documents, served = operations.documents.take(rows), operations.served[rows]
+    title_and_text = Documents(documents.data, documents.starts[:, :2].copy(), documents.ends[:, :2].copy())
+    parts = (
+        Strings(documents.data, *spans) for spans in zip(documents.starts.T, documents.ends.T, strict=True)
+    )
+    labelled = _Labelled(
+        operations.serials[rows],
+        lines[np.where(served >= 0, served, rows)],
+        operations.weights[rows],
+        featuriser.transform(title_and_text).blank.copy(),
+        *_interleave([events.ids.take(plan.events[rows]), operations.labels.take(rows), *parts]),
+    )
+    taken_back = operations.previous_serials[operations.actions & UNLEARN > 0]
+    join.remember(plan, answers)
+    return labelled, taken_back, plan.dead_letters
+
+
+def _interleave(columns: list[Strings]) -> tuple[Ints, Bytes]:
+    """Copy the first string of each column, then the second, and so on. Also return their lengths."""
+    lengths = np.stack([column.ends - column.starts for column in columns], axis=1)
+    data, places = np.empty(lengths.sum(), np.uint8), _ends(lengths) - lengths
+    for k, column in enumerate(columns):
+        _copy_strings(column.data, column.starts.copy(), column.ends.copy(), data, places[:, k].copy())
+    return lengths, data
+
+
+def _ends(lengths: Ints) -> Ints:
+    return np.cumsum(lengths).reshape(lengths.shape)
+
+
+@kernel
+def _copy_strings(data: Bytes, starts: Ints, ends: Ints, out: Bytes, places: Ints) -> None:
+    for i in range(len(starts)):
+        for k in range(ends[i] - starts[i]):
+            out[places[i] + k] = data[starts[i] + k]
+
+
+def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, reading: Reading) -> Examples:
+    ends = _ends(labelled.lengths)
+    starts = ends - labelled.lengths
+    texts, codes = distinct(Strings(labelled.data, starts[kept, 1], ends[kept, 1]))
+    classes, code_of_text = _label_sets(texts, settings)
+    codes = code_of_text[codes]
+    detail = f"its label would be a class past model.max_classes ({settings.model.max_classes})"
+    for line in labelled.places[kept[codes < 0]].tolist():
+        reading.reject(Reason.TOO_MANY_CLASSES, f"{source}:{line}", detail)
+    kept, codes = kept[codes >= 0], codes[codes >= 0]
+    spelled = [classes.names_of(code) for code in range(len(classes.sets))]
+    labels = Strings.of([pack_labels(each) if settings.model.multi_label else each[0] for each in spelled])
+    return Examples(
+        source,
+        labelled.places[kept],
+        Strings(labelled.data, starts[kept, 0], ends[kept, 0]),
+        Documents(labelled.data, starts[kept, 2:], ends[kept, 2:]),
+        labels.take(codes),
+        labelled.weights[kept],
+        codes,
+        classes,
+    )
+
+
+def _label_sets(texts: list[str], settings: Settings) -> tuple[LabelSets, Ints]:
+    """Number the classes and their sets. The code of a text that brings a class too many is -1."""
+    forced = [rule.label.strip() for rule in settings.rules if rule.label]
+    given = (label.strip() for label in reversed([*settings.model.allowed_labels, *forced]))
+    spellings = {class_id(label): label for label in given}
+    columns: dict[int, int] = {}
+    sets: dict[tuple[int, ...], int] = {}
+    codes = np.full(len(texts), -1)
+    for k, text in enumerate(texts):
+        labels = unpack_labels(text, multi_label=settings.model.multi_label)
+        ids = [class_id(label) for label in labels]
+        if len(columns) + len({id_ for id_ in ids if id_ not in columns}) <= settings.model.max_classes:
+            for id_, label in zip(ids, labels, strict=True):
+                columns.setdefault(id_, len(columns))
+                spellings.setdefault(id_, label)
+            codes[k] = sets.setdefault(tuple(sorted({columns[id_] for id_ in ids})), len(sets))
+    for label in forced:
+        columns.setdefault(class_id(label), len(columns))
+    return LabelSets([spellings[id_] for id_ in columns], list(sets)), codes
+
+
+def _nothing_labelled(source: str, settings: Settings, reading: Reading) -> StreamError:
+    if settings.model.multi_label:
+        hint = f"labels are read from the field {settings.input.labels_field!r} (input.labels_field)"
+    else:
+        hint = (
+            f"a label is read from the field {settings.input.label_field!r} (input.label_field), "
+            "and lists of labels need model.multi_label=true"
+        )
+    return StreamError("; ".join([f"{source} has no labelled document", *reading.remarks(), hint]))

@@ -1,0 +1,43 @@
+"""Which examples are learned, which are tested, and in what order. Rows are places in `Examples`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cls.batch import Ints
+from stream_cls.errors import SettingsError
+from stream_cls.evaluation.examples import Examples
+
+
+class Split(NamedTuple):
+    learned: Ints
+    tested: Ints
+
+
+def order_of(examples: Examples, *, shuffle: bool, seed: int) -> Ints:
+    return np.random.default_rng(seed).permutation(examples.size) if shuffle else np.arange(examples.size)
+
+
+def hold_out(examples: Examples, share: float, *, shuffle: bool, seed: int) -> Split:
+    """Set aside that share of each class or, without shuffling, the end of the file."""
+    order, size = order_of(examples, shuffle=shuffle, seed=seed), examples.size
+    count = round(share * size)
+    if not 0 < count < size:
+        raise SettingsError(f"holding out {share:g} of {size:,} examples leaves none to learn or to test")
+    # Even steps through the examples, sorted by class, meet each class in proportion.
+    tested = _ranks(examples, order) * count % size < count if shuffle else order >= size - count
+    return Split(order[~tested], order[tested])
+
+
+def folds_of(examples: Examples, count: int, *, shuffle: bool, seed: int) -> Iterator[Split]:
+    """Deal each class evenly among the folds or, without shuffling, cut the file into stretches."""
+    if count > examples.size:
+        raise SettingsError(f"{examples.size:,} examples cannot make {count:,} folds")
+    order = order_of(examples, shuffle=shuffle, seed=seed)
+    folds = _ranks(examples, order) % count if shuffle else order * count // examples.size
+    return (Split(order[folds != k], order[folds == k]) for k in range(count))
+
+
+def _ranks(examples: Examples, order: Ints) -> Ints:
+    return np.argsort(np.argsort(examples.codes[order], kind="stable"))

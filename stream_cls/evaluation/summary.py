@@ -1,0 +1,101 @@
+"""The result of an evaluation, as `--json` writes it."""
+
+from msgspec import Struct
+
+from stream_cls.evaluation.reading import Reading
+
+
+class Method(Struct, frozen=True):
+    """With neither a held-out share nor folds, progressive validation."""
+
+    holdout: float | None = None
+    folds: int | None = None
+    passes: int = 1
+    shuffle: bool = False
+    seed: int = 0
+    delay: int = 0
+    withhold: float = 0.0
+
+    def __str__(self) -> str:
+        if self.folds:
+            parts = [f"{self.folds} folds"]
+        else:
+            parts = [f"{self.holdout * 100:g}% held out" if self.holdout else "progressive validation"]
+        parts.append(f"shuffled with seed {self.seed}" if self.shuffle else "in the file's order")
+        parts += [f"{self.passes} passes"] * (self.passes > 1)
+        parts += [f"labels delayed by {self.delay:,}"] * (self.delay > 0)
+        parts += [f"{self.withhold * 100:g}% of labels withheld"] * (self.withhold > 0)
+        return ", ".join(parts)
+
+
+class Interval(Struct):
+    """The mean of the folds, and its 95% confidence interval by Student's t."""
+
+    mean: float
+    low: float
+    high: float
+    folds: list[float]
+
+
+class Baseline(Struct):
+    """Always answering the commonest label, or set of labels."""
+
+    labels: list[str]
+    figures: dict[str, float]
+
+
+class ClassFigures(Struct):
+    label: str
+    true: int
+    predicted: int
+    right: int
+    precision: float
+    recall: float
+    f1: float
+    average_precision: float | None
+
+
+class CalibrationBin(Struct):
+    answers: int
+    confidence: float
+    accuracy: float
+
+
+class Confusion(Struct):
+    true: str | None
+    predicted: str | None
+    count: int
+
+
+class Stretch(Struct):
+    """The accuracy since the stretch before, each example having been predicted before it was learned."""
+
+    examples: int
+    accuracy: float
+
+
+class Mistake(Struct):
+    line: int
+    id: str | None
+    text: str
+    true: list[str]
+    predicted: str
+    confidence: float
+
+
+class Summary(Struct):
+    source: str
+    method: Method
+    multi_label: bool
+    reading: Reading
+    warnings: list[str]
+    scored: int
+    seconds: float
+    figures: dict[str, float | None]
+    intervals: dict[str, Interval]
+    baseline: Baseline
+    classes: list[ClassFigures]
+    calibration: list[CalibrationBin]
+    confusion: list[Confusion]
+    learning_curve: list[Stretch]
+    mistakes: list[Mistake]

@@ -1,0 +1,93 @@
+"""Evaluates settings on examples, by progressive validation, a held-out split or folds."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_cls.engine import Learner, warm_up
+from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.figures import Figures, learning_curve
+from stream_cls.evaluation.predictions import Predictions, Shelf
+from stream_cls.evaluation.ranking import Curve
+from stream_cls.evaluation.reading import Reading
+from stream_cls.evaluation.splits import folds_of, hold_out, order_of
+from stream_cls.evaluation.summary import Interval, Method, Summary
+from stream_cls.evaluation.trials import learn_then_test, stream
+from stream_cls.settings import Settings
+
+GROUPED_WARNING = "documents with the same label come in long runs, as in a file sorted by label"
+
+
+class Evaluation(NamedTuple):
+    summary: Summary
+    curves: dict[str, Curve]  # Of precision and recall, by label.
+    micro_curve: Curve
+
+
+def evaluate(examples: Examples, reading: Reading, settings: Settings, method: Method) -> Evaluation:
+    multi_label = settings.model.multi_label
+    warm_up(settings)
+    with Shelf() as shelf:
+        started = time.perf_counter()
+        learning, tests = predict(examples, settings, method, shelf)
+        seconds = time.perf_counter() - started
+        pooled = Predictions(examples, shelf)
+        pooled.blocks = [block for test in tests for block in test.blocks]
+        figures = Figures(pooled, multi_label=multi_label)
+        folds = [Figures(test, multi_label=multi_label).overall() for test in tests if method.folds]
+    misleading = examples.grouped_by_label and not method.shuffle
+    summary = Summary(
+        source=examples.source,
+        method=method,
+        multi_label=multi_label,
+        reading=reading,
+        warnings=[f"{GROUPED_WARNING}; unless your stream does that too, use --shuffle"] * misleading,
+        scored=figures.size,
+        seconds=seconds,
+        figures=figures.overall(),
+        intervals=_intervals(folds) if folds else {},
+        baseline=figures.baseline(),
+        classes=figures.classes(),
+        calibration=figures.calibration(),
+        confusion=figures.confusion(),
+        learning_curve=learning_curve(learning),
+        mistakes=figures.mistakes(),
+    )
+    curves = dict(zip(examples.classes.names, figures.ranking.by_class, strict=True))
+    return Evaluation(summary, curves, figures.ranking.micro)
+
+
+def predict(
+    examples: Examples, settings: Settings, method: Method, shelf: Shelf
+) -> tuple[Predictions, list[Predictions]]:
+    """Return what the last model said while it learned, and the predictions to be scored, a fold each."""
+    shuffle, seed = method.shuffle, method.seed
+    if method.folds:
+        splits = folds_of(examples, method.folds, shuffle=shuffle, seed=seed)
+    elif method.holdout:
+        splits = iter([hold_out(examples, method.holdout, shuffle=shuffle, seed=seed)])
+    else:
+        predictions, rows = Predictions(examples, shelf), order_of(examples, shuffle=shuffle, seed=seed)
+        withheld = np.random.default_rng([seed, 1]).random(examples.size) < method.withhold
+        stream(Learner(settings), rows, predictions, withheld=withheld, delay=method.delay)
+        return predictions, [predictions]
+    tests = []
+    for split in splits:
+        learning, test = Predictions(examples), Predictions(examples, shelf)
+        learn_then_test(settings, split, learning, test, method.passes, seed)
+        tests.append(test)
+    return learning, tests
+
+
+def _intervals(folds: list[dict[str, float | None]]) -> dict[str, Interval]:
+    from scipy.special import stdtrit
+
+    intervals = {}
+    for name in folds[0]:
+        values = [value for fold in folds if (value := fold[name]) is not None]
+        if len(values) > 1:
+            mean, error = np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values))
+            reach = stdtrit(len(values) - 1, 0.975) * error
+            intervals[name] = Interval(float(mean), float(mean - reach), float(mean + reach), values)
+    return intervals
