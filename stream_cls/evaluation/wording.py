@@ -39,11 +39,11 @@ def headline(summary: Summary) -> str:
 
 def overall_table(summary: Summary) -> list[list[str]]:
     """Return a row of headings, and then one for each figure."""
-    rows = [["Figure", "Model", "Majority", "Mean of folds", "95% interval"]]
+    rows = [["Figure", "Model", "Majority", "Folds, 95% interval"]]
     for name, value in summary.figures.items():
-        rows.append([TITLES[name], shown(value, name), shown(summary.baseline.figures.get(name)), "–", "–"])
+        rows.append([TITLES[name], shown(value, name), shown(summary.baseline.figures.get(name)), "–"])
         if folds := summary.intervals.get(name):
-            rows[-1][3:] = shown(folds.mean, name), f"{shown(folds.low, name)} to {shown(folds.high, name)}"
+            rows[-1][3] = f"{shown(folds.mean, name)} ± {shown(folds.high - folds.mean, name)}"
     return [row if summary.intervals else row[:3] for row in rows]
 
 
