@@ -19,7 +19,21 @@ app = typer.Typer(
 
 
 # Each is a function, or a group of commands, in the module of the same name.
-COMMANDS = ("run", "demo", "feed", "train", "evaluate", "tune", "features", "predict", "explain", "inspect", "classes", "promote", "rollback")
+COMMANDS = (
+    "run",
+    "demo",
+    "feed",
+    "train",
+    "evaluate",
+    "tune",
+    "features",
+    "predict",
+    "explain",
+    "inspect",
+    "classes",
+    "promote",
+    "rollback",
+)
 
 for name in COMMANDS:
     if importlib.util.find_spec(f"{__name__}.{name}"):

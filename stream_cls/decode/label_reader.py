@@ -14,12 +14,12 @@ from stream_cls.settings import Settings
 
 class LabelReader:
     def __init__(self, settings: Settings) -> None:
-        self._rule = self._several if settings.model.multi_label else self._one
+        self.read_one = self._several if settings.model.multi_label else self._one
         self._allowed = frozenset(map(class_id, settings.model.allowed_labels))
 
     def read(self, column: Column, faults: Faults, *, only_strings: bool) -> Strings:
         values, codes = distinct(Strings.of(column)) if only_strings else distinct_values(column)
-        return Strings.of(without_faults(list(map(self._rule, values)), codes, "", faults)).take(codes)
+        return Strings.of(without_faults(list(map(self.read_one, values)), codes, "", faults)).take(codes)
 
     def _one(self, value: Any) -> str | Fault:
         if value is None:

@@ -14,6 +14,8 @@ from stream_cls.errors import SettingsError
 from stream_cls.settings.root import Settings
 
 ENVIRONMENT_PREFIX = "STREAM_CLS_"
+# Kubernetes gives every pod such variables for a service whose name starts with "stream-cls".
+_SERVICE_LINK = re.compile(r"STREAM_CLS_(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?)")
 
 
 def load_settings(
@@ -27,7 +29,7 @@ def load_settings(
     if config is not None:
         _merge(tree, _read_file(config))
     for name, text in sorted(environment.items()):
-        if name.startswith(ENVIRONMENT_PREFIX):
+        if name.startswith(ENVIRONMENT_PREFIX) and not _SERVICE_LINK.fullmatch(name):
             _assign_text(tree, _key_of_variable(name), text)
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -82,7 +84,14 @@ def _assign_text(tree: dict[str, Any], key: str, text: str) -> None:
             value = text
         if isinstance(kind, msgspec.inspect.VarTupleType) and not isinstance(value, list):
             value = [item.strip() for item in text.split(",") if item.strip()]
-    _merge(tree, _nest(key, value))
+        if isinstance(kind, msgspec.inspect.VarTupleType) and _takes_text(kind.item_type):
+            value = [str(item) if type(item) is int else item for item in value]
+    section, _, rest = key.partition(".")
+    table, _, entry = rest.partition(".")
+    if entry and isinstance(_type_of(f"{section}.{table}"), msgspec.inspect.DictType):
+        _merge(tree, {section: {table: {entry: value}}})  # A label or a client option may hold dots.
+    else:
+        _merge(tree, _nest(key, value))
 
 
 def _type_of(key: str) -> msgspec.inspect.Type | None:
@@ -124,7 +133,10 @@ def _explain(message: str, tree: dict[str, Any]) -> str:
         key = f"{key}.{unknown[1]}".lstrip(".")
         key = next((whole for whole in flatten(tree) if whole.startswith(f"{key}.")), key)
         return f"unknown setting {key}{_suggestion(key, _DEFAULTS)}"
-    if choices := getattr(_type_of(key), "values", None):
+    kind = _type_of(key)
+    if choices := [
+        value for each in getattr(kind, "types", (kind,)) for value in getattr(each, "values", ())
+    ]:
         problem += f"; choose from {', '.join(map(str, choices))}"
     return f"bad value for {key}: {problem}" if key else problem
 

@@ -1,0 +1,82 @@
+"""Checks what a caller gives, before anything changes, and brings it to the engine's form."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_cls.batch import Snapshot
+from stream_cls.decode.columns import as_further_field, spell
+from stream_cls.decode.faults import Fault
+from stream_cls.decode.label_reader import LabelReader
+from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
+from stream_cls.labels import class_id
+from stream_cls.settings import Settings
+
+Parts = tuple[str, ...]
+"""A document's title, text and further fields."""
+
+
+class Arguments:
+    def __init__(self, settings: Settings, on: str, stored: Snapshot | None = None) -> None:
+        self._on, self._fields, self._multi_label = on, settings.event_fields, settings.model.multi_label
+        self._reader = LabelReader(settings)
+        # River's metrics compare labels with ==, so a class taught as True must not come back as "true".
+        self._values: dict[int, Any] = {class_id(spell(v)): v for v in stored["values"]} if stored else {}
+
+    def parts(self, x: str | Mapping[Any, Any]) -> Parts:
+        if isinstance(x, str):
+            return "", str(x), *[""] * len(self._fields)
+        if not isinstance(x, Mapping):
+            raise TypeError(f"a document is a string or a dictionary, not {type(x).__name__}")
+        if self._on not in x and "title" not in x:
+            raise ValueError(f"the document has neither {self._on!r} nor 'title'; `on` names the text's key")
+        values = [x.get("title"), x.get(self._on), *(_field(x, name) for name in self._fields)]
+        return tuple(value or "" for value in as_further_field([_plain(value) for value in values]))
+
+    def label(self, y: Any) -> str:
+        several = isinstance(y, Iterable) and not isinstance(y, str | bytes | Mapping)
+        values = [_plain(each) for each in y] if several else [_plain(y)]
+        for value in values:
+            if not isinstance(value, str | int | float | None):
+                raise TypeError(f"a label is a string, a number or a boolean, not {type(value).__name__}")
+        packed = self._reader.read_one(values if several else values[0])
+        if isinstance(packed, Fault):
+            raise ValueError(packed.detail)
+        if not packed:
+            raise ValueError("the label is empty")
+        self._values |= {class_id(spell(v)): v for v in values if isinstance(v, int | float)}
+        return packed
+
+    def value_of(self, name: str) -> Any:
+        return self._values.get(class_id(name), name) if self._values else name
+
+    def snapshot(self) -> Snapshot:
+        return {"values": list(self._values.values())}
+
+
+def checked_weight(weight: float) -> float:
+    if not MIN_WEIGHT <= weight <= MAX_WEIGHT:
+        raise ValueError(f"a weight is from {MIN_WEIGHT:g} to {MAX_WEIGHT:g}, not {weight}")
+    return weight
+
+
+def rows_of(many: Any) -> Sequence[Any]:
+    """Take a list, an array, or a pandas series or frame."""
+    if isinstance(many, str | Mapping):
+        raise TypeError("expected many documents or labels, but got one")
+    return many.to_dict("records") if hasattr(many, "columns") else list(many)
+
+
+def _plain(value: Any) -> Any:
+    """Turn numpy's scalars into Python's, and NaN, which is pandas's missing value, into None."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if value != value else value
+
+
+def _field(x: Any, name: str) -> Any:
+    if name in x:
+        return x[name]
+    for key in name.split("."):
+        x = x.get(key) if isinstance(x, Mapping) else None
+    return x

@@ -1,0 +1,46 @@
+"""What each recent document was taught as, so that its label can be taken back without an id."""
+
+import hashlib
+from collections import OrderedDict
+from typing import NamedTuple
+
+import msgspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.classifier.arguments import Parts
+
+
+class Lesson(NamedTuple):
+    label: str
+    weight: float
+    serial: int
+
+
+class History:
+    def __init__(self, size: int, stored: Snapshot | None = None) -> None:
+        self._size = size
+        self._lessons = OrderedDict(
+            (key, Lesson(*rest)) for key, *rest in (stored["lessons"] if stored else ())
+        )
+
+    def add(self, parts: Parts, lesson: Lesson) -> None:
+        key = _key(parts)
+        self._lessons[key] = lesson
+        self._lessons.move_to_end(key)
+        if len(self._lessons) > self._size:
+            self._lessons.popitem(last=False)
+
+    def last(self, parts: Parts) -> Lesson:
+        if _key(parts) not in self._lessons:
+            raise ValueError(f"the document is not among the last {self._size:,} that were learned")
+        return self._lessons[_key(parts)]
+
+    def remove(self, parts: Parts) -> None:
+        del self._lessons[_key(parts)]
+
+    def snapshot(self) -> Snapshot:
+        return {"lessons": [[key, *lesson] for key, lesson in self._lessons.items()]}
+
+
+def _key(parts: Parts) -> int:
+    return int.from_bytes(hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=8).digest()) >> 1

@@ -1,0 +1,81 @@
+"""The model in a state directory, for those who are not its worker."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from stream_cls.batch import Snapshot
+from stream_cls.engine import Learner, stored_settings
+from stream_cls.engine.commands import rolled_back
+from stream_cls.errors import StateError
+from stream_cls.settings import Settings, changed
+from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.directory import StateDirectory
+from stream_cls.state.kept_models import KeptModel
+
+
+def read_state(folder: Path) -> Snapshot:
+    """Return the latest checkpoint. This takes no lock, so a worker may be running."""
+    with StateDirectory(folder, Settings(), read_only=True) as directory:
+        return _load(directory)
+
+
+def learner_in(checkpoint: Snapshot) -> Learner:
+    stored = checkpoint["engine"]["learner"]
+    return Learner(stored_settings(stored, everything=True), stored)
+
+
+def kept_models(folder: Path) -> list[KeptModel]:
+    with StateDirectory(folder, Settings(), read_only=True) as directory:
+        return directory.models()
+
+
+def change_model(folder: Path, change: Callable[[Learner], Learner | None]) -> Learner:
+    """Save what `change` does to the learner, or returns in its place. Positions and documents stay."""
+    read_only = StateDirectory(folder, Settings(), read_only=True)
+    # The worker's own limit on kept models is not known here, so none is dropped.
+    with (
+        read_only,
+        StateDirectory(
+            folder, changed(Settings(), {"state.keep_models": len(read_only.models()) + 1})
+        ) as directory,
+    ):
+        checkpoint = _load(directory)
+        if not checkpoint["clean"]:
+            raise StateError(
+                f"the worker of {folder} did not stop cleanly, and has events to replay; "
+                "run it again, stop it with SIGTERM or Ctrl-C, and repeat this command"
+            )
+        learner = learner_in(checkpoint)
+        learner = change(learner) or learner
+        checkpoint["engine"]["learner"] = learner.snapshot()
+        # Twice, so that the checkpoint which stands by for a damaged one has the change too.
+        for _ in range(2):
+            directory.save(checkpoint, learner.version, keep_model=True)
+    return learner
+
+
+def roll_back(folder: Path, version: int | None) -> KeptModel:
+    """Return to the kept model of that version, or else to the latest before the present one."""
+    chosen: list[KeptModel] = []
+
+    def change(learner: Learner) -> Learner:
+        models = [model for model in kept_models(folder) if model.model_version < learner.version]
+        chosen.extend(model for model in models if version in (None, model.model_version))
+        if not chosen:
+            versions = ", ".join(str(model.model_version) for model in models)
+            raise StateError(
+                f"no model of version {version} is kept; the earlier versions are {versions}"
+                if models
+                else f"{folder} keeps no model from before version {learner.version}"
+            )
+        return rolled_back(learner, read_checkpoint(chosen[-1].path)["engine"]["learner"])
+
+    change_model(folder, change)
+    return chosen[-1]
+
+
+def _load(directory: StateDirectory) -> Snapshot:
+    checkpoint = directory.load()
+    if checkpoint is None:
+        raise StateError(f"{directory.path} holds no model yet")
+    return checkpoint
