@@ -51,6 +51,8 @@ class Worker:
             learned = self._stored.pop("engine", None)
             self.settings = configure(stored_settings(learned["learner"]) if learned else Settings())
             directory = self._checkpoints.directory
+            if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
+                self.settings = changed(self.settings, {"model.lexicon_words": 0})
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
             self._ledger = ledger_for(
@@ -92,6 +94,8 @@ class Worker:
     def _use(self, settings: Settings, stored: Snapshot | None) -> None:
         self._decoder = Decoder(settings)
         self.engine = Engine(settings, self._checkpoints.documents, stored)
+        if self.job.endless:  # Loading river's detectors would take longer than most files do.
+            self.engine.learner.scorecard.watch.start(settings.drift.detector)
 
     def _start(self) -> None:
         self._streams.open(self._stored.get("positions", {}))
