@@ -51,7 +51,7 @@ def run(
         str | None,
         Option(
             metavar="HOST:PORT",
-            help=f"Serve metrics and probes here. Kafka and --follow use {_DEFAULT_HTTP}.",
+            help=f"Serve metrics, the API and the page here. Kafka and --follow use {_DEFAULT_HTTP}.",
         ),
     ] = None,
     config: Config = None,

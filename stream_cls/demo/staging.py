@@ -22,7 +22,7 @@ Stoppable = Callable[[Callable[[], None]], None]
 """Is handed the function that stops the demo."""
 
 _TICKETS = 3000
-_REVIEW_SHARE = 0.02
+_REVIEW_SHARE = 0.05
 _SYNTHETIC = "These support tickets are synthetic, so the accuracy says nothing about real text."
 
 

@@ -5,6 +5,7 @@ import numpy as np
 
 from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Strings
 from stream_cls.engine.compatibility import describe, settings_from
+from stream_cls.engine.explanation import explain
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
 from stream_cls.labels import pack_labels
@@ -30,6 +31,7 @@ def warm_up(settings: Settings) -> None:
         np.zeros(4, np.int64),
     )
     engine.process(events)
+    explain(engine.learner, events.documents, 0)
     table = engine.learner.served_by.model.table
     table.vocabulary.grow(table.capacity)
     table.prune(3)

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
 from stream_cls.settings.features import FeatureSettings
+from stream_cls.settings.http import HttpSettings
 from stream_cls.settings.input import InputSettings
 from stream_cls.settings.join import JoinSettings
 from stream_cls.settings.kafka import KafkaSettings
@@ -45,6 +46,7 @@ class Settings(Section, frozen=True):
     join: JoinSettings = JoinSettings()
     state: StateSettings = StateSettings()
     kafka: KafkaSettings = KafkaSettings()
+    http: HttpSettings = HttpSettings()
     metrics: MetricsSettings = MetricsSettings()
     log: LogSettings = LogSettings()
 

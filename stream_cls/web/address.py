@@ -13,10 +13,17 @@ def listen(address: str) -> socket.socket:
         raise SettingsError(f"--http takes HOST:PORT, such as 127.0.0.1:9640, not {address!r}")
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family)
+        listener = socket.create_server((host_of(address), int(port)), family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
         raise SettingsError(f"cannot listen on {address}: {cause}. Give --http another address") from error
+    # Connections inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def host_of(address: str) -> str:
+    return address.rpartition(":")[0].strip("[]")
 
 
 def url_of(listener: socket.socket) -> str:

@@ -27,7 +27,7 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
-_SECTIONS_OF_A_RUN = ("state", "kafka", "metrics", "log")  # They bear on no prediction.
+_SECTIONS_OF_A_RUN = ("state", "kafka", "http", "metrics", "log")  # They bear on no prediction.
 
 
 class Worker:

@@ -1,0 +1,101 @@
+"""The OpenAPI description. msgspec reads and writes the bodies, so their schemas come from it too."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+
+from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
+from stream_cls.settings import Settings
+from stream_cls.settings.input import field_path
+from stream_cls.web.replies import Problem
+
+Schema = dict[str, Any]
+
+_SCALAR = ["string", "number", "boolean", "null"]
+_EVENT_FIELDS: dict[str, Schema] = {
+    "id": {"type": _SCALAR},
+    "title": {"type": _SCALAR},
+    "text": {"type": _SCALAR, "examples": ["My parcel has not arrived"]},
+    "label": {"type": _SCALAR},
+    "labels": {"type": ["array", "null"], "items": {"type": _SCALAR}},
+    "weight": {"type": ["number", "null"], "minimum": MIN_WEIGHT, "maximum": MAX_WEIGHT},
+    "retract": {"type": ["boolean", "null"]},
+    "time": {"type": ["string", "number", "null"]},
+}
+_REFUSALS = {
+    400: "The body is not JSON",
+    401: "The bearer token is missing or wrong",
+    403: "The request is from another origin or to an unexpected host, or the API is off",
+    409: "The input cannot be appended to",
+    413: "The body, the list or an event is too large",
+    422: "An event or a parameter is not valid",
+    503: "The events may not have been appended, and may be sent again",
+}
+
+
+class Prediction(msgspec.Struct, kw_only=True):
+    """In multi-label mode `labels` takes the place of `label`. `rule` names a rule that forced the answer."""
+
+    id: str | None
+    label: str | msgspec.UnsetType | None = msgspec.UNSET
+    labels: list[str] | msgspec.UnsetType = msgspec.UNSET
+    confidence: float
+    probabilities: dict[str, float]
+    model_version: int
+    rule: str | msgspec.UnsetType = msgspec.UNSET
+
+
+class Description:
+    """Gives routes their arguments for the description, and gathers the schemas that those refer to."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._schemas = {"Event": _event_schema(settings)}
+
+    def reading(self, reply: Any) -> dict[str, Any]:
+        return {"responses": self._responses(200, reply, (401, 403))}
+
+    def taking_events(self, most: int, reply: Any, status: int = 200, *refusals: int) -> dict[str, Any]:
+        event = {"$ref": "#/components/schemas/Event"}
+        body = _json({"anyOf": [event, {"type": "array", "items": event, "maxItems": most}]})
+        return {
+            "status_code": status,
+            "responses": self._responses(status, reply, (400, 401, 403, 413, 422, *refusals)),
+            "openapi_extra": {"requestBody": {"required": True, **body}},
+        }
+
+    def complete(self, app: FastAPI) -> None:
+        """Add the schemas to the app's description, when it is first asked for."""
+        outline = app.openapi
+
+        def openapi() -> Schema:
+            document = outline()
+            document.setdefault("components", {}).setdefault("schemas", {}).update(self._schemas)
+            return document
+
+        app.openapi = openapi  # type: ignore[method-assign]
+
+    def _responses(self, status: int, reply: Any, refusals: tuple[int, ...]) -> dict[int, Schema]:
+        (success, problem), schemas = msgspec.json.schema_components(
+            [reply, Problem], ref_template="#/components/schemas/{name}"
+        )
+        self._schemas |= schemas
+        return {status: _json(success)} | {
+            each: {"description": _REFUSALS[each], **_json(problem)} for each in refusals
+        }
+
+
+def _json(schema: Schema) -> Schema:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _event_schema(settings: Settings) -> Schema:
+    """Name the fields as this worker's input does."""
+    event: Schema = {"type": "object", "description": "A document, a label for one, or a retraction."}
+    for role, name in settings.input.field_names.items():
+        *parents, last = field_path(name)
+        schema = event
+        for key in parents:
+            schema = schema.setdefault("properties", {}).setdefault(key, {"type": "object"})
+        schema.setdefault("properties", {})[last] = _EVENT_FIELDS[role]
+    return event

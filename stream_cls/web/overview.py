@@ -1,0 +1,109 @@
+"""What `GET /model` says."""
+
+from collections import Counter
+from itertools import product
+from typing import Any
+
+import msgspec
+
+from stream_cls.batch import ABSTAINED
+from stream_cls.engine.compatibility import describe
+from stream_cls.quality.figures import Figures
+from stream_cls.quality.report import ClassReport
+from stream_cls.quality.window import Entries
+from stream_cls.worker import Worker
+
+
+class Confusion(msgspec.Struct, frozen=True):
+    """How often documents with one label were served another. Null stands for no label."""
+
+    label: str | None
+    served: str | None
+    count: int
+
+
+class CalibrationBin(msgspec.Struct, frozen=True):
+    """The answers in one tenth of the range of confidence, with their mean confidence and accuracy."""
+
+    answers: int
+    confidence: float
+    accuracy: float
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """Over the `window` most recent labels."""
+
+    window: int
+    accuracy: dict[str, float]
+    macro_f1: float
+    micro_f1: float
+    log_loss: float
+    calibration_error: float
+    coverage: float
+    answered_accuracy: float
+    audit_labels: int
+    audit_accuracy: float
+    confusion: list[Confusion]
+    calibration: list[CalibrationBin]
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """Since the state began."""
+
+    documents: int
+    documents_labelled: int
+    corrections: int
+    retractions: int
+    drifts: int
+
+
+class Overview(msgspec.Struct, frozen=True):
+    """The model as it is now."""
+
+    model_version: int
+    serving: str
+    classes: list[ClassReport]
+    counts: Counts
+    quality: Quality
+    settings: dict[str, Any]
+
+
+def overview_of(worker: Worker) -> Overview:
+    with worker.lock:
+        learner, join = worker.engine.learner, worker.engine.join.report()
+        report, entries = learner.report(), learner.scorecard.recent.entries()
+        names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
+    bins = Figures(entries).calibration().T.tolist()
+    quality = Quality(
+        window=report.window,
+        accuracy=report.accuracy,
+        macro_f1=report.macro_f1,
+        micro_f1=report.micro_f1,
+        log_loss=report.log_loss,
+        calibration_error=report.calibration_error,
+        coverage=report.coverage,
+        answered_accuracy=report.answered_accuracy,
+        audit_labels=report.audit_labels,
+        audit_accuracy=report.audit_accuracy,
+        confusion=_confusion(entries, names),
+        calibration=[CalibrationBin(int(n), summed / n, right / n) for n, summed, right in bins if n],
+    )
+    drifts = sum(report.drifts.values())
+    counts = Counts(join.documents_seen, join.documents_labelled, join.corrections, join.retractions, drifts)
+    settings = describe(worker.settings) | {"input": worker.settings.input}
+    return Overview(report.model_version, report.serving, report.classes, counts, quality, settings)
+
+
+def _confusion(entries: Entries, names: dict[int, str]) -> list[Confusion]:
+    """Pair each label that was rightly served with itself, and each missed one with each wrong one."""
+    served = entries.served * (entries.flags & ABSTAINED == 0)[:, None]
+    outcomes = Counter(
+        zip(map(frozenset, entries.truths.tolist()), map(frozenset, served.tolist()), strict=True)
+    )
+    pairs: Counter[tuple[str | None, str | None]] = Counter()
+    for (true_ids, said_ids), count in outcomes.items():
+        true, said = ({names[id_] for id_ in ids if id_ in names} for ids in (true_ids, said_ids))
+        mistaken = product(true - said or [None], said - true or [None]) if true != said else ()
+        for pair in (*((label, label) for label in true & said), *mistaken):
+            pairs[pair] += count
+    return [Confusion(label, said, count) for (label, said), count in pairs.most_common()]

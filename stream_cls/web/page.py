@@ -1,0 +1,67 @@
+"""The live page: its files, which are always open, and the feed that it polls."""
+
+from pathlib import Path
+
+import msgspec
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+
+from stream_cls.settings.input import FieldPath, field_path
+from stream_cls.web.history import History, Sample
+from stream_cls.web.inbox import ClosedInbox, Inbox
+from stream_cls.web.recent import Item, Notice, Recent
+from stream_cls.web.replies import Json, Refusal
+from stream_cls.worker import Worker
+
+_FOLDER = Path(__file__).with_name("static")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
+
+class Activity(msgspec.Struct, frozen=True):
+    unready: str | None
+    read_only: str | None  # Why labels cannot be sent, if so.
+    fields: dict[str, FieldPath]  # Where this worker's events hold each field.
+    history: list[Sample]
+    notices: list[Notice]
+    mistakes: list[Item]
+    reviews: list[Item]
+
+
+def file_routes() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    files = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+
+    @router.get("/static/{name}")
+    async def static(name: str) -> FileResponse:
+        if name not in files:
+            raise Refusal(404, "not_found", "the page has no such file")
+        return FileResponse(files[name], headers=_HEADERS, media_type=_TYPES[files[name].suffix])
+
+    @router.get("/")
+    async def index() -> FileResponse:
+        return await static("index.html")
+
+    return router
+
+
+def feed_routes(worker: Worker, inbox: Inbox, history: History, recent: Recent) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    read_only = inbox.why if isinstance(inbox, ClosedInbox) else None
+    fields = {role: field_path(name) for role, name in worker.settings.input.field_names.items()}
+
+    @router.get("/page/activity")
+    async def activity(since: float = 0) -> Json:
+        unready, samples = worker.status.unready, history.since(since)
+        return Json(
+            Activity(unready, read_only, fields, samples, recent.notices, recent.mistakes, recent.reviews)
+        )
+
+    return router

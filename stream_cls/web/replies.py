@@ -1,0 +1,47 @@
+"""How the API writes an answer or a refusal."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Why a request was refused. `index` is the place in the list of the event at fault."""
+
+    reason: str
+    detail: str
+    index: int | None = None
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, reason: str, detail: str, index: int | None = None) -> None:
+        self.status, self.problem = status, Problem(reason, detail, index)
+
+
+class Json(Response):
+    """Takes a value, or bytes that are JSON already."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return content if isinstance(content, bytes) else msgspec.json.encode(content)
+
+
+def answer_errors_in_json(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    async def refused(_: Request, error: Refusal) -> Json:
+        challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+        return Json(error.problem, error.status, challenge)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Json:
+        first = error.errors()[0]
+        return Json(Problem("invalid_parameter", f"{first['loc'][-1]}: {first['msg']}"), 422)
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> Json:
+        reason = error.detail.lower().replace(" ", "_")
+        return Json(Problem(reason, error.detail), error.status_code, error.headers)

@@ -1,0 +1,40 @@
+// Builds elements. A string always becomes a text node, so that users' text is never read as markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// An attribute named --x sets a custom property, and one named onx listens for the event x.
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else element.setAttribute(name, value);
+  }
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+export const meter = (share) => html("span", { class: "meter", "--share": share });
+
+export const number = (text) => html("span", { class: "number" }, text);
+
+export const name = (text) => html("span", { class: "name", title: text }, html("bdi", {}, text));
+
+export const empty = (text) => html("p", { class: "empty" }, text);
+
+// Writing the same text again would make a screen reader repeat it.
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+let toastTimer;
+
+export function toast(text) {
+  byId("toast").textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => setText("toast", ""), 4000);
+}

@@ -1,0 +1,90 @@
+"""Reads the events in a request's body, by the same rules as those of a stream."""
+
+import codecs
+import threading
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from stream_cls.batch import DOCUMENT, Events, Records
+from stream_cls.decode import Decoder
+from stream_cls.events import MAX_NESTING, Reason
+from stream_cls.settings import Settings
+from stream_cls.web.replies import Refusal
+
+MAX_BODY_BYTES = 4 << 20
+MAX_EVENTS = 1000
+
+_STATUSES = {Reason.INVALID_JSON: 400, Reason.TOO_LARGE: 413}
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # Valid JSON has these only as white space.
+
+
+class Submission(NamedTuple):
+    texts: list[bytes]  # Each event's JSON, as it was sent.
+    events: Events
+    is_list: bool
+
+    def lines(self) -> list[bytes]:
+        return [text.translate(_ON_ONE_LINE) for text in self.texts]
+
+    def reply(self, answers: list[bytes]) -> bytes:
+        """Give one JSON answer for each event the shape that the request had."""
+        return b"[%b]" % b",".join(answers) if self.is_list else answers[0]
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise Refusal(413, Reason.TOO_LARGE, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
+    except ClientDisconnect:
+        raise Refusal(400, Reason.INVALID_JSON, "the body was cut short") from None
+    return bytes(body)
+
+
+class SubmissionReader:
+    """One bad event refuses the whole request. Any thread may call this."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._decoder, self._names = Decoder(settings), settings.input
+        self._lock = threading.Lock()
+
+    def events(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
+        body = body.removeprefix(codecs.BOM_UTF8).strip()
+        if not body:
+            raise Refusal(400, Reason.INVALID_JSON, "the body is empty; send an event or a list of events")
+        is_list = body.startswith(b"[")
+        texts = _split(body, most) if is_list else [body]
+        with self._lock:
+            events, letters = self._decoder.decode(Records("body", texts, np.arange(len(texts))))
+        if letters:
+            first = letters[0]
+            index = int(first.source.removeprefix("body:")) if is_list else None
+            raise Refusal(_STATUSES.get(first.reason, 422), first.reason, first.detail, index)
+        if len(events.records) < len(texts):  # A stream skips these without a word.
+            raise Refusal(422, Reason.INVALID_EVENT, "an event must be a JSON object")
+        return Submission(texts, events, is_list)
+
+    def documents(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
+        submission = self.events(body, most)
+        if others := np.flatnonzero(submission.events.kinds != DOCUMENT).tolist():
+            detail = f"the event has no {self._names.text_field!r} or {self._names.title_field!r}"
+            raise Refusal(422, Reason.INVALID_EVENT, detail, others[0] if submission.is_list else None)
+        return submission
+
+
+def _split(body: bytes, most: int) -> list[bytes]:
+    try:
+        items = msgspec.json.decode(body, type=list[msgspec.Raw])
+    except msgspec.DecodeError as error:
+        raise Refusal(400, Reason.INVALID_JSON, str(error)) from None
+    except RecursionError:
+        raise Refusal(413, Reason.TOO_LARGE, f"an event is nested more than {MAX_NESTING} deep") from None
+    if len(items) > most:
+        raise Refusal(413, Reason.TOO_LARGE, f"the list has {len(items):,} events, and {most:,} is the most")
+    return list(map(bytes, items))
