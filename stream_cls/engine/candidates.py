@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,9 +14,13 @@ from stream_cls.models.model import Model
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
 
+if TYPE_CHECKING:
+    from stream_cls.encoder import EncodedModel
+
 MAX_SHADOWS = 16
 BITS_PER_MODEL = 3
-_RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes")
+ENCODER_BIT = 61  # This bit and the next are for the one encoder whose accuracy is reported.
+_RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes", "encoder")
 _SHARED_SETTINGS = (
     "model.multi_label",
     "model.max_classes",
@@ -33,6 +37,7 @@ class Candidate:
     model: Model
     bit: int  # Its first bit among a label's `hits`.
     began: int  # The serial of the last label before its time.
+    encoded: "EncodedModel | None"  # The model again, if it has an encoder.
 
     def snapshot(self) -> Snapshot:
         return {
@@ -56,7 +61,8 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
             check_compatible(
                 settings_from(kept["settings"]), own, "" if own is settings else f"shadows.{name}."
             )
-        model = Model(own, kept and kept["model"])
+        encoded = _encoded_model(own, kept and kept["model"]) if own.features.encoder else None
+        model = encoded or Model(own, kept and kept["model"])
         if not kept:
             model.ledger.scale(0, serial, 0)
             for _ in range(classes):
@@ -64,8 +70,14 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
         twins = (each.featuriser for each in candidates.values() if each.settings.features == own.features)
         featuriser = next(twins, None) or Featuriser(own, kept and kept["features"])
         bit, began = (kept["bit"], kept["began"]) if kept else (next(free_bits), serial)
-        candidates[name] = Candidate(own, featuriser, model, bit, began)
+        candidates[name] = Candidate(own, featuriser, model, bit, began, encoded)
     return candidates
+
+
+def _encoded_model(settings: Settings, stored: Snapshot | None) -> "EncodedModel":
+    from stream_cls.encoder import EncodedModel
+
+    return EncodedModel(settings, stored)
 
 
 def _shadow_settings(settings: Settings) -> dict[str, Settings]:

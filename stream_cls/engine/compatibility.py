@@ -10,9 +10,9 @@ from stream_cls.models.recipe import planes_of, recipe_of
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
 
-MODEL_SECTIONS = ("features", "weighting", "model", "naive_bayes", "logistic", "drift")
+MODEL_SECTIONS = ("features", "encoder", "weighting", "model", "naive_bayes", "logistic", "drift")
 _STORED_SECTIONS = (*MODEL_SECTIONS, "rules", "shadows", "prediction", "abstain", "review", "quality")
-_INHERITED = ("features", "weighting", "naive_bayes", "logistic", "shadows")
+_INHERITED = ("features", "encoder", "weighting", "naive_bayes", "logistic", "shadows")
 _INHERITED_OF_MODEL = ("kind", "multi_label", "memory_mb")
 _FIXED = (
     "features.",
@@ -57,7 +57,9 @@ def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> No
         if recipe_of(stored).lazy_penalty != recipe_of(wanted).lazy_penalty:
             conflicts += ["logistic.l1", "logistic.l2"]
     if conflicts:
-        old, new = (flatten(describe(each)) | _fixed_values(each) for each in (stored, wanted))
+        old, new = (
+            flatten(describe(each)) | {"rules": _fixed_values(each)["rules"]} for each in (stored, wanted)
+        )
         listed = "; ".join(
             f"{prefix}{key} is {_show(new[key])} but was {_show(old[key])}" for key in conflicts
         )
@@ -70,6 +72,8 @@ def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> No
 def _fixed_values(settings: Settings) -> dict[str, Any]:
     tree = describe(settings)
     fixed = {key: value for key, value in flatten(tree).items() if key.startswith(_FIXED)}
+    # An encoder is known by its hash, so that it may move between the Hub and a folder.
+    fixed["features.encoder"] = bool(settings.features.encoder)
     return fixed | {"rules": [rule for rule in tree["rules"] if rule["label"] is None]}
 
 

@@ -43,9 +43,16 @@ def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Exp
     document, candidate = documents.take(slice(i, i + 1)), learner.served_by
     decisions = learner.peek(document, top=top)
     leading = [c for c in decisions.ranked[0, :top].tolist() if c != NO_CLASS]
-    described = candidate.featuriser.describe(document, 0)
-    live = np.flatnonzero(candidate.model.columns.labels)
-    bias, values = attribute(candidate.model, candidate.featuriser.transform(document), live)
+    features = candidate.featuriser.transform(document)
+    described = [
+        Contribution(f.form, f.kind, 0, f.places) for f in candidate.featuriser.describe(document, 0)
+    ]
+    if encoded := candidate.encoded and candidate.encoded.attribute(document, features):
+        live, bias, values = encoded
+        described.append(Contribution("the whole text", "encoder", 0, []))
+    else:
+        live = np.flatnonzero(candidate.model.columns.labels)
+        bias, values = attribute(candidate.model, features, live)
     if len(live) and not learner.settings.model.multi_label:
         bias, values = bias - bias.mean(), values - values.mean(axis=1, keepdims=True)
     classes = []
@@ -53,7 +60,7 @@ def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Exp
         place = int(np.searchsorted(live, c))
         own = values[:, place]
         contributions = [
-            Contribution(described[j].form, described[j].kind, float(own[j]), described[j].places)
+            msgspec.structs.replace(described[j], value=float(own[j]))
             for j in np.argsort(-np.abs(own), kind="stable")[: np.count_nonzero(own)].tolist()
         ]
         score = float(bias[place] + own.sum())

@@ -1,10 +1,13 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from stream_cls.batch import (
     LEARN,
     NO_CLASS,
+    PREDICT,
     UNLEARN,
     Answers,
     Bytes,
@@ -18,9 +21,10 @@ from stream_cls.batch import (
 from stream_cls.compiled import kernel
 from stream_cls.decide.decider import Decider
 from stream_cls.decide.decisions import Decisions
-from stream_cls.engine.candidates import Candidate, build_candidates
+from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidates
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible, describe, settings_from
+from stream_cls.engine.described import described_labels, newly_described
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.reporting import report_of
@@ -32,6 +36,8 @@ from stream_cls.quality.report import Report
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
 from stream_cls.settings import Settings
+
+Value = TypeVar("Value")
 
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
 _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
@@ -59,7 +65,17 @@ class Learner:
         self.decider = Decider(settings, stored and stored["decider"])
         self.scorecard = Scorecard(settings, stored and stored["scorecard"])
         self.lexicon = Lexicon(settings.model.lexicon_words, stored and stored["lexicon"])
+        self._peeking = False
+        self._described = described_labels(self.candidates.values())
+        described_before = stored.get("described", []) if stored else []
+        for label in newly_described(settings, self._described, described_before, self.classes):
+            self._add_class(label, self.serial)
         self.classes_changed()
+
+    @property
+    def reported_encoder(self) -> Candidate | None:
+        """The model whose encoder's accuracy is reported: the serving one, or else the first that has one."""
+        return next((each for each in (self.served_by, *self.candidates.values()) if each.encoded), None)
 
     @property
     def served_by(self) -> Candidate:
@@ -92,9 +108,13 @@ class Learner:
         return decisions
 
     def peek(self, documents: Documents, *, top: int | None = None) -> Decisions:
-        """Predict, and leave everything as it was, the review budget included."""
-        with self.decider.without_reviews():
-            return self.apply(direct_operations(self, documents), top=top)
+        """Predict, and leave everything as it was, the budgets for reviews and encoding included."""
+        self._peeking = True
+        try:
+            with self.decider.without_reviews():
+                return self.apply(direct_operations(self, documents), top=top)
+        finally:
+            self._peeking = False
 
     def rehearse(self, operations: Operations) -> None:
         """Step the log-linear weights once more on labels that were learned before.
@@ -125,6 +145,8 @@ class Learner:
             weights = self._by_column(candidate.settings.model.class_weights)
             candidate.model.columns.log_weights[:] = 0
             candidate.model.columns.log_weights[list(weights)] = np.log(list(weights.values()))
+            if candidate.encoded:
+                candidate.encoded.describe(self._by_column(candidate.settings.encoder.descriptions))
 
     def report(self) -> Report:
         return report_of(self)
@@ -137,13 +159,19 @@ class Learner:
             "class_drifts": self.class_drifts,
             "serving": self.serving,
             "classes": self.classes.snapshot(),
+            "described": self._described,
             "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
             "decider": self.decider.snapshot(),
             "scorecard": self.scorecard.snapshot(),
             "lexicon": self.lexicon.snapshot(),
         }
 
-    def _by_column(self, by_label: dict[str, float]) -> dict[int, float]:
+    def _add_class(self, label: str, serial: int) -> None:
+        self.classes.add(label)
+        for candidate in self.candidates.values():
+            candidate.model.add_class(serial)
+
+    def _by_column(self, by_label: dict[str, Value]) -> dict[int, Value]:
         by_column = {self.classes.column(label): value for label, value in by_label.items()}
         by_column.pop(NO_CLASS, None)
         return by_column
@@ -190,9 +218,7 @@ class Learner:
             self.skip(serial - 1, serial)
             return
         for label in labels:
-            self.classes.add(label)
-            for candidate in self.candidates.values():
-                candidate.model.add_class(serial)
+            self._add_class(label, serial)
         self.classes_changed()
 
     def skip(self, after: int, through: int) -> None:
@@ -227,11 +253,19 @@ class Learner:
             operations.previous_weights[part],
             previous_serials,
         )
-        hits = np.zeros(len(actions), np.int64)
+        hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
         for name, candidate in self.candidates.items():
-            own, drifts = candidate.model.fold(
-                features[name], steps, serials, LEARNING if learning else FROZEN
-            )
+            if candidate.encoded:
+                # Nobody reads a shadow's answer to an unlabelled document, so it is not encoded.
+                asked = (
+                    steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
+                )
+                own, drifts, fates = candidate.encoded.fold_documents(
+                    operations.documents.take(part), features[name], asked, serials, mode, self._peeking
+                )
+                hits |= fates << ENCODER_BIT if candidate is self.reported_encoder else 0
+            else:
+                own, drifts = candidate.model.fold(features[name], steps, serials, mode)
             hits |= own.hits << candidate.bit
             if name == self.serving:
                 scores = own

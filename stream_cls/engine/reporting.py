@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from stream_cls.engine.candidates import ENCODER_BIT
 from stream_cls.quality.figures import Figures, ratio
 from stream_cls.quality.report import ClassReport, Report
 from stream_cls.quality.window import Entries
@@ -52,4 +53,7 @@ def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float]
         has_parts = name == "blend" and candidate.model.recipe.blends
         for bit, part in enumerate((name, "logistic", "naive_bayes") if has_parts else (name,)):
             accuracy[part] = ratio((hits >> bit & 1).sum(), len(hits))
+    if reported := learner.reported_encoder:
+        fates = entries.hits[entries.serials > reported.began] >> ENCODER_BIT
+        accuracy["encoder"] = ratio((fates >> 1).sum(), (fates & 1).sum())
     return accuracy

@@ -1,5 +1,7 @@
 """Compiles the kernels, or loads them from the cache, before time matters."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -10,12 +12,26 @@ from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.encoder import EncoderSettings
+from stream_cls.settings.loading import flatten
 
 
 def warm_up(settings: Settings) -> None:
     """Run a throwaway engine through a new class, a late label, a correction and a full table."""
-    small = {"model": {"memory_mb": 1, "frozen": False, "max_classes": 10}, "quality": {"window": 1}}
-    settings = changed(msgspec.structs.replace(settings_from(describe(settings)), shadows={}), small)
+    small: dict[str, Any] = {
+        "model": {"memory_mb": 1, "frozen": False, "max_classes": 10},
+        "quality": {"window": 1},
+    }
+    if any(_names_an_encoder(each) for each in (describe(settings), *settings.shadows.values())):
+        from stream_cls.encoder.ridge import RidgeHead
+
+        RidgeHead(1, 1).learn(np.ones(1), np.zeros(1, np.int32), 1.0)
+    # Only the real engine opens the encoder, since only it knows the stored revision.
+    small["features"] = {"encoder": ""}
+    settings = changed(
+        msgspec.structs.replace(settings_from(describe(settings)), shadows={}, encoder=EncoderSettings()),
+        small,
+    )
     engine = Engine(settings, MemoryStore())
     labels = [pack_labels([label]) if settings.model.multi_label else label for label in "abcb"]
     texts = ["one", "two", "three", None]
@@ -35,3 +51,7 @@ def warm_up(settings: Settings) -> None:
     table = engine.learner.served_by.model.table
     table.vocabulary.grow(table.capacity)
     table.prune(3)
+
+
+def _names_an_encoder(tree: dict[str, Any] | bool) -> bool:
+    return isinstance(tree, dict) and bool(flatten(tree).get("features.encoder"))

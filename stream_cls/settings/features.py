@@ -96,3 +96,8 @@ class FeatureSettings(Section, frozen=True):
     ] = ()
     field_scale: Annotated[Scale, Meta(description="The weight of a field's value.")] = 1.0
     rule_scale: Annotated[Scale, Meta(description="The weight of a rule that has no label.")] = 1.0
+
+    encoder: Annotated[
+        str,
+        Meta(description="A sentence encoder to blend in: a Hugging Face name or a folder. Needs its extra."),
+    ] = ""

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
+from stream_cls.settings.encoder import EncoderSettings
 from stream_cls.settings.features import FeatureSettings
 from stream_cls.settings.http import HttpSettings
 from stream_cls.settings.input import InputSettings
@@ -29,6 +30,7 @@ MAX_LABELS_PER_ANSWER = 16
 class Settings(Section, frozen=True):
     input: InputSettings = InputSettings()
     features: FeatureSettings = FeatureSettings()
+    encoder: EncoderSettings = EncoderSettings()
     rules: tuple[Rule, ...] = ()
     weighting: WeightingSettings = WeightingSettings()
     model: ModelSettings = ModelSettings()

@@ -1,0 +1,61 @@
+"""Opens the encoder that the settings name, and makes sure that it is the one that a model learned with."""
+
+from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Snapshot
+from stream_cls.errors import SettingsError
+from stream_cls.settings import Settings
+
+_MUST_MATCH = {
+    "sha256": "the ONNX file's SHA-256",
+    "tokeniser_sha256": "the tokeniser's SHA-256",
+    "pooling": "the pooling",
+    "max_tokens": "the length limit",
+    "prefix": "encoder.prefix",
+}
+
+
+class Embedder:
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+        try:
+            from stream_cls.encoder.files import ModelFiles
+            from stream_cls.encoder.network import open_network
+        except ModuleNotFoundError as error:
+            raise SettingsError(
+                f"features.encoder needs {error.name}: pip install 'stream-cls[encoder]'"
+            ) from None
+        name, own = settings.features.encoder, settings.encoder
+        known = stored if stored and stored["name"] == name else {"revision": "", "file": ""}
+        files = ModelFiles(name, own.revision or known["revision"], own.file or known["file"])
+        self._network, self._prefix = open_network(files, own), own.prefix
+        self.size = self._network.size
+        self.identity: Snapshot = {
+            "name": name,
+            "revision": files.revision,
+            "file": files.file,
+            "sha256": files.network_sha256,
+            "tokeniser_sha256": files.tokeniser_sha256,
+            "pooling": self._network.pooling,
+            "max_tokens": self._network.max_tokens,
+            "prefix": own.prefix,
+        }
+        if stored:
+            self._refuse_another(stored)
+
+    def text(self, text: str) -> Doubles:
+        return self._network.embed(self._prefix + text).astype(float)
+
+    def document(self, documents: Documents, i: int) -> Doubles:
+        return self.text("\n".join(filter(None, (documents.part(i, TITLE), documents.part(i, TEXT)))))
+
+    def _refuse_another(self, stored: Snapshot) -> None:
+        changes = [
+            f"{what} is {self.identity[key]!r} but was {stored[key]!r}"
+            for key, what in _MUST_MATCH.items()
+            if self.identity[key] != stored[key]
+        ]
+        if changes:
+            revision = f" at revision {stored['revision']}" if stored["revision"] else ""
+            raise SettingsError(
+                f"features.encoder: the stored model learned with another encoder: {'; '.join(changes)}. "
+                f"Restore {stored['file']} of {stored['name']}{revision}, "
+                "try the new encoder as a shadow, or use a new state directory"
+            )

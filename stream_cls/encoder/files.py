@@ -1,0 +1,112 @@
+"""Finds an encoder's files, in a folder or on the Hugging Face Hub, and reads what they say about it."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from huggingface_hub import errors, hf_hub_download, snapshot_download
+from huggingface_hub.utils.tqdm import disable_progress_bars
+
+from stream_cls.errors import SettingsError
+from stream_cls.settings.encoder import Pooling
+
+TOKENISER = "tokenizer.json"
+_NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_SENTENCE_CONFIG, _POOLING_CONFIG = "sentence_bert_config.json", "1_Pooling/config.json"
+_SMALL_FILES = [TOKENISER, "tokenizer_config.json", "config.json", _SENTENCE_CONFIG, _POOLING_CONFIG]
+_POOLINGS: dict[str, Pooling] = {
+    "mean": "mean",
+    "mean_tokens": "mean",
+    "cls": "first",
+    "cls_token": "first",
+    "lasttoken": "last",
+    "max": "max",
+    "max_tokens": "max",
+}
+_USUAL_LIMIT = 512
+
+
+class ModelFiles:
+    def __init__(self, name: str, revision: str, file: str) -> None:
+        self.name = name
+        self.folder, self.revision = Path(name).expanduser(), ""
+        if not self.folder.is_dir():
+            self.folder = self._download_small_files(revision)
+            self.revision = self.folder.name
+        if not (self.folder / TOKENISER).is_file():
+            raise SettingsError(f"features.encoder: {name} has no {TOKENISER}")
+        wanted = (file,) if file else _NETWORKS
+        self._unreachable: Exception | None = None
+        self.file = next((each for each in wanted if self._fetch(each)), "")
+        if not self.file and self._unreachable:
+            raise self._unavailable(self._unreachable)
+        if not self.file:
+            raise SettingsError(
+                f"features.encoder: {name} has no {' or '.join(wanted)}. "
+                "Export the model to ONNX, or name its file in encoder.file"
+            )
+        self.network_sha256, self.tokeniser_sha256 = self._sha256(self.file), self._sha256(TOKENISER)
+
+    def fingerprint(self) -> tuple[str, ...]:
+        """Return the hashes of all the files that bear on a vector."""
+        present = (file for file in _SMALL_FILES if (self.folder / file).is_file())
+        return self.network_sha256, *map(self._sha256, present)
+
+    def pooling(self) -> Pooling:
+        config = self._json(_POOLING_CONFIG)
+        flagged = [key.removeprefix("pooling_mode_") for key in config if key.startswith("pooling_mode_")]
+        modes = [mode for mode in flagged if config[f"pooling_mode_{mode}"]]
+        mode = " and ".join(modes) or str(config.get("pooling_mode", "mean"))
+        if mode not in _POOLINGS:
+            raise SettingsError(f"features.encoder: {self.name} pools by {mode}; choose an encoder.pooling")
+        return _POOLINGS[mode]
+
+    def token_limit(self, truncation: int | None) -> int:
+        """Prefer the length for which the model was made to the most that its network can take."""
+        if made_for := self._json(_SENTENCE_CONFIG).get("max_seq_length") or truncation:
+            return int(made_for)
+        limits = (
+            self._json("tokenizer_config.json").get("model_max_length"),
+            self._json("config.json").get("max_position_embeddings"),
+        )
+        # A tokeniser without a limit states an astronomical one.
+        return min((int(limit) for limit in limits if limit and limit < 1e9), default=_USUAL_LIMIT)
+
+    def _sha256(self, file: str) -> str:
+        with (self.folder / file).open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+
+    def _json(self, file: str) -> dict[str, Any]:
+        path = self.folder / file
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=dict) if path.is_file() else {}
+        except msgspec.DecodeError as error:
+            raise SettingsError(f"features.encoder: cannot read {path}: {error}") from None
+
+    def _download_small_files(self, revision: str) -> Path:
+        try:
+            with disable_progress_bars():
+                return Path(
+                    snapshot_download(self.name, revision=revision or None, allow_patterns=_SMALL_FILES)
+                )
+        except (OSError, ValueError) as error:
+            raise self._unavailable(error) from None
+
+    def _fetch(self, file: str) -> bool:
+        if self.revision and not (self.folder / file).is_file():
+            try:
+                hf_hub_download(self.name, file, revision=self.revision)
+            except errors.LocalEntryNotFoundError as error:  # Offline, where the next file may be cached.
+                self._unreachable = error
+            except errors.EntryNotFoundError:
+                return False
+            except (OSError, ValueError) as error:
+                raise self._unavailable(error) from None
+        return (self.folder / file).is_file()
+
+    def _unavailable(self, error: Exception) -> SettingsError:
+        cause = " ".join(str(error).split())
+        return SettingsError(
+            f"features.encoder: {self.name} is not a folder, and cannot be fetched from Hugging Face: {cause}"
+        )
