@@ -42,7 +42,7 @@ function matrix(labels, confusion) {
   const head = columns.map((column, i) =>
     html(
       "th",
-      { scope: "col", class: i < labels.length ? "name" : "", title: named(column) },
+      { scope: "col", class: i < labels.length ? "name" : "extra", title: named(column) },
       numbered && i < labels.length ? `${i + 1}` : named(column),
     ),
   );
@@ -57,7 +57,7 @@ function matrix(labels, confusion) {
       };
       return html("td", attributes, times && count(times));
     });
-    const heading = html("th", { scope: "row", class: "name" }, numbered && number(`${i + 1}`), name(label));
+    const heading = html("th", { scope: "row" }, numbered && number(`${i + 1}`), name(label));
     return html("tr", {}, heading, cells);
   });
   return html(
