@@ -9,7 +9,7 @@ from stream_cls.engine import Learner, direct_operations
 from stream_cls.evaluation.examples import Examples
 
 _BATCH = 4096
-_RESERVED_SHARE = 0.1
+_KEPT_BACK = 0.1
 
 
 def batches(rows: Ints, size: int = _BATCH) -> Iterator[Ints]:
@@ -27,12 +27,19 @@ def teach(
     """Give each row to `learn` once, which returns those that were new, and rehearse those in later passes.
 
     A rehearsal changes only the log-linear weights, so counts and quality figures see an example once.
-    It makes the weights surer than the blend expects. The last rows are therefore learned after all
-    rehearsals, and the blend is fitted again on answers that the weights have not seen.
+    Many make the weights surer than the blend expects. Some rows are therefore kept back until just
+    before the last pass, so that the blend is fitted again on answers that the weights have not seen.
     """
-    cut = len(rows) - int(_RESERVED_SHARE * len(rows)) if passes > 1 else len(rows)
-    learned, random = learn(rows[:cut]), np.random.default_rng(seed)
-    for _ in range(passes - 1):
-        for batch in batches(random.permutation(learned)):
+    random = np.random.default_rng(seed)
+
+    def rehearse(known: Ints) -> None:
+        for batch in batches(random.permutation(known)):
             learner.rehearse(operations_for(learner, examples, batch))
-    learn(rows[cut:])
+
+    cut = len(rows) - int(_KEPT_BACK * len(rows))
+    learned = learn(rows[:cut])
+    for _ in range(passes - 2):
+        rehearse(learned)
+    learned = np.concatenate([learned, learn(rows[cut:])])
+    if passes > 1:
+        rehearse(learned)
