@@ -14,6 +14,7 @@ _FEATURES: dict[str, list[Any]] = {
     "features.character_ngrams": [(), (3,), (4,), (5,), (3, 4, 5)],
     "features.character_scale": [0.25, 0.5, 1.0],
     "features.punctuation": [True, False],
+    "features.negation": [False, True],
     "features.capitals": [False, True],
     "features.length": [False, True],
     "features.shapes": [(), ("url", "email", "ip", "date", "time", "number")],

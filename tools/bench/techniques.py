@@ -3,8 +3,9 @@
     python tools/bench/techniques.py news.jsonl.gz reviews.csv tickets.jsonl
 
 The first 80% of each file is predicted and then learned, for online accuracy, and the rest is only
-predicted, for macro-F1. A row gives the mean change from the defaults, in points, and the geometric mean
-of its CPU time over theirs. That time leaves out compiling and reading the file.
+predicted, for macro-F1. A row gives the mean change from the defaults, in points, the best change
+in macro-F1 on any one file, and the geometric mean of its CPU time over theirs.
+That time leaves out compiling and reading the file.
 
 Word lists are made from the first 80% of each file, without looking at a label. They show what a technique
 costs, and not what a list that was written for the task would gain.
@@ -15,6 +16,7 @@ import re
 import tempfile
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +34,7 @@ from stream_cls.settings import Settings, load_settings
 
 BAYES, LINEAR = "model.kind=naive_bayes", "model.kind=logistic"
 SGD = "logistic.optimiser=sgd"
+WEIGHTED = "Example weights, rising from 0.5 to 1.5"
 
 # By name, the assignments that switch a technique. Braces stand for what `make_lists` returns.
 TECHNIQUES: dict[str, list[str]] = {
@@ -60,6 +63,7 @@ TECHNIQUES: dict[str, list[str]] = {
     "A learned bias": ["logistic.bias_rate=0.02"],
     "One rate for all classes": ["logistic.rarity_power=0"],
     "Every gradient applied": ["logistic.min_gradient=0"],
+    WEIGHTED: [],
     "No balancing": ["model.balance=0"],
     "Full balancing": ["model.balance=1"],
     "Class weight, for the rarest class": ["model.class_weights={{{rarest}=3}}"],
@@ -146,11 +150,14 @@ def measure_file(
         examples = read[base.event_fields] = read_examples(file, base)[0]
         split = hold_out(examples, 0.2, shuffle=False, seed=0)
         lists = make_lists(examples, split, Path(folder))
-        for assignments in [[], *techniques.values()]:
+        for name, assignments in ({"": []} | techniques).items():
             settings = load_settings(None, [each.format(**lists) for each in assignments], {}, base)
             if settings.event_fields not in read:
                 read[settings.event_fields] = read_examples(file, settings)[0]
-            results.append(measure(read[settings.event_fields], split, settings, repeats))
+            examples = read[settings.event_fields]
+            if name == WEIGHTED:
+                examples = replace(examples, weights=np.linspace(0.5, 1.5, examples.size, dtype=np.float32))
+            results.append(measure(examples, split, settings, repeats))
     return results
 
 
@@ -167,7 +174,7 @@ def main(
     results = np.array([measure_file(file, base, techniques, repeats) for file in files])
     defaults = results[:, 0]
     online, f1, seconds = defaults.mean(axis=0)
-    print("| Technique | Settings | Online accuracy | Held-out macro-F1 | Best set's macro-F1 | CPU time |")
+    print("| Technique | Settings | Online accuracy | Held-out macro-F1 | On its best set | CPU time |")
     print("| --- | --- | --: | --: | --: | --: |")
     print(f"| Defaults | | {online:.1f} | {f1:.1f} | | {seconds:.2f} s |")
     for k, (name, switches) in enumerate(techniques.items(), 1):
