@@ -124,7 +124,9 @@ def make_lists(examples: Examples, split: Split, folder: Path) -> dict[str, str]
     lists = {"stop": words[:30], "words": words[30:230], "synonyms": synonyms}
     for name, lines in lists.items():
         (folder / name).write_text("\n".join(lines or ["none"]), encoding="utf-8")
-    classes, sizes = np.unique(examples.classes.pairs(examples.codes[split.learned]).classes, return_counts=True)
+    classes, sizes = np.unique(
+        examples.classes.pairs(examples.codes[split.learned]).classes, return_counts=True
+    )
     rarest = json.dumps(examples.classes.names[classes[sizes.argmin()]], ensure_ascii=False)
     return {name: str(folder / name) for name in lists} | {"rarest": rarest}
 
@@ -165,7 +167,7 @@ def main(
     files: list[Path],
     only: Annotated[str, typer.Option(help="A pattern that a technique's name must hold.")] = "",
     field: Annotated[str, typer.Option(help="An event field to try as a feature.")] = "",
-    repeats: Annotated[int, typer.Option(min=1, help="Take the least time of this many runs.")] = 2,
+    repeats: Annotated[int, typer.Option(min=1, help="Take the least time of this many runs.")] = 3,
     assignments: Annotated[list[str] | None, typer.Option("--set", help="Applies to every row.")] = None,
 ) -> None:
     techniques = TECHNIQUES | ({"An event field": [f"features.fields={field}"]} if field else {})
