@@ -26,7 +26,8 @@ class Mixture:
         self._curvature: Doubles = np.array(stored["curvature"] if stored else _FIRST_CURVATURE)
 
     def terms(self, inputs: Doubles) -> Doubles:
-        return np.multiply(self.theta[:, None], inputs, dtype=np.float64)
+        terms: Doubles = self.theta[:, None] * inputs
+        return terms
 
     def probabilities(self, scores: Doubles) -> Doubles:
         if self._multi_label:
