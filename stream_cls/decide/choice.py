@@ -1,7 +1,11 @@
 """Ranks the classes of each document and chooses its labels. Nothing here has a memory."""
 
+import numpy as np
+
 from stream_cls.batch import FORCED, NO_CLASS, PREDICT, Answers, Bytes, Flags, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
+
+MOST_INSERTED = 100
 
 
 @inlined
@@ -42,13 +46,14 @@ def choose(
     probabilities: Floats,
     thresholds: Floats,
     may_be_empty: Flags,
+    depth: int,
     ranked: Int32s,
     ranked_probabilities: Floats,
     chosen: Int32s,
     confidences: Floats,
     margins: Floats,
 ) -> None:
-    """Decide each row that predicts. `ranked` has at least two columns, and `chosen` one unless multi-label.
+    """Decide each row that predicts. Rank `depth` classes, at least two. `chosen` is wide if multi-label.
 
     A margin says how near the decision was to another: the gap between the top two classes or, in
     multi-label mode, twice the least distance of a probability from its threshold.
@@ -60,8 +65,8 @@ def choose(
         if not actions[i] & PREDICT:
             continue
         p = probabilities[i]
-        _rank(p, thresholds, False, ranked[i])
-        for k in range(ranked.shape[1]):
+        _rank(p, thresholds, False, ranked[i, :depth])
+        for k in range(depth):
             ranked_probabilities[i, k] = p[ranked[i, k]] if ranked[i, k] != NO_CLASS else 0
         confidences[i] = ranked_probabilities[i, 0]
         margins[i] = ranked_probabilities[i, 0] - ranked_probabilities[i, 1]
@@ -76,6 +81,15 @@ def choose(
             chosen[i, 0] = _by_thresholds(p, thresholds) if any_threshold else ranked[i, 0]
             if chosen[i, 0] != NO_CLASS:
                 confidences[i] = p[chosen[i, 0]]
+
+
+def rank_deeply(probabilities: Floats, ranked: Int32s, ranked_probabilities: Floats) -> None:
+    """Rank by sorting, which is quicker than `choose` past `MOST_INSERTED` classes."""
+    order = np.argsort(-probabilities, axis=1, kind="stable")[:, : ranked.shape[1]]
+    chances = np.take_along_axis(probabilities, order, axis=1)
+    ranked[:], ranked_probabilities[:] = NO_CLASS, 0
+    ranked[:, : order.shape[1]] = np.where(chances < 0, NO_CLASS, order)
+    ranked_probabilities[:, : order.shape[1]] = np.maximum(chances, 0)
 
 
 @kernel

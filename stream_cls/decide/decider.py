@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cls.batch import Answers, Flags, Floats, Ints, Snapshot
 from stream_cls.decide.abstention import Abstention
-from stream_cls.decide.choice import choose, write_answers
+from stream_cls.decide.choice import MOST_INSERTED, choose, rank_deeply, write_answers
 from stream_cls.decide.decisions import Decisions
 from stream_cls.decide.review import ReviewQueue
 from stream_cls.settings import Settings
@@ -44,7 +44,21 @@ class Decider:
         margins = np.empty(len(actions), np.float32)
         ranking = decisions.ranked[part], decisions.ranked_probabilities[part]
         confidences = answers.confidences[part]
-        choose(actions, probabilities, self._thresholds, may_be_empty, *ranking, chosen, confidences, margins)
+        top = decisions.ranked.shape[1]
+        depth = top if top <= MOST_INSERTED else 2
+        choose(
+            actions,
+            probabilities,
+            self._thresholds,
+            may_be_empty,
+            depth,
+            *ranking,
+            chosen,
+            confidences,
+            margins,
+        )
+        if depth < top:
+            rank_deeply(probabilities[:, : len(self._ids)], *ranking)
         write_answers(actions, decisions.rules[part], self._rule_ids, self._ids, chosen, answers, part.start)
         self.abstention.apply(actions, familiar, truths, served, answers, part.start)
         if self._reviewing:

@@ -42,7 +42,8 @@ def phrase_table(numbered: Iterable[tuple[Sequence[int], int]]) -> KeyTable:
     """Build a set from each phrase's keys and number. A phrase that comes twice keeps its first number."""
     values: dict[int, int] = {}
     for keys, number in numbered:
-        chained = list(itertools.accumulate(keys, lambda a, b: int(chain(np.uint64(a), np.uint64(b)))))
+        with np.errstate(over="ignore"):  # Hashes wrap around.
+            chained = list(itertools.accumulate(keys, lambda a, b: int(chain(np.uint64(a), np.uint64(b)))))
         for key in chained:
             values.setdefault(key, PARTIAL)
         if chained and values[chained[-1]] == PARTIAL:

@@ -31,14 +31,15 @@ class Columns(NamedTuple):
     mass: Doubles  # Summed counts.
     bias: Floats
     log_weights: Floats
+    handicaps: Floats  # See `newcomers`.
     alarms: Floats  # The evidence of drift.
     since: Ints  # The serial at which the class was made or last forgotten.
 
     @staticmethod
     def blank(classes: int) -> "Columns":
         size = padded(classes)
-        doubles, floats = np.zeros((2, size)), np.zeros((3, size), np.float32)
-        return Columns(doubles[0], doubles[1], floats[0], floats[1], floats[2], np.zeros(size, np.int64))
+        kinds = (np.float64, np.float64, np.float32, np.float32, np.float32, np.float32, np.int64)
+        return Columns._make(np.zeros(size, kind) for kind in kinds)
 
 
 class Steps(NamedTuple):

@@ -26,7 +26,11 @@ def attribute(
         *(recipe, table.layout, table.cells, table.clocks, model.columns, model.totals, model.mixture),
         *(features, model.look_up(features), classes, Vector.blank(size), work, blended),
     )
-    bias = blended[size] + model.columns.log_weights[classes] - recipe.balance * work.inputs[PRIORS, classes]
+    bias = (
+        blended[size]
+        + (model.columns.log_weights - model.columns.handicaps)[classes]
+        - recipe.balance * work.inputs[PRIORS, classes]
+    )
     contributions = blended[:size]
     factor = np.where(
         recipe.multi_label & (bias + contributions.sum(axis=0) <= 0), 1, trust if doubting else 1

@@ -37,7 +37,7 @@ def trust_in(recipe: Recipe, known_share: float) -> float:
 def mix(
     recipe: Recipe, mixture: Doubles, columns: Columns, totals: Doubles, trust: float, work: Work
 ) -> None:
-    """p = softmax(trust · (b + ln class weight - balance · prior)), where prior = ln n[c].
+    """p = softmax(trust · (b + ln class weight - handicap - balance · prior)), where prior = ln n[c].
 
     One class against the rest, the prior is ln(n[c] / (n - n[c])) and p is the sigmoid.
     """
@@ -51,7 +51,7 @@ def mix(
         for i in range(INPUTS):
             blended += load(work.inputs[i], c) * mixture[THETA, i]
         store(work.blended, c, blended)
-        served = blended + load(columns.log_weights, c) - prior * recipe.balance
+        served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * recipe.balance
         doubted = where_above(served, 0, served * trust, served) if recipe.multi_label else served * trust
         store(work.probabilities, c, doubted)
     probabilities_of(work.probabilities, work.inverse_shares, recipe.multi_label, work.probabilities)

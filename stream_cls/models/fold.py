@@ -3,7 +3,7 @@
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s
 from stream_cls.compiled import inlined, kernel
 from stream_cls.compiled.intrinsics import prefetch
-from stream_cls.models import blend, judging, log_linear, naive_bayes
+from stream_cls.models import blend, judging, log_linear, naive_bayes, newcomers
 from stream_cls.models.arrays import (
     CLOCK,
     LEARNED,
@@ -142,9 +142,15 @@ def fold(
                     probabilities_of(work.blended, live, recipe.multi_label, beliefs)
                     telling = known_share >= recipe.min_known_share and not steps.actions[i] & UNLEARN
                     if recipe.drift_threshold and telling:
-                        drifted = judging.drifted_class(columns, beliefs, live, targets, recipe.drift_threshold)
+                        drifted = judging.drifted_class(
+                            columns, beliefs, live, targets, recipe.drift_threshold
+                        )
                     if recipe.blends and live[targets[0]] > 0:
                         blend.learn(mixture, beliefs, targets[0], weight, work)
+                if recipe.blends:
+                    newcomers.ease_others(columns.handicaps, targets[0])
+                    if live[targets[0]] == 0:
+                        columns.handicaps[targets[0]] = newcomers.first_handicap(columns, totals)
                 for c in targets:
                     live[c] = 1
                 totals[CLOCK] += 1
@@ -158,6 +164,9 @@ def fold(
             ):
                 due |= HALVING_DUE
             if layout.weights:
+                new = recipe.blends and action == LEARN and newcomers.is_newcomer(columns, totals, targets[0])
+                at = layout.weights + targets[0] if new else 0
+                before = newcomers.average_score(cells, at, totals, vector, size * new)
                 log_linear.descend(
                     recipe,
                     layout,
@@ -172,6 +181,9 @@ def fold(
                     weight,
                     work,
                 )
+                if new:
+                    added = newcomers.average_score(cells, at, totals, vector, size) - before
+                    columns.handicaps[targets[0]] += mixture[blend.THETA, LOGITS] * added
                 if totals[PENDING_EXAMPLES] >= recipe.batch_size:
                     due |= BATCH_DUE
             scored = False

@@ -228,7 +228,8 @@ class Model:
     def _clear(self, column: int) -> None:
         for plane in self.table.planes():
             plane[:, column] = 0
-        for each in (self.columns.labels, self.columns.mass, self.columns.bias, self.columns.alarms):
+        columns = self.columns
+        for each in (columns.labels, columns.mass, columns.bias, columns.handicaps, columns.alarms):
             each[column] = 0
 
     def _rearrange_columns(self, kept: Ints, classes: int) -> None:

@@ -26,6 +26,14 @@ def test_a_threshold_raises_or_lowers_the_bar_of_its_class():
         assert said["confidence"] == p[said["label"]]
 
 
+def test_a_deep_ranking_begins_like_a_shallow_one():
+    events = labelled(600, classes=150)
+    shallow, deep = (Harness(prediction__top=top).send(events) for top in (100, 500))
+    for few, many in zip(shallow, deep, strict=True):
+        assert list(many["probabilities"].items())[:100] == list(few["probabilities"].items())
+    assert sum(deep[-1]["probabilities"].values()) == pytest.approx(1, abs=1e-3)
+
+
 def test_a_class_weight_multiplies_its_odds():
     plain, weighted = (
         answers(drift__forget=False),

@@ -89,6 +89,21 @@ def test_a_new_class_is_useful_after_ten_labels_and_harms_no_other():
     assert not harness.notices
 
 
+def test_a_new_class_does_not_capture_long_documents_by_their_common_words():
+    rng = random.Random(0)
+
+    def about(topics):
+        return [{"text": text_about(t, rng, clarity=0.04, words=60), "label": f"k{t}"} for t in topics]
+
+    harness, test = Harness(model__memory_mb=64), about([0, 1, 2] * 200)
+    harness.send(about([0, 1, 2] * 1000))
+    before = harness.test(test)
+    harness.send(about([9] * 10))
+    assert harness.test(test) > before - 0.02
+    harness.model.columns.handicaps[:] = 0
+    assert harness.test(test) < before - 0.05
+
+
 def test_a_frozen_model_scores_labels_and_never_takes_back_what_it_did_not_learn(tmp_path):
     harness = Harness()
     harness.send(labelled(200))

@@ -25,6 +25,7 @@ class DefaultBlend:
     def __init__(self):
         self.weights, self.counts = defaultdict(float), Counter()
         self.df, self.squares, self.labels, self.mass = Counter(), Counter(), Counter(), Counter()
+        self.handicaps = defaultdict(float)
         self.theta, self.theta_squares = [0.8, 0.4, 0.2], [1.0, 1.0, 1.0]
 
     def inverse_share(self, c):
@@ -53,12 +54,19 @@ class DefaultBlend:
         x = self.values(text)
         inputs = {c: self.inputs(x, c) for c in self.labels}
         blended = {c: sum(t * f for t, f in zip(self.theta, inputs[c], strict=True)) for c in inputs}
-        served = softmax({c: blended[c] - 0.2 * inputs[c][2] for c in inputs})
+        served = softmax({c: blended[c] - 0.2 * inputs[c][2] - self.handicaps[c] for c in inputs})
         for i in range(3 * (y in inputs)):
             slope = sum(p * inputs[c][i] for c, p in softmax(blended).items()) - inputs[y][i]
             self.theta_squares[i] += slope**2
             self.theta[i] -= 0.1 * slope / math.sqrt(self.theta_squares[i])
+        for c, handicap in self.handicaps.items():
+            self.handicaps[c] = handicap if c == y else 0.95 * handicap * (handicap > 1e-3)
+        if y not in self.labels:
+            self.handicaps[y] = math.log(max(1, self.labels.total() / max(1, len(self.labels)) / 150))
         self.labels[y] += 1
+        newcomer = self.labels[y] <= 30 and 4 * self.labels[y] < self.labels.total() / len(self.labels)
+        typical = {word: value * self.df[word] / self.labels.total() for word, value in x.items()}
+        before = sum(value * self.weights[word, y] for word, value in typical.items())
         self.mass[y] += len(x)
         p = softmax({c: inputs.get(c, [0])[0] - 2 * (c == y) for c in self.labels})
         gradient = {c: p[c] - (c == y) for c in p if abs(p[c] - (c == y)) > 0.02}
@@ -70,6 +78,8 @@ class DefaultBlend:
                 rarity = (self.labels.total() + 5 * len(self.labels)) / (4 * (self.labels[c] + 5))
                 rate = 2.1 * rarity**0.25 / math.sqrt(self.squares[word] + 0.2)
                 self.weights[word, c] = self.weights[word, c] * (1 - rate * 1e-5) - rate * g * value
+        after = sum(value * self.weights[word, y] for word, value in typical.items())
+        self.handicaps[y] += newcomer * self.theta[0] * (after - before)
         return served
 
 

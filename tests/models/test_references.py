@@ -21,7 +21,8 @@ def assert_same(said, expected, tolerance=2e-4):
 
 @pytest.mark.parametrize("classes", [2, 5, 11, 27])
 def test_the_default_blend_matches_its_twin(classes):
-    events, twin = labelled(300, classes), DefaultBlend()
+    late = [event | {"label": "late"} for event in labelled(5, seed=1)]
+    events, twin = labelled(400, classes) + late + labelled(30, classes, seed=2), DefaultBlend()
     expected = [twin.predict_then_learn(event["text"], event["label"]) for event in events]
     assert_same(Harness(**NO_EXTRAS).send(events), expected)
 

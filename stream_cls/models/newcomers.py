@@ -1,0 +1,54 @@
+"""Holds back a late class until it has been trained against.
+
+Its first labels raise its weights for every word that they have, the commonest too, and nothing lowers
+those until other labels come. So it is served with a handicap: the score that its steps have added to an
+average document, and a charge for the evidence that the others are ahead by. Each other label lifts 5%.
+"""
+
+import numpy as np
+
+from stream_cls.batch import Doubles, Floats
+from stream_cls.compiled import inlined
+from stream_cls.models.arrays import LEARNED, WEIGHT, Columns, Vector
+from stream_cls.models.lanes import LANES, load, scalar_log, store, where_above
+
+_MOST_LABELS = 30
+_KEPT = 0.95
+_ESTABLISHED = 150  # Labels a class.
+
+
+@inlined
+def mean_class_size(columns: Columns, totals: Doubles) -> float:
+    classes = 0
+    for labels in columns.labels:
+        classes += labels > 0
+    return float(totals[WEIGHT] / max(classes, 1))
+
+
+@inlined
+def is_newcomer(columns: Columns, totals: Doubles, c: int) -> bool:
+    return bool(
+        columns.labels[c] <= _MOST_LABELS and 4 * columns.labels[c] < mean_class_size(columns, totals)
+    )
+
+
+@inlined
+def first_handicap(columns: Columns, totals: Doubles) -> float:
+    return float(scalar_log(max(mean_class_size(columns, totals) / _ESTABLISHED, 1.0)))
+
+
+@inlined
+def average_score(cells: Floats, column_at: int, totals: Doubles, vector: Vector, size: int) -> float:
+    """Σ_j x[j] · w[j,c] · df[j] / n: what this document's features give the class in an average one."""
+    score = 0.0
+    for j in range(size):
+        score += vector.values[j] * cells[vector.cells[j] + column_at] * vector.documents[j]
+    return float(score / np.maximum(totals[LEARNED], 1))
+
+
+@inlined
+def ease_others(handicaps: Floats, target: int) -> None:
+    own = handicaps[target]
+    for c in range(0, len(handicaps), LANES):
+        store(handicaps, c, where_above(load(handicaps, c), 1e-3, load(handicaps, c) * _KEPT, 0))
+    handicaps[target] = own
