@@ -8,7 +8,8 @@ from stream_cls.cli.changing import carry_out
 from stream_cls.cli.options import State
 
 classes = typer.Typer(
-    help="List, rename, merge or drop classes. To change one, first stop its worker.", no_args_is_help=True
+    help="List, rename, merge or drop classes. To change one, first stop a worker that runs alone.",
+    no_args_is_help=True,
 )
 
 Label = Annotated[str, typer.Argument(help="A class.")]

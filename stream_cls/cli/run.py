@@ -33,7 +33,8 @@ def run(
     dead_letter: Annotated[
         str | None,
         Option(
-            metavar="SINK", help="Where unusable events go. By default the state directory, or else the log."
+            metavar="SINK",
+            help="Where unusable events go. By default a group's topic, the state directory, or the log.",
         ),
     ] = None,
     review: Annotated[
@@ -47,6 +48,14 @@ def run(
         ),
     ] = None,
     follow: Annotated[bool, Option("--follow", help="Wait for more at the end of a file.")] = False,
+    group: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Share the partitions, and one model, with the workers of this name."),
+    ] = None,
+    change_settings: Annotated[
+        bool,
+        Option("--change-settings", help="If the group's model settings differ, give it this worker's."),
+    ] = False,
     http: Annotated[
         str | None,
         Option(
@@ -87,11 +96,14 @@ def run(
     from stream_cls.settings import load_settings
     from stream_cls.worker import Job, Worker
 
-    job = Job(inputs, output, dead_letter, review, state, follow, relearn, skip_ahead)
+    job = Job(inputs, output, dead_letter, review, state, follow, relearn, skip_ahead, group, change_settings)
     log_settings = load_settings(config, assignments or ()).log
     start_logging(log_settings)
     with errors_logged(log_settings), contextlib.ExitStack() as stack:
-        worker = Worker(job, lambda stored: load_settings(config, assignments or (), base=stored))
+        kind = Worker
+        if group:
+            from stream_cls.group import GroupWorker as kind
+        worker = kind(job, lambda stored: load_settings(config, assignments or (), base=stored))
         stack.callback(worker.close)
         stop.forward_to(worker.stop)
         if address := http or (_DEFAULT_HTTP if job.endless else None):

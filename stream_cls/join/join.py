@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import Answers, Events, Snapshot
+from stream_cls.batch import Answers, Events, Ints, Snapshot
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
 from stream_cls.join import ledger, planner, records, report
@@ -16,11 +16,12 @@ from stream_cls.join.log import read_window, read_windows
 from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
-from stream_cls.join.rules import UNLABELLED, WAITING
+from stream_cls.join.rules import WAITING
 from stream_cls.join.store import DocumentStore
 from stream_cls.settings import Settings
 
 _NO_RECORDS = Buffer.over(np.empty(0, np.uint8))
+PROVISIONAL = 1 << 62  # Above every real serial.
 
 
 class Join:
@@ -28,9 +29,10 @@ class Join:
 
     The result depends on the order of the events alone, and not on how they are cut into batches.
     Unless `restore` is called first, the first record replaces whatever the store held.
+    With `provisional`, serials count from `PROVISIONAL`, and `remember` is told the real ones.
     """
 
-    def __init__(self, settings: Settings, store: DocumentStore) -> None:
+    def __init__(self, settings: Settings, store: DocumentStore, *, provisional: bool = False) -> None:
         self.store = store
         self._multi_label, self._width = settings.model.multi_label, settings.answer_width
         self._event_fields = settings.event_fields
@@ -41,6 +43,7 @@ class Join:
         self._time = Timekeeper(round(settings.join.max_age_days * 86_400_000), settings.join.idle_events)
         budget = int(settings.join.max_megabytes * 2**20)
         self._ledger = Ledger(np.zeros(3, np.int64), np.zeros(report.COUNTS, np.int64), budget)
+        self._ledger.log[SERIAL] = PROVISIONAL if provisional else 0
         self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
         self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
@@ -56,13 +59,18 @@ class Join:
             return plan_in_place(events, *results, self._width)
         return self._plan_with_ids(events)
 
-    def remember(self, plan: Plan, answers: Answers) -> None:
-        """Store the plan's documents with what was served. `answers` has a row for each operation."""
+    def remember(self, plan: Plan, answers: Answers, serials: Ints | None = None) -> None:
+        """Store the plan's documents with what was served.
+
+        `answers` has a row for each operation, and `serials` a number for each that learns or unlearns.
+        """
         if plan.unsealed is None:
             return
         if answers.classes.shape != (len(plan.events), self._width):
             raise ValueError(f"expected {len(plan.events)} answers of width {self._width}")
         buffer, start, end = plan.unsealed
+        if serials is not None:
+            records.renumber(buffer, start, end, int(self._ledger.log[SERIAL]) - len(serials) + 1, serials)
         records.seal(buffer, start, end, answers)
         if self._written == 0:
             self.store.truncate(0)
@@ -87,20 +95,8 @@ class Join:
         return letters
 
     def report(self) -> JoinReport:
-        log, counts, held = self._ledger.log.tolist(), self._ledger.counts.tolist(), self._index.held.tolist()
-        return JoinReport(
-            documents_remembered=sum(held[UNLABELLED:]),
-            store_bytes=log[HEAD] - log[TAIL],
-            labels_waiting=held[WAITING],
-            documents_seen=counts[report.SEEN],
-            documents_labelled=counts[report.LABELLED],
-            corrections=counts[report.CORRECTIONS],
-            retractions=counts[report.RETRACTIONS],
-            repeats=counts[report.REPEATS],
-            unmatched=counts[report.UNMATCHED],
-            delay_counts=tuple(counts[report.FIRST_DELAY :]),
-            delay_seconds=counts[report.DELAY_MILLISECONDS] / 1000,
-        )
+        tail, head, _ = self._ledger.log.tolist()
+        return JoinReport.of(self._index.held.tolist(), head - tail, self._ledger.counts.tolist())
 
     def snapshot(self) -> Snapshot:
         """Return positions, clocks and counts as plain values. Call `store.sync` before saving them.

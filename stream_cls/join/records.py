@@ -14,6 +14,7 @@ import numpy as np
 
 from stream_cls.batch import Answers, Bytes, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
+from stream_cls.join.rules import LEARNED
 
 FORMAT = 1
 
@@ -163,6 +164,17 @@ def seal(buffer: Buffer, start: int, end: int, answers: Answers) -> None:
         if operation >= 0:
             write_answer(buffer, record, answers, operation)
         buffer.words[word(record, CHECKSUM)] = _checksum(buffer, record)
+        record += size_of(buffer, record)
+
+
+@kernel
+def renumber(buffer: Buffer, start: int, end: int, first: int, serials: Ints) -> None:
+    """In unsealed records, replace each serial from `first` on: first + k becomes serials[k]."""
+    record = start
+    while record < end:
+        serial = buffer.words[word(record, SERIAL)]
+        if buffer.data[record + STATE] == LEARNED and serial >= first:
+            buffer.words[word(record, SERIAL)] = serials[serial - first]
         record += size_of(buffer, record)
 
 

@@ -1,5 +1,7 @@
 """What the join counts."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from stream_cls.batch import RETRACTION, Ints
@@ -29,6 +31,23 @@ class JoinReport(msgspec.Struct, frozen=True):
     unmatched: int  # Labels and retractions that became dead letters.
     delay_counts: tuple[int, ...]  # Up to each of DELAY_BOUNDS_SECONDS, then beyond. Not cumulative.
     delay_seconds: float  # The sum.
+
+    @staticmethod
+    def of(held: Sequence[int], store_bytes: int, counts: Sequence[int]) -> "JoinReport":
+        """`held` says how many ids are in each state."""
+        return JoinReport(
+            documents_remembered=sum(held[UNLABELLED:]),
+            store_bytes=store_bytes,
+            labels_waiting=held[WAITING],
+            documents_seen=counts[SEEN],
+            documents_labelled=counts[LABELLED],
+            corrections=counts[CORRECTIONS],
+            retractions=counts[RETRACTIONS],
+            repeats=counts[REPEATS],
+            unmatched=counts[UNMATCHED],
+            delay_counts=tuple(counts[FIRST_DELAY:]),
+            delay_seconds=counts[DELAY_MILLISECONDS] / 1000,
+        )
 
 
 @inlined

@@ -62,10 +62,10 @@ class KafkaSettings(Section, frozen=True):
     ] = ""
     consumer_options: Annotated[
         _Options, Meta(description="Further options of the client's consumer, such as `client_rack`.")
-    ] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    ] = {}
     producer_options: Annotated[
         _Options, Meta(description="Further options of the client's producer, such as `compression_type`.")
-    ] = {}  # noqa: RUF012
+    ] = {}
 
     def __post_init__(self) -> None:
         for option in (*self.consumer_options, *self.producer_options):

@@ -7,6 +7,7 @@ from msgspec import Meta
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
 from stream_cls.settings.encoder import EncoderSettings
 from stream_cls.settings.features import FeatureSettings
+from stream_cls.settings.group import GroupSettings
 from stream_cls.settings.http import HttpSettings
 from stream_cls.settings.input import InputSettings
 from stream_cls.settings.join import JoinSettings
@@ -49,6 +50,7 @@ class Settings(Section, frozen=True):
     state: StateSettings = StateSettings()
     kafka: KafkaSettings = KafkaSettings()
     http: HttpSettings = HttpSettings()
+    group: GroupSettings = GroupSettings()
     metrics: MetricsSettings = MetricsSettings()
     log: LogSettings = LogSettings()
 

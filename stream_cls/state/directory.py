@@ -18,6 +18,7 @@ from stream_cls.state.durable import PARTIAL_SUFFIX, sync_folder
 from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
 
 KEPT_CHECKPOINTS = 2
+GROUP_FILE = "group.json"  # Only a group's worker has it.
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,14 @@ class StateDirectory:
     restart could load: whatever none of them needs may be deleted.
     """
 
-    def __init__(self, path: str | os.PathLike[str], settings: Settings, *, read_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        settings: Settings,
+        *,
+        read_only: bool = False,
+        in_group: bool = False,
+    ) -> None:
         self.path = Path(path)
         self.documents_path = self.path / "documents"
         self.dead_letters_path = self.path / "dead-letters.jsonl"
@@ -44,6 +52,7 @@ class StateDirectory:
         self._lock = filelock.FileLock(self.path / "lock", blocking=False, thread_local=False)
         try:
             if not read_only:
+                self._check_owner(in_group)
                 self._take_over()
             elif not self.path.is_dir():
                 raise StateError(f"there is no state directory at {self.path}")
@@ -104,6 +113,10 @@ class StateDirectory:
         if writing is not None:
             writing.result()
 
+    @property
+    def newest_path(self) -> Path:
+        return self._file(self.durable[-1])
+
     def models(self) -> list[KeptModel]:
         """List the models that are kept for rollback, oldest first."""
         return kept_models(self._models)
@@ -114,6 +127,19 @@ class StateDirectory:
         finally:
             self._writer.shutdown()
             self._lock.release()
+
+    def _check_owner(self, in_group: bool) -> None:
+        of_group = (self.path / GROUP_FILE).exists()
+        if of_group and not in_group:
+            raise StateError(
+                f"{self.path} belongs to a worker of a group, whose model changes only through the group's "
+                "examples topic; give --group, or use another directory"
+            )
+        if in_group and not of_group and self._numbers("checkpoint"):
+            raise StateError(
+                f"{self.path} is a single worker's state. To start a group from it, "
+                f"set group.seed={self.path} and give --state another directory"
+            )
 
     def _take_over(self) -> None:
         self._checkpoints.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from stream_cls.engine.commands import rolled_back
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings, changed
 from stream_cls.state.checkpoint import read_checkpoint
-from stream_cls.state.directory import StateDirectory
+from stream_cls.state.directory import GROUP_FILE, StateDirectory
 from stream_cls.state.kept_models import KeptModel
 
 
@@ -17,6 +17,10 @@ def read_state(folder: Path) -> Snapshot:
     """Return the latest checkpoint. This takes no lock, so a worker may be running."""
     with StateDirectory(folder, Settings(), read_only=True) as directory:
         return _load(directory)
+
+
+def in_group(folder: Path) -> bool:
+    return (folder / GROUP_FILE).exists()
 
 
 def learner_in(checkpoint: Snapshot) -> Learner:
@@ -54,20 +58,25 @@ def change_model(folder: Path, change: Callable[[Learner], Learner | None]) -> L
     return learner
 
 
+def earlier_model(folder: Path, present: int, version: int | None) -> KeptModel:
+    """Find the kept model of that version, or else the latest before the present one."""
+    models = [model for model in kept_models(folder) if model.model_version < present]
+    if chosen := [model for model in models if version in (None, model.model_version)]:
+        return chosen[-1]
+    versions = ", ".join(str(model.model_version) for model in models)
+    raise StateError(
+        f"no model of version {version} is kept; the earlier versions are {versions}"
+        if models
+        else f"{folder} keeps no model from before version {present}"
+    )
+
+
 def roll_back(folder: Path, version: int | None) -> KeptModel:
-    """Return to the kept model of that version, or else to the latest before the present one."""
+    """Return to the model that `earlier_model` finds."""
     chosen: list[KeptModel] = []
 
     def change(learner: Learner) -> Learner:
-        models = [model for model in kept_models(folder) if model.model_version < learner.version]
-        chosen.extend(model for model in models if version in (None, model.model_version))
-        if not chosen:
-            versions = ", ".join(str(model.model_version) for model in models)
-            raise StateError(
-                f"no model of version {version} is kept; the earlier versions are {versions}"
-                if models
-                else f"{folder} keeps no model from before version {learner.version}"
-            )
+        chosen.append(earlier_model(folder, learner.version, version))
         return rolled_back(learner, read_checkpoint(chosen[-1].path)["engine"]["learner"])
 
     change_model(folder, change)

@@ -1,5 +1,6 @@
 """What the worker needs of a source and of a sink."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from stream_cls.batch import Ints, Records, Strings
@@ -22,7 +23,7 @@ class Source(Protocol):
     def open(self, position: Position | None) -> None:
         """Get ready to read from a stored position, or from the beginning."""
 
-    def read(self, timeout: float) -> list[Records | DeadLetter]:
+    def read(self, timeout: float) -> Sequence[Records | DeadLetter]:
         """Return what is there, in order, waiting at most `timeout` seconds for the first record.
 
         A dead letter stands for a record that could not even be handed over, such as an overlong line.

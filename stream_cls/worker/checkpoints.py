@@ -33,10 +33,12 @@ class Needs(NamedTuple):
 class Checkpoints:
     """Without a folder nothing is ever due, and documents go to a scratch folder that lasts for the run."""
 
-    def __init__(self, folder: Path | None, settings: Settings, status: Status) -> None:
+    def __init__(
+        self, folder: Path | None, settings: Settings, status: Status, *, in_group: bool = False
+    ) -> None:
         self._resources = contextlib.ExitStack()
         enter = self._resources.enter_context
-        self.directory = enter(StateDirectory(folder, settings)) if folder else None
+        self.directory = enter(StateDirectory(folder, settings, in_group=in_group)) if folder else None
         if self.directory:
             documents = self.directory.documents_path
         else:

@@ -1,6 +1,7 @@
 """What a worker is to read and write."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ class Job:
     follow: bool = False
     relearn: bool = False
     skip_ahead: bool = False
+    group: str | None = None
+    change_settings: bool = False
 
     def __post_init__(self) -> None:
         if not self.inputs:
@@ -35,6 +38,10 @@ class Job:
             raise SettingsError("--relearn applies only when input and output are Kafka topics")
         if self.skip_ahead and not self.reads_kafka:
             raise SettingsError("--skip-ahead applies only to Kafka input")
+        if self.group is not None:
+            self._check_group(self.group)
+        elif self.change_settings:
+            raise SettingsError("--change-settings applies only with --group")
         self.refuse_overlaps(self.dead_letter)
 
     @property
@@ -52,6 +59,8 @@ class Job:
     @property
     def name(self) -> str:
         """A name for a job with Kafka input, which does not change when its brokers move."""
+        if self.group:
+            return self.group
         output = parse_topic(self.output).name if is_topic(self.output) else place_of(self.output)
         return f"{self.topics[0][:100]}-{_digest(*self.topics, output)}"
 
@@ -75,6 +84,18 @@ class Job:
                 if _identity(address, written=True) == _identity(other, written=other_flag != "--input"):
                     raise SettingsError(f"{flag} {address} would write over {other_flag} {other}")
             taken.append((flag, address))
+
+    def _check_group(self, name: str) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+            raise SettingsError("--group names topics too, so it is up to 200 letters, digits, ., _ or -")
+        addresses = [*self.inputs, self.output, *filter(None, (self.dead_letter, self.review))]
+        if not all(map(is_topic, addresses)) or len({parse_topic(each).servers for each in addresses}) > 1:
+            raise SettingsError(
+                "a group publishes in transactions, so --input, --output, --dead-letter and --review "
+                "must all be topics, written with the same brokers"
+            )
+        if self.relearn:
+            raise SettingsError("--relearn does not apply to a group, whose workers relearn by themselves")
 
 
 def place_of(address: str) -> str:

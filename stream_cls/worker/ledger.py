@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Protocol
 
 import msgspec
 
@@ -38,6 +39,20 @@ class Mark(msgspec.Struct, frozen=True):
     state_id: str
     number: int = 0
     note: str = ""
+
+
+class Committer(Protocol):
+    """The steps of a commit, which the worker puts in order."""
+
+    transactional: bool
+
+    def has_read(self, records: Records) -> None: ...
+
+    def due(self, urgent: bool) -> bool: ...
+
+    def write_journal(self) -> None: ...
+
+    def commit(self) -> None: ...
 
 
 class Ledger:

@@ -13,21 +13,22 @@ import numpy as np
 from stream_cls.batch import Events, Records, Snapshot, Strings
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Outcome, stored_settings, warm_up
+from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
-from stream_cls.worker.ledger import ledger_for
+from stream_cls.worker.ledger import Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
 log = logging.getLogger(__name__)
 
-_READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
-_SECTIONS_OF_A_RUN = ("state", "kafka", "http", "metrics", "log")  # They bear on no prediction.
+READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
+_SECTIONS_OF_A_RUN = ("state", "kafka", "group", "http", "metrics", "log")  # They bear on no prediction.
 
 
 class Worker:
@@ -39,13 +40,15 @@ class Worker:
     """
 
     def __init__(self, job: Job, settings: Settings | Callable[[Settings], Settings]) -> None:
-        configure = settings if callable(settings) else lambda _: settings
+        self._configure = configure = settings if callable(settings) else lambda _: settings
         self.job, self.status, self.lock = job, Status(), threading.Lock()
         self.first_rejection: DeadLetter | None = None
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self._patience = Patience(self.status)
         with contextlib.ExitStack() as resources:
-            self._checkpoints = Checkpoints(job.state_folder, configure(Settings()), self.status)
+            self._checkpoints = Checkpoints(
+                job.state_folder, configure(Settings()), self.status, in_group=bool(job.group)
+            )
             resources.callback(self._checkpoints.close)
             self._stored = self._checkpoints.load()
             learned = self._stored.pop("engine", None)
@@ -55,11 +58,7 @@ class Worker:
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
-            self._ledger = ledger_for(
-                job, self.settings, self._streams, directory, self._stored, self._patience
-            )
-            replays = self._ledger and not self._stored.get("clean", True)
-            self._use(self._settings_before_crash() if replays else self.settings, learned)
+            self._assemble(learned, resources)
             self._resources = resources.pop_all()
 
     @property
@@ -85,6 +84,18 @@ class Worker:
 
     def close(self) -> None:
         self._resources.close()
+
+    def _assemble(self, learned: Snapshot | None, resources: contextlib.ExitStack) -> None:
+        """Make the engine, the decoder, and whatever commits."""
+        if self.job.group:
+            raise SettingsError("a job with a group needs a GroupWorker")
+        directory = self._checkpoints.directory
+        self._ledger = ledger_for(
+            self.job, self.settings, self._streams, directory, self._stored, self._patience
+        )
+        self._committer: Committer | None = self._ledger
+        replays = self._ledger and not self._stored.get("clean", True)
+        self._use(self._settings_before_crash() if replays else self.settings, learned)
 
     def _settings_before_crash(self) -> Settings:
         """What was published under some settings must be replayed under them."""
@@ -120,7 +131,7 @@ class Worker:
 
     def _turn(self) -> None:
         try:
-            items = self._patience.persist(partial(self.source.read, _READ_SECONDS))
+            items = self._patience.persist(partial(self.source.read, READ_SECONDS))
         except Stopped:  # Nothing is in hand, so this can still be a clean stop.
             return
         read_at, predictions = time.monotonic(), 0
@@ -148,26 +159,40 @@ class Worker:
         events, invalid = self._decoder.decode(records)
         with self.lock:
             outcome = self.engine.process(events)
+        self._publish(records, invalid, outcome, replaying=replaying)
+        if not replaying:
+            self._count(events, invalid, outcome)
+        return outcome.predictions.size
+
+    def _publish(
+        self, records: Records, invalid: list[DeadLetter], outcome: Outcome, *, replaying: bool = False
+    ) -> None:
         streams = self._streams
         streams.write(streams.output, outcome.predictions, records, outcome.records, replaying=replaying)
         streams.write(streams.reviews, outcome.reviews, replaying=replaying)
-        self._reject([*invalid, *outcome.dead_letters], replaying=replaying)
-        if not replaying:
-            if self._ledger:
-                self._ledger.has_read(records)
-            self.status.events += len(events.records) + len(invalid)
-            self.status.learned += outcome.learned
-            for notice in outcome.notices:
-                log.info("%s", notice)
-            for observer in self.observers:
-                observer(events, outcome)
-        return outcome.predictions.size
+        self._write_letters([*invalid, *outcome.dead_letters], replaying=replaying)
+        if self._committer and not replaying:
+            self._committer.has_read(records)
 
-    def _reject(self, letters: Sequence[DeadLetter], *, replaying: bool = False) -> None:
-        if not letters:
-            return
-        self._streams.write(self._streams.dead_letters, _json_lines(letters), replaying=replaying)
-        if not replaying:
+    def _count(self, events: Events, invalid: list[DeadLetter], outcome: Outcome) -> None:
+        self._count_letters([*invalid, *outcome.dead_letters])
+        self.status.events += len(events.records) + len(invalid)
+        self.status.learned += outcome.learned
+        for notice in outcome.notices:
+            log.info("%s", notice)
+        for observer in self.observers:
+            observer(events, outcome)
+
+    def _reject(self, letters: Sequence[DeadLetter]) -> None:
+        self._write_letters(letters)
+        self._count_letters(letters)
+
+    def _write_letters(self, letters: Sequence[DeadLetter], *, replaying: bool = False) -> None:
+        if letters:
+            self._streams.write(self._streams.dead_letters, _json_lines(letters), replaying=replaying)
+
+    def _count_letters(self, letters: Sequence[DeadLetter]) -> None:
+        if letters:
             self.status.rejected.update(letter.reason for letter in letters)
             self.first_rejection = self.first_rejection or letters[0]
 
@@ -175,7 +200,7 @@ class Worker:
         """The commit order. Wherever a crash cuts it, no offset or checkpoint is ahead of the output.
 
         1. Deliver to every sink that is outside the transaction.
-        2. Journal the order in which the records were read.
+        2. Journal what recovery needs: the order of the reads or, in a group, the new documents.
         3. Commit their offsets, and with those the transaction's output.
         4. Checkpoint, if it is time.
         5. Once a checkpoint is durable, drop what only older ones needed.
@@ -184,10 +209,10 @@ class Worker:
         for sink in self._streams.sinks:
             self._patience.persist(sink.flush)
         visible_at = time.monotonic()
-        if self._ledger and self._ledger.due(urgent=saving):
-            self._ledger.write_journal()
-            self._ledger.commit()
-            visible_at = time.monotonic() if self._ledger.transactional else visible_at
+        if self._committer and self._committer.due(urgent=saving):
+            self._committer.write_journal()
+            self._committer.commit()
+            visible_at = time.monotonic() if self._committer.transactional else visible_at
         self.status.published(predictions, visible_at - read_at)
         if saving:
             self._save(clean=last)
@@ -197,13 +222,16 @@ class Worker:
         if not self._checkpoints.directory:
             return
         self._release(wait=True)
-        checkpoint = self._stored | {"clean": clean, "positions": self._streams.positions()}
+        self._checkpoints.save(self._checkpoint() | {"clean": clean}, self.engine.learner.version)
+
+    def _checkpoint(self) -> Snapshot:
+        checkpoint = self._stored | {"positions": self._streams.positions()}
         if self._ledger:
             checkpoint["commit"] = msgspec.to_builtins(self._ledger.mark)
         checkpoint["settings"] = _bearing_on_results(self.settings)
         with self.lock:
             checkpoint["engine"] = self.engine.snapshot()
-        self._checkpoints.save(checkpoint, self.engine.learner.version)
+        return checkpoint
 
     def _release(self, *, wait: bool) -> None:
         if needed := self._checkpoints.settle(wait=wait):

@@ -17,6 +17,11 @@ from stream_cls.worker.job import Job, place_of
 log = logging.getLogger(__name__)
 
 
+def source_key(job: Job) -> str:
+    """Name the source's entry among a checkpoint's positions."""
+    return f"from {place_of(job.inputs[0])}"
+
+
 class Streams:
     """Made without touching anything; `open` does that. Topics of one cluster share an outbox."""
 
@@ -28,7 +33,7 @@ class Streams:
         self._settings = settings
         self._positions: dict[str, Position] = {}
         self._sinks: dict[str, Sink] = {}
-        self._source_key = f"from {place_of(job.inputs[0])}"
+        self._source_key = source_key(job)
         self.outboxes: dict[tuple[str, ...], Outbox] = {}
         self.source = self._source(job)
         self.output = self._sink("predictions", job.output)

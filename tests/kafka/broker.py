@@ -25,7 +25,7 @@ def wait_until(condition, seconds=60):
 
 class Broker:
     def __init__(self, folder, *options):
-        self.folder, self._options = folder, options
+        self.folder, self._options = folder, (*options, "--set=group.min.session.timeout.ms=1000")
 
     def __enter__(self):
         self.start()

@@ -13,6 +13,9 @@ class Topic(NamedTuple):
     servers: tuple[str, ...]  # Sorted, so that one cluster has one value.
     name: str
 
+    def __str__(self) -> str:
+        return f"kafka://{','.join(self.servers)}/{self.name}"
+
 
 def is_topic(address: str) -> bool:
     return address.startswith("kafka://")

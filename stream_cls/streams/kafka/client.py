@@ -4,7 +4,7 @@ Every call ends within about `kafka.timeout_seconds`. It raises `Outage` if wait
 `StreamError` if not. After either, the consumer or producer is fit only to be closed.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_cls.batch import Records
@@ -34,6 +34,22 @@ class Commit(NamedTuple):
     note: str  # Kafka's "offset metadata".
 
 
+class Assignment(NamedTuple):
+    """What a consumer group gave a member in one of its generations."""
+
+    numbers: frozenset[int]  # These partitions of each topic.
+    generation: object  # The library's proof of it. A later generation refuses a commit that shows this.
+
+
+class Layout(NamedTuple):
+    partitions: int
+    configs: Mapping[str, str]
+
+
+Receipt = Callable[[], int]
+"""Gives a record's offset, once its producer has been flushed."""
+
+
 class OffsetOutOfRange(StreamError):
     """A partition does not hold the offset that was asked for."""
 
@@ -44,7 +60,7 @@ class MissingTopic(Outage):
 
 
 class Consumer(Protocol):
-    """Reads committed records from assigned partitions."""
+    """Reads from assigned partitions."""
 
     def partitions(self, topic: str) -> int:
         """Count a topic's partitions as of a few seconds ago. A missing topic has none."""
@@ -52,7 +68,7 @@ class Consumer(Protocol):
     def first_offsets(self, partitions: Collection[Partition]) -> Offsets: ...
 
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
-        """Ask the brokers where the committed records end."""
+        """Ask the brokers where the records that this consumer may read end."""
 
     def assign(self, offsets: Offsets) -> None:
         """Read just these partitions, from these offsets on."""
@@ -84,20 +100,54 @@ class Producer(Protocol):
     ) -> None:
         """Queue records. Without a partition, each goes where Java's murmur2 partitioner puts it."""
 
+    def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
+        """Queue one record whose offset matters."""
+
     def flush(self) -> None:
-        """Return only if the brokers have acknowledged every record sent."""
+        """Wait until the brokers have every record. In a transaction, a failure may show only at `commit`."""
 
     def begin(self) -> None: ...
 
-    def commit(self, group: str, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
         """Flush, then commit the transaction with these offsets. After an error the outcome is unknown."""
 
     def close(self) -> None:
         """Let go of the connections, without waiting and without fail."""
 
 
+class Member(Protocol):
+    """Holds a place in a consumer group, and reads nothing. Topics are assigned by range."""
+
+    def poll(self) -> None:
+        """Take part for a moment. Call it again at once, for a rebalance makes progress only meanwhile."""
+
+    def close(self) -> None:
+        """Leave the group, if that can be done quickly, and without fail."""
+
+
+Listener = Callable[[Assignment | None], None]
+"""Is told, on any thread, of each assignment and of its end. The rebalance waits until it returns."""
+
+
+class Admin(Protocol):
+    def layout(self, topic: str) -> Layout | None:
+        """Describe a topic, if it exists."""
+
+    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+        """Create a topic, unless it exists by now."""
+
+    def delete_before(self, offsets: Offsets) -> None: ...
+
+    def close(self) -> None:
+        """Let go of the connections, without waiting and without fail."""
+
+
 class Client(Protocol):
-    def consumer(self, group: str | None) -> Consumer: ...
+    def consumer(self, group: str | None, *, committed_only: bool = True) -> Consumer: ...
+
+    def member(self, group: str, topics: Sequence[str], session: float, listener: Listener) -> Member: ...
+
+    def admin(self) -> Admin: ...
 
     def producer(self, transactional_id: str | None) -> Producer:
         """Connect. With an id, first fence its earlier holder and settle that one's transaction."""

@@ -1,17 +1,33 @@
 """kafka-python behind the client interface, with guards for the ways in which it hangs or loses records."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
+from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_cls.batch import Records
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.client import Commit, Offsets, Partition
+from stream_cls.streams.kafka.client import Assignment, Commit, Layout, Listener, Offsets, Partition, Receipt
 from stream_cls.streams.kafka.python_errors import translate
-from stream_cls.streams.kafka.python_options import Options, consumer_options, producer_options
+from stream_cls.streams.kafka.python_options import (
+    Options,
+    admin_options,
+    consumer_options,
+    member_options,
+    producer_options,
+)
 from stream_cls.streams.kafka.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -23,9 +39,19 @@ class PythonClient:
         consumer_options(servers, settings, None)  # A bad option is refused before anything is read.
         producer_options(servers, settings, None)
 
-    def consumer(self, group: str | None) -> "PythonConsumer":
+    def consumer(self, group: str | None, *, committed_only: bool = True) -> "PythonConsumer":
         options = consumer_options(self._servers, self._settings, group)
+        if not committed_only:
+            options["isolation_level"] = "read_uncommitted"
         return PythonConsumer(options, self._settings.timeout_seconds)
+
+    def member(self, group: str, topics: Sequence[str], session: float, listener: Listener) -> "PythonMember":
+        options = member_options(self._servers, self._settings, group, session)
+        return PythonMember(options, self._settings.timeout_seconds + session, topics, listener)
+
+    def admin(self) -> "PythonAdmin":
+        options = admin_options(self._servers, self._settings)
+        return PythonAdmin(KafkaAdminClient, options, self._settings.timeout_seconds)
 
     def producer(self, transactional_id: str | None) -> "PythonProducer":
         options = producer_options(self._servers, self._settings, transactional_id)
@@ -146,16 +172,23 @@ class PythonProducer(_Guarded):
         send, pairs = self._inner.send, zip(keys, values, strict=True)
         self._unconfirmed += self._call(lambda: [send(topic, v, k, None, partition) for k, v in pairs])
 
+    def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
+        future = self._call(lambda: self._inner.send(partition.topic, value, key, None, partition.number))
+        self._unconfirmed.append(future)
+        return lambda: int(future.value.offset)
+
     def flush(self) -> None:
         self._call(self._confirm)
 
     def begin(self) -> None:
         self._call(self._inner.begin_transaction)
 
-    def commit(self, group: str, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
         def commit() -> None:
             self._confirm()
-            self._inner.send_offsets_to_transaction(_noted(offsets, note), group)
+            if offsets:
+                committer = group.generation if isinstance(group, Assignment) else group
+                self._inner.send_offsets_to_transaction(_noted(offsets, note), committer)
             self._inner.commit_transaction()
 
         self._call(commit)
@@ -178,6 +211,65 @@ class PythonProducer(_Guarded):
         except errors.KafkaTimeoutError:  # It stays open while records wait, so let those expire.
             self._inner.flush()
             self._inner.close(timeout=0)
+
+
+class PythonMember(_Guarded):
+    def __init__(self, options: Options, timeout: float, topics: Sequence[str], listener: Listener) -> None:
+        super().__init__(KafkaConsumer, options, timeout)
+        self._inner.subscribe(list(topics), listener=_Rebalances(self._inner, listener))
+
+    def poll(self) -> None:
+        self._call(lambda: self._inner.poll(timeout_ms=500))
+
+    def close(self) -> None:
+        self._watchdog.close(lambda: self._release() if self._inner else self._network.close()).join(1)
+
+    def _release(self) -> None:
+        self._inner.close(autocommit=False, timeout_ms=1000)
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: Any, listener: Listener) -> None:
+        self._consumer, self._listener = consumer, listener
+
+    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+        self._consumer.pause(*assigned)
+        numbers = frozenset(partition.partition for partition in assigned)
+        self._listener(Assignment(numbers, self._consumer.group_metadata()))
+
+    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        self._listener(None)
+
+
+class PythonAdmin(_Guarded):
+    def layout(self, topic: str) -> Layout | None:
+        def describe() -> Layout | None:
+            [found] = self._inner.describe_topics([topic])
+            if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+                return None
+            if found["error_code"]:
+                raise errors.for_code(found["error_code"])(topic)
+            resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+            configs = self._inner.describe_configs([resource], config_filter="all")["topic"][topic]
+            if not configs:  # The library drops this request's error.
+                raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {topic}")
+            return Layout(len(found["partitions"]), {name: each["value"] for name, each in configs.items()})
+
+        return self._call(describe)
+
+    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+        def create() -> None:
+            wanted = {"num_partitions": layout.partitions, "replication_factor": replicas or -1}
+            with contextlib.suppress(errors.TopicAlreadyExistsError):
+                self._inner.create_topics({topic: wanted | {"configs": layout.configs}})
+
+        self._call(create)
+
+    def delete_before(self, offsets: Offsets) -> None:
+        self._call(lambda: self._inner.delete_records({TopicPartition(*p): at for p, at in offsets.items()}))
+
+    def _release(self) -> None:
+        self._inner.close()
 
 
 def _records(partition: Partition, messages: list[Any]) -> Records:

@@ -1,10 +1,12 @@
 """Settings, turned into the options of kafka-python."""
 
+import socket
 import ssl
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_cls.errors import SettingsError
 from stream_cls.settings.kafka import KafkaSettings
@@ -29,6 +31,24 @@ def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str
     }
     given = _checked("consumer_options", settings.consumer_options, KafkaConsumer.DEFAULT_CONFIG, fixed)
     return _connection(servers, settings) | tuning | given | fixed
+
+
+def member_options(servers: Sequence[str], settings: KafkaSettings, group: str, session: float) -> Options:
+    return consumer_options(servers, settings, group) | {
+        "client_id": f"stream-cls-{socket.gethostname()}",  # Ranges are dealt out in the order of this.
+        "partition_assignment_strategy": [RangePartitionAssignor],
+        "session_timeout_ms": int(1000 * session),
+        "heartbeat_interval_ms": int(100 * session),
+        "max_poll_interval_ms": int(1000 * (session + settings.timeout_seconds)),
+        "auto_offset_reset": "latest",
+        "isolation_level": "read_uncommitted",  # Or its unused offsets would wait for open transactions.
+        "retry_backoff_ms": 100,
+    }
+
+
+def admin_options(servers: Sequence[str], settings: KafkaSettings) -> Options:
+    options = _connection(servers, settings)
+    return {name: value for name, value in options.items() if name in KafkaAdminClient.DEFAULT_CONFIG}
 
 
 def producer_options(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Position
-from stream_cls.streams.kafka.client import Client, MissingTopic, Offsets, Producer
+from stream_cls.streams.kafka.client import Assignment, Client, MissingTopic, Offsets, Partition, Producer
 
 
 class Parcel(NamedTuple):
@@ -30,6 +30,11 @@ class Outbox:
         self._client = client
         self._producer: Producer | None = None
         self._parcels: list[Parcel] = []
+        self._in_transaction = False
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._parcels)
 
     def add(self, parcel: Parcel) -> None:
         self._parcels.append(parcel)
@@ -46,11 +51,22 @@ class Outbox:
                 producer.flush()
             self.discard()
 
-    def commit(self, group: str, offsets: Offsets, note: str) -> None:
+    def append(self, records: Sequence[tuple[Partition, bytes | None, bytes]]) -> list[int]:
+        """Send records now, with the parcels that wait, and return their offsets. None is ever sent anew."""
         with self._connected() as producer:
-            producer.begin()
+            self._begin(producer)
+            self._send(producer)
+            self.discard()
+            receipts = [producer.append(*record) for record in records]
+            producer.flush()
+            return [receipt() for receipt in receipts]
+
+    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+        with self._connected() as producer:
+            self._begin(producer)
             self._send(producer)
             producer.commit(group, offsets, note)
+        self._in_transaction = False
         self.discard()
 
     def discard(self) -> None:
@@ -59,7 +75,12 @@ class Outbox:
     def close(self) -> None:
         if self._producer:
             self._producer.close()
-        self._producer = None
+        self._producer, self._in_transaction = None, False
+
+    def _begin(self, producer: Producer) -> None:
+        if self.transactional_id and not self._in_transaction:
+            producer.begin()
+            self._in_transaction = True
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Producer]:

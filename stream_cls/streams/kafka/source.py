@@ -4,13 +4,12 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from stream_cls.batch import Records
 from stream_cls.errors import StreamError
-from stream_cls.events import DeadLetter
 from stream_cls.streams.interface import Outage, Position
 from stream_cls.streams.kafka.client import (
     Client,
@@ -27,8 +26,14 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 1.0
 
 
+class RecordsLost(StreamError):
+    def __init__(self, problem: str, first: int) -> None:
+        super().__init__(f"{problem}. --skip-ahead goes on from {first}")
+        self.problem = problem
+
+
 class KafkaSource:
-    """Reads every partition of some topics. After an `Outage` the next call connects again, in place.
+    """Reads the partitions of some topics. After an `Outage` the next call connects again, in place.
 
     With `skip_lost`, a partition that no longer holds the next offset is read from its first record.
     """
@@ -40,6 +45,7 @@ class KafkaSource:
         self.group: str | None = None  # Whose offsets `commit` and `committed` mean. Set it before either.
         self._client, self._skip_lost = client, skip_lost
         self._consumer: Consumer | None = None
+        self._numbers: Collection[int] | None = None  # The partitions to read, if not all.
         self._offsets: dict[Partition, int] = {}  # Just after what was returned.
         self._assigned: list[Partition] = []
         self._ahead: dict[str, Records] = {}  # Fetched by `read_until`, but not yet asked for.
@@ -55,7 +61,20 @@ class KafkaSource:
         with self._connected():
             pass
 
-    def read(self, timeout: float) -> list[Records | DeadLetter]:
+    def select(self, numbers: Collection[int], offsets: Offsets) -> None:
+        """Read just these partitions of each topic, from these offsets or else from their first records."""
+        self._numbers, self._offsets, self._lag = numbers, dict(offsets), {}
+        with self._connected() as consumer:
+            self._assign(consumer, self._partitions(consumer))
+
+    def bounds(self, partition: Partition) -> tuple[int, int]:
+        """Return a partition's first offset, and where its committed records end."""
+        with self._connected() as consumer:
+            return consumer.first_offsets([partition])[partition], consumer.end_offsets([partition])[
+                partition
+            ]
+
+    def read(self, timeout: float) -> Sequence[Records]:
         with self._connected() as consumer:
             if self._ahead:
                 fetched, self._ahead = list(self._ahead.values()), {}
@@ -68,7 +87,7 @@ class KafkaSource:
             for partition in self._assigned:
                 if (end := consumer.high_watermark(partition)) is not None:
                     self._lag[partition] = max(0, end - self._offsets[partition])
-        return list(fetched)
+        return fetched
 
     def read_until(self, partition: Partition, end: int) -> Records | None:
         """Return some of a partition's next records before offset `end`, or None if none came yet."""
@@ -103,9 +122,9 @@ class KafkaSource:
     def lag(self) -> dict[tuple[str, int], int]:
         return dict(self._lag)
 
-    def committed(self) -> Mapping[Partition, Commit]:
+    def committed(self, partitions: Collection[Partition] | None = None) -> Mapping[Partition, Commit]:
         with self._connected() as consumer:
-            return consumer.committed(self._assigned)
+            return consumer.committed(self._assigned if partitions is None else partitions)
 
     def commit(self, note: str) -> None:
         with self._connected() as consumer:
@@ -131,7 +150,10 @@ class KafkaSource:
         counts = {topic: consumer.partitions(topic) for topic in self.topics}
         if missing := [topic for topic, count in counts.items() if not count]:
             raise MissingTopic(missing[0])
-        return [Partition(topic, number) for topic, count in counts.items() for number in range(count)]
+        every = (Partition(topic, number) for topic, count in counts.items() for number in range(count))
+        return [
+            partition for partition in every if self._numbers is None or partition.number in self._numbers
+        ]
 
     def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:
         if new := [partition for partition in partitions if partition not in self._offsets]:
@@ -141,6 +163,9 @@ class KafkaSource:
         self._heard_at = time.monotonic()
 
     def _poll(self, consumer: Consumer, timeout: float, only: Partition | None = None) -> list[Records]:
+        if not self._assigned:
+            time.sleep(timeout)
+            return []
         try:
             fetched = consumer.poll(timeout, only)
         except OffsetOutOfRange as error:
@@ -160,7 +185,7 @@ class KafkaSource:
         self._checked_at = time.monotonic()
 
     def _expect_answer(self, consumer: Consumer) -> None:
-        if time.monotonic() > self._heard_at + _CHECK_SECONDS:
+        if self._assigned and time.monotonic() > self._heard_at + _CHECK_SECONDS:
             consumer.end_offsets(self._assigned)
             self._heard_at = time.monotonic()
 
@@ -172,7 +197,7 @@ class KafkaSource:
         for p in lost:
             problem = f"the next offset of {p} is {self._offsets[p]}, but it holds {firsts[p]} to {ends[p]}"
             if not self._skip_lost:
-                raise StreamError(f"{problem}: records were deleted. --skip-ahead goes on from {firsts[p]}")
+                raise RecordsLost(f"{problem}: records were deleted", firsts[p])
             log.warning("%s; going on from %d", problem, firsts[p])
             self._offsets[p] = firsts[p]
         self._assign(consumer, self._assigned)

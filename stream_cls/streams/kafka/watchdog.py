@@ -24,15 +24,17 @@ class Watchdog:
         self._calls.put((function, result))
         return result.result(self._seconds)
 
-    def close(self, release: Callable[[], None]) -> None:
-        """End the thread. `release` runs on another, where it can free a call that is stuck."""
+    def close(self, release: Callable[[], None]) -> threading.Thread:
+        """End the thread. `release` runs on the one returned, where it can free a call that is stuck."""
 
         def release_quietly() -> None:
             with contextlib.suppress(Exception):
                 release()
 
         self._calls.put(None)
-        threading.Thread(target=release_quietly, name="kafka-close", daemon=True).start()
+        closing = threading.Thread(target=release_quietly, name="kafka-close", daemon=True)
+        closing.start()
+        return closing
 
     def _serve(self) -> None:
         for function, result in iter(self._calls.get, None):

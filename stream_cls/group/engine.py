@@ -1,0 +1,84 @@
+"""The engine, cut at the seam after the join: it predicts here, and sends its lessons to the log."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stream_cls.batch import AUDITED, DOUBTED, LABEL, PREDICT, Bytes, Events, Operations, Strings
+from stream_cls.decide.decisions import Decisions
+from stream_cls.engine import Engine, Learner, Outcome
+from stream_cls.engine.encoding import Encoder
+from stream_cls.engine.reviews import encode_reviews
+from stream_cls.events import DeadLetter
+from stream_cls.group.entries import Example, Examples
+from stream_cls.group.examples import examples_of, operations_of, send_examples
+from stream_cls.group.lanes import Lanes
+from stream_cls.join import MemoryStore
+from stream_cls.settings import Settings
+
+
+class GroupEngine(Engine):
+    """Its learner is blank until it is given the group's, and in place of one join it has the lanes."""
+
+    join: Lanes  # type: ignore[assignment]
+
+    def __init__(self, settings: Settings, lanes: Lanes) -> None:
+        super().__init__(settings, MemoryStore())
+        self.join = lanes
+
+    def adopt(self, learner: Learner, settings: Settings) -> None:
+        self.learner, self.settings, self._encoder = learner, settings, Encoder(settings)
+
+    def answer(self, events: Events, lane: int) -> Outcome:
+        """Join and predict. The lane can take no more events until `teach` is given the outcome."""
+        self.join.owned[lane].stale = True
+        plan = self.join.owned[lane].join.plan(events)
+        decisions = self._predict(plan.operations)
+        rows = np.flatnonzero(decisions.actions & PREDICT)
+        answered = plan.events[rows]
+        return Outcome(
+            predictions=self._encoder.encode(decisions, rows, events.ids.take(answered)),
+            records=events.records[answered],
+            reviews=encode_reviews(
+                self.settings, decisions, plan.operations.documents, events.ids, plan.events
+            ),
+            dead_letters=plan.dead_letters,
+            learned=0,
+            notices=[],
+            plan=plan,
+            decisions=decisions,
+        )
+
+    def teach(
+        self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
+    ) -> None:
+        """Send the examples of some lanes, and have each remember its documents under their serials."""
+        lessons = [examples_of(each.plan, events.ids, each.decisions.answers) for _, events, each in answered]
+        serials = send_examples([example for examples in lessons for example in examples], send)
+        for (lane, _, outcome), examples in zip(answered, lessons, strict=True):
+            own, serials = serials[: len(examples)], serials[len(examples) :]
+            self.join.owned[lane].join.remember(outcome.plan, outcome.decisions.answers, own)
+
+    def refuse(self, entry: Examples, i: int, label: str, source: str, offset: int) -> DeadLetter:
+        """Describe an example that brought one class too many."""
+        alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
+        operations, zero = operations_of([(0, alone)], self.settings), np.zeros(1, np.int64)
+        ids, kinds = Strings.of([entry.examples[i].id]), np.array([LABEL], np.uint8)
+        documents, labels, weights = operations.documents, operations.labels, operations.weights
+        events = Events(source, zero, zero + offset, kinds, ids, documents, labels, weights, zero)
+        return self._too_many_classes(events, 0, label)
+
+    def _predict(self, operations: Operations) -> Decisions:
+        def only(actions: Bytes) -> Operations:
+            return dataclasses.replace(operations, actions=actions)
+
+        with self.learner.decider.without_reviews():
+            decisions = self.learner.apply(only(operations.actions & np.uint8(PREDICT)))
+        if self.settings.review.share:  # Apart, for the documents that came with a label need no review.
+            reviewed = self.learner.apply(
+                only(np.where(operations.actions == PREDICT, operations.actions, 0))
+            )
+            decisions.answers.flags[:] |= reviewed.answers.flags & (DOUBTED | AUDITED)
+        decisions.actions = operations.actions
+        return decisions

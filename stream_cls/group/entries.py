@@ -1,0 +1,113 @@
+"""The format of the examples topic. Each record is one JSON entry, or a piece of a stored model."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_cls.engine.commands import Command
+from stream_cls.errors import StateError
+
+FORMAT = 1
+SERIALS_PER_RECORD = 1024
+PIECE_KEY = b"model:"  # Followed by the id of an upload.
+
+
+class Example(NamedTuple):
+    """One operation that unlearns, learns or both, with the answer that its document was served."""
+
+    actions: int
+    id: str
+    parts: list[str]  # The title, the text, then the entry's fields.
+    label: str
+    weight: float
+    previous_label: str
+    previous_weight: float
+    previous_serial: int  # Or -k, for the example k places earlier in the same entry.
+    served_classes: list[int]
+    served_confidence: float
+    served_flags: int
+
+
+class Upload(msgspec.Struct, frozen=True):
+    """A checkpoint file, in the records from `start` up to `end` whose key has this id."""
+
+    id: str
+    start: int
+    end: int
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What is fixed when a group is founded."""
+
+    inputs: list[str]
+    offsets: dict[str, int] = {}  # Where a seed had got to.
+    serial: int = 0  # The last that a seed had used.
+    seeded: bool = False
+
+    def first_serial(self, offset: int) -> int:
+        """Return the serial of the first example in the record at this offset."""
+        return self.serial + offset * SERIALS_PER_RECORD
+
+
+class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
+    format: int = FORMAT
+
+
+class Founding(_Entry):
+    """The model to begin with. Only the topic's first counts."""
+
+    origin: Origin
+    model: Upload
+
+
+class Examples(_Entry):
+    author: str  # The process that counts them.
+    fields: list[str]
+    examples: list[Example]
+
+
+class Change(_Entry):
+    command: Command
+
+
+class Rollback(_Entry):
+    model: Upload
+
+
+class Reconfiguration(_Entry):
+    """Its author tried these settings on the model, so it is void if another order came since `after`."""
+
+    settings: dict[str, Any]
+    after: int
+
+
+Order = Change | Rollback | Reconfiguration
+Entry = Founding | Examples | Order
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+_decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+
+
+def decode_entry(value: bytes, place: str) -> Entry | None:
+    """Return None for a record that no release wrote."""
+    try:
+        entry = _decoder.decode(value)
+    except ValueError:
+        try:
+            require_known_format(msgspec.json.decode(value, type=_Versioned).format, place)
+        except ValueError:
+            return None
+        return None
+    require_known_format(entry.format, place)
+    return entry
+
+
+def require_known_format(version: int, place: str) -> None:
+    if version > FORMAT:
+        raise StateError(
+            f"{place} has format {version}, and this release reads up to {FORMAT}; upgrade stream-cls"
+        )

@@ -1,0 +1,102 @@
+"""From the join's operations to examples, and from examples to the learner's operations."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from stream_cls.batch import FIRST_FIELD, LEARN, UNLEARN, Answers, Documents, Ints, Operations, Strings
+from stream_cls.group.entries import SERIALS_PER_RECORD, Example, Examples
+from stream_cls.group.topics import PIECE_BYTES
+from stream_cls.join import Plan
+from stream_cls.join.join import PROVISIONAL
+from stream_cls.settings import Settings
+
+
+def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
+    """Return the plan's lessons. A `previous_serial` of -k is that of the example k places earlier."""
+    operations = plan.operations
+    rows = np.flatnonzero(operations.actions & (LEARN | UNLEARN))
+    if not len(rows):
+        return []
+    served = answers.followed_by(operations.recalled).take(operations.served[rows])
+    previous = operations.previous_serials[rows]
+    data, starts, ends = operations.documents.take(rows)
+    parts, width = _texts(Strings(data, starts.ravel(), ends.ravel())), starts.shape[1]
+    columns = (
+        (operations.actions[rows] & (LEARN | UNLEARN)).tolist(),
+        _texts(ids.take(plan.events[rows])),
+        [parts[at : at + width] for at in range(0, len(parts), width)],
+        _texts(operations.labels.take(rows)),
+        operations.weights[rows].tolist(),
+        _texts(operations.previous_labels.take(rows)),
+        operations.previous_weights[rows].tolist(),
+        np.where(previous >= PROVISIONAL, previous - operations.serials[rows], previous).tolist(),
+        *(column.tolist() for column in served),
+    )
+    return list(map(Example._make, zip(*columns, strict=True)))
+
+
+def send_examples(examples: list[Example], send: Callable[[list[Example]], int]) -> Ints:
+    """Cut examples into entries, and return their serials. `send` returns that of an entry's first."""
+    serials = np.empty(len(examples), np.int64)
+    for start, end in _cuts(examples):
+        for i in range(start, end) if start else ():
+            if 0 <= i + (back := examples[i].previous_serial) < start and back < 0:
+                examples[i] = examples[i]._replace(previous_serial=int(serials[i + back]))
+        serials[start:end] = send(examples[start:end]) + np.arange(end - start)
+    return serials
+
+
+def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -> Operations:
+    """Join entries, each given with the serial of its first example, into one batch."""
+    columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
+    actions, _, _, labels, weights, old_labels, old_weights, old_serials, classes, confidences, flags = (
+        columns
+    )
+    size, fields = len(actions), list(settings.event_fields)
+    serials = np.concatenate([np.arange(first, first + len(entry.examples)) for first, entry in entries])
+    data, starts, ends = Strings.of([*chain.from_iterable(_parts(entry, fields) for _, entry in entries)])
+    previous = np.array(old_serials, np.int64)
+    return Operations(
+        actions=np.array(actions, np.uint8),
+        documents=Documents(data, starts.reshape(size, -1), ends.reshape(size, -1)),
+        labels=Strings.of(labels),
+        weights=np.array(weights, np.float32),
+        serials=serials,
+        previous_labels=Strings.of(old_labels),
+        previous_weights=np.array(old_weights, np.float32),
+        previous_serials=np.where(previous < 0, serials + previous, previous),
+        served=np.arange(size, 2 * size),
+        recalled=Answers(
+            np.array(classes, np.int64), np.array(confidences, np.float32), np.array(flags, np.uint8)
+        ),
+    )
+
+
+def _texts(strings: Strings) -> list[str]:
+    data = strings.data.data
+    spans = zip(strings.starts.tolist(), strings.ends.tolist(), strict=True)
+    return [str(data[start:end], "utf-8") if start < end else "" for start, end in spans]
+
+
+def _cuts(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
+    start = size = 0
+    for end, example in enumerate(examples, 1):
+        characters = sum(map(len, example.parts)) + len(example.id + example.label + example.previous_label)
+        size += 2 * characters  # JSON takes up to six bytes for one, for which the topic's limit has room.
+        if size >= PIECE_BYTES or end - start == SERIALS_PER_RECORD or end == len(examples):
+            yield start, end
+            start, size = end, 0
+
+
+def _parts(entry: Examples, fields: list[str]) -> Iterator[str]:
+    """An entry that was written just before a change of settings may have other fields."""
+    if entry.fields == fields:
+        return chain.from_iterable(example.parts for example in entry.examples)
+    places = [FIRST_FIELD + entry.fields.index(field) if field in entry.fields else None for field in fields]
+    return (
+        "" if place is None else example.parts[place]
+        for example in entry.examples
+        for place in (*range(FIRST_FIELD), *places)
+    )

@@ -1,0 +1,92 @@
+"""How a starting worker comes by the group's model, and what it must agree with."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.engine import Learner, stored_settings
+from stream_cls.engine.compatibility import describe
+from stream_cls.errors import SettingsError, StateError
+from stream_cls.group.entries import Founding, Origin, Reconfiguration
+from stream_cls.group.log import ExamplesLog
+from stream_cls.group.replica import Replica, settings_hash
+from stream_cls.group.shared import SharedCheckpoints
+from stream_cls.settings import Settings
+from stream_cls.settings.loading import flatten
+from stream_cls.state.models import read_state
+from stream_cls.worker import Job
+from stream_cls.worker.streams import source_key
+
+log = logging.getLogger(__name__)
+
+Configure = Callable[[Settings], Settings]
+
+
+def open_latest(replica: Replica, own: Snapshot | None, shared: SharedCheckpoints | None) -> None:
+    """Start from a shared checkpoint that is ahead of the worker's own, or else from that."""
+    for checkpoint in shared.later_than(own["group"]["offset"] if own else -1) if shared else ():
+        try:
+            replica.open(checkpoint)
+        except StateError as error:
+            log.warning("cannot use a shared checkpoint: %s", error)
+        else:
+            log.info("starting from the shared checkpoint at offset %d", replica.reader.offset)
+            return
+    try:
+        replica.open(own)
+    except StateError as error:
+        raise StateError(f"{error}; start with an empty state directory") if own else error from None
+
+
+def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
+    """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
+    settings, stored, origin = configure(Settings()), None, Origin(job.topics)
+    if settings.group.seed:
+        seed = read_state(Path(settings.group.seed))
+        if "group" in seed or not seed["clean"]:
+            raise StateError(
+                f"group.seed {settings.group.seed} must be the state of a single worker that stopped cleanly"
+            )
+        stored = seed["engine"]["learner"]
+        settings = configure(stored_settings(stored))
+        origin = Origin(job.topics, seed["positions"].get(source_key(job), {}), stored["serial"], seeded=True)
+    return examples.append(Founding(origin, examples.upload(Learner(settings, stored).snapshot())))
+
+
+def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configure) -> None:
+    """Refuse to join on other terms than the group's, unless the job says to change its settings."""
+    assert replica.learner and replica.place
+    origin, theirs = replica.place.origin, replica.learner.settings
+    own = configure(stored_settings({"settings": describe(theirs)}))
+    if origin.inputs != job.topics:
+        raise SettingsError(
+            f"the group {job.group} reads {', '.join(origin.inputs)}; give --input for just those"
+        )
+    if own.group.seed and not origin.seeded:
+        raise SettingsError(
+            f"the group {job.group} began without a seed; remove group.seed, or start a new group"
+        )
+    if settings_hash(own) == settings_hash(theirs):
+        return
+    if not job.change_settings:
+        raise SettingsError(
+            f"the group {job.group} has other settings: {_differences(own, theirs)}. "
+            "Give this worker the same, or add --change-settings to change them for all"
+        )
+    Learner(own, replica.learner.snapshot())  # Raises here what would otherwise stop every worker.
+    replica.catch_up(examples.append(Reconfiguration(describe(own), replica.place.last_order)) + 1)
+    agree(replica, examples, job, configure)
+
+
+def _differences(own: Settings, theirs: Settings) -> str:
+    here, there = (
+        {k: msgspec.json.encode(v).decode() for k, v in flatten(describe(each)).items()}
+        for each in (own, theirs)
+    )
+    keys = sorted(key for key in here.keys() | there.keys() if here.get(key) != there.get(key))
+    return "; ".join(
+        f"{key} is {here.get(key, 'unset')} here and {there.get(key, 'unset')} there" for key in keys
+    )

@@ -1,0 +1,146 @@
+"""A lane is the input partitions of one number, with their remembered documents.
+
+Its partition of the documents topic repeats the join's log byte for byte. The last record of each
+commit also says where the join and the input stood.
+"""
+
+import shutil
+from collections import deque
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Records, Snapshot
+from stream_cls.errors import StateError
+from stream_cls.group.entries import FORMAT, require_known_format
+from stream_cls.group.topics import PIECE_BYTES
+from stream_cls.join import Join, JoinReport, MemoryStore
+from stream_cls.join.report import COUNTS
+from stream_cls.join.rules import STATES
+from stream_cls.settings import Settings
+from stream_cls.state.documents import DocumentFiles
+
+_MARK_BYTES = 1 << 16
+
+
+class Standing(msgspec.Struct):
+    join: Snapshot
+    offsets: dict[str, int]  # By topic. They outlast the consumer group's, which expire.
+
+
+class Piece(msgspec.Struct):
+    """A record of the documents topic, in MessagePack."""
+
+    position: int
+    data: bytes
+    standing: Standing | None = None
+    format: int = FORMAT
+
+
+class Lane:
+    """`standing`, `offset` and the marks are as of the last commit. The join may be ahead of them."""
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self._folder, self._store = folder, DocumentFiles(folder)
+        self.join = Join(settings, self._store, provisional=True)
+        self.standing = Standing(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
+        self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
+        self.stale = False  # Whether the join differs from `standing`.
+        self._end: int | None = None  # Of the store, while it is being filled.
+        self._marks: deque[tuple[int, int]] = deque()  # The position and offset of some pieces.
+
+    def take_in(self, records: Records) -> None:
+        """Copy what earlier owners committed. Call `settle` afterwards."""
+        for offset, value in zip(records.places.tolist(), records.values, strict=True):
+            place = f"{records.source}:{offset}"
+            try:
+                piece = msgspec.msgpack.decode(value or b"", type=Piece)
+            except ValueError as error:
+                raise StateError(f"{place} was not written by this group: {error}") from None
+            require_known_format(piece.format, place)
+            if self._end is None:
+                self._end = self.standing.join["head"] if self._marks else piece.position
+                self._store.truncate(self._end)
+            if piece.position != self._end:
+                raise StateError(f"remembered documents are missing before {place}")
+            self._store.append(memoryview(piece.data))
+            self._end, self.stale = self._end + len(piece.data), True
+            self._mark(piece.position, offset)
+            if piece.standing:
+                self.standing = piece.standing
+                self._store.release(piece.standing.join["tail"])
+
+    def settle(self, settings: Settings, offset: int) -> None:
+        """Make the join that of the last commit."""
+        if self._marks and self._marks[0][0] > self.standing.join["tail"]:
+            raise StateError("the documents topic has lost records that are still needed")
+        if self.stale:
+            join = Join(settings, self._store)
+            join.restore(self.standing.join)
+            self.join = join
+        self.offset, self.stale, self._end = offset, False, None
+
+    def pieces(self, standing: Standing) -> Iterator[bytes]:
+        """Return the records that lead from the last commit to this standing."""
+        start, end = self.standing.join["head"], standing.join["head"]
+        for position in range(start, end, PIECE_BYTES) or [start]:
+            size = min(PIECE_BYTES, end - position)
+            data = self._store.read(position, size) if size else b""
+            yield msgspec.msgpack.encode(Piece(position, data, standing if position + size == end else None))
+
+    def committed(self, standing: Standing, first_offset: int, last_offset: int) -> None:
+        self._mark(self.standing.join["head"], first_offset)
+        self.standing, self.offset, self.stale = standing, last_offset + 1, False
+        self.join.release(standing.join)
+
+    def first_needed(self) -> int:
+        """Return an offset of the documents topic before which no record is needed."""
+        while len(self._marks) > 1 and self._marks[1][0] <= self.standing.join["tail"]:
+            self._marks.popleft()
+        return self._marks[0][1] if self._marks else 0
+
+    def close(self) -> None:
+        self._store.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _mark(self, position: int, offset: int) -> None:
+        if position <= self.standing.join["tail"]:
+            self._marks.clear()
+        if not self._marks or position >= self._marks[-1][0] + _MARK_BYTES:
+            self._marks.append((position, offset))
+
+
+class Lanes:
+    """The lanes that this worker owns. Their files are only a copy, and last no longer than the process."""
+
+    def __init__(self, folder: Path) -> None:
+        self.owned: dict[int, Lane] = {}  # Replaced whole, so any thread may read it.
+        self._folder = folder
+        self._counts = np.zeros(COUNTS, np.int64)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def keep(self, numbers: Collection[int]) -> None:
+        before, self.owned = self.owned, {n: lane for n, lane in self.owned.items() if n in numbers}
+        for number in before.keys() - self.owned.keys():
+            before[number].close()
+
+    def renew(self, number: int, settings: Settings) -> Lane:
+        self.keep(self.owned.keys() - {number})
+        self.owned = self.owned | {number: Lane(self._folder / str(number), settings)}
+        return self.owned[number]
+
+    def committed(self, number: int, standing: Standing, first_offset: int, last_offset: int) -> None:
+        lane = self.owned[number]
+        self._counts += np.subtract(standing.join["counts"], lane.standing.join["counts"])
+        lane.committed(standing, first_offset, last_offset)
+
+    def report(self) -> JoinReport:
+        """Describe the lanes owned now, and count what this process has committed."""
+        joins = [lane.standing.join for lane in self.owned.values()]
+        held = [sum(join["held"][state] for join in joins) for state in range(STATES)]
+        return JoinReport.of(held, sum(join["head"] - join["tail"] for join in joins), self._counts.tolist())
+
+    def close(self) -> None:
+        self.keep(())

@@ -1,0 +1,104 @@
+"""The examples topic: the one log from which all workers learn."""
+
+import contextlib
+import secrets
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from stream_cls.batch import Records, Snapshot
+from stream_cls.errors import StateError
+from stream_cls.group.entries import PIECE_KEY, Entry, Upload
+from stream_cls.group.topics import PIECE_BYTES
+from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.streams.kafka.client import Client, Partition
+from stream_cls.streams.kafka.sink import Outbox
+from stream_cls.streams.kafka.source import KafkaSource, RecordsLost
+from stream_cls.worker.patience import Patience
+
+
+class Reader:
+    """Reads one partition of a group's own topic, waiting out outages."""
+
+    def __init__(self, client: Client, topic: str, patience: Patience) -> None:
+        self._source, self._patience = KafkaSource(client, [topic]), patience
+        self.partition = Partition(topic, 0)
+
+    @property
+    def offset(self) -> int:
+        return self._source.offsets()[self.partition]
+
+    def bounds(self, number: int = 0) -> tuple[int, int]:
+        """Return a partition's first offset, and its last stable one."""
+        return self._patience.persist(partial(self._source.bounds, self.partition._replace(number=number)))
+
+    def seek(self, offset: int, number: int = 0) -> None:
+        self.partition = self.partition._replace(number=number)
+        self._patience.persist(partial(self._source.select, {number}, {self.partition: offset}))
+
+    def read(self, timeout: float) -> Sequence[Records]:
+        return self._patience.persist(partial(self._source.read, timeout))
+
+    def read_until(self, end: int) -> Iterator[Records]:
+        while not self._source.has_reached(self.partition, end):
+            self._patience.give_up_if_stopping()
+            if records := self._patience.persist(partial(self._source.read_until, self.partition, end)):
+                yield records
+
+    def lag(self) -> dict[tuple[str, int], int]:
+        return self._source.lag()
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class ExamplesLog:
+    """Writes outside transactions, and makes a new reader for each thing that it looks up."""
+
+    def __init__(self, client: Client, topic: str, patience: Patience) -> None:
+        self.partition = Partition(topic, 0)
+        self.reader = partial(Reader, client, topic, patience)
+        self._client = client
+
+    def append(self, entry: Entry) -> int:
+        """Return the entry's offset. After an `Outage` it may or may not be there."""
+        with contextlib.closing(Outbox(self._client)) as outbox:
+            return outbox.append([(self.partition, None, msgspec.json.encode(entry))])[0]
+
+    def upload(self, learner: Snapshot) -> Upload:
+        """Put a model in the log, where it means nothing until an entry refers to it."""
+        id_, offsets = secrets.token_hex(8), []
+        with _scratch_file() as path, contextlib.closing(Outbox(self._client)) as outbox:
+            write_checkpoint(path, learner)
+            with path.open("rb") as file:
+                while piece := file.read(PIECE_BYTES):
+                    offsets += outbox.append([(self.partition, PIECE_KEY + id_.encode(), piece)])
+        return Upload(id_, offsets[0], offsets[-1] + 1)
+
+    def download(self, upload: Upload) -> Snapshot:
+        key = PIECE_KEY + upload.id.encode()
+        with _scratch_file() as path, contextlib.closing(self.reader()) as reader, self.expecting_no_loss():
+            reader.seek(upload.start)
+            with path.open("wb") as file:
+                for records in reader.read_until(upload.end):
+                    pairs = zip(records.keys or (), records.values, strict=True)
+                    file.writelines(value for own, value in pairs if own == key and value)
+            return read_checkpoint(path)
+
+    @contextlib.contextmanager
+    def expecting_no_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordsLost as error:
+            raise StateError(
+                f"{error.problem}. Only a later checkpoint in group.checkpoints can make up for them"
+            ) from None
+
+
+@contextlib.contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
+        yield Path(folder, "model")

@@ -1,0 +1,101 @@
+"""An operator's changes, sent through the examples topic of the group that a state directory belongs to."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from stream_cls.engine import Learner
+from stream_cls.engine.commands import Command, carry_out
+from stream_cls.errors import StateError
+from stream_cls.group.entries import FORMAT, Change, Order, Rollback, require_known_format
+from stream_cls.group.log import ExamplesLog
+from stream_cls.group.replica import Replica
+from stream_cls.group.topics import Topics
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.directory import GROUP_FILE
+from stream_cls.state.durable import replacing
+from stream_cls.state.kept_models import KeptModel
+from stream_cls.state.models import earlier_model, learner_in, read_state
+from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka.client import client_for
+from stream_cls.worker.patience import Patience
+from stream_cls.worker.status import Status
+
+T = TypeVar("T")
+
+
+class Address(msgspec.Struct):
+    """How to reach a group. Its workers leave this in their state directories."""
+
+    group: str
+    servers: tuple[str, ...]
+    kafka: KafkaSettings
+    format: int = FORMAT
+
+    def write(self, folder: Path) -> None:
+        try:
+            with replacing(folder / GROUP_FILE) as file:
+                file.write(msgspec.json.format(msgspec.json.encode(self)))
+        except OSError as error:
+            raise StateError(f"cannot write to {folder}: {error.strerror}") from error
+
+    @staticmethod
+    def read(folder: Path) -> "Address":
+        try:
+            address = msgspec.json.decode((folder / GROUP_FILE).read_bytes(), type=Address)
+        except (OSError, ValueError) as error:
+            raise StateError(f"cannot read {folder / GROUP_FILE}: {error}") from None
+        require_known_format(address.format, str(folder / GROUP_FILE))
+        return address
+
+
+def send_command(folder: Path, command: Command) -> Learner:
+    """Return the model just after the command. One that fails on the present model is not sent."""
+
+    def order(_: ExamplesLog, present: Learner) -> Order:
+        carry_out(learner_in({"engine": {"learner": present.snapshot()}}), command)
+        return Change(command)
+
+    return _send(folder, order)
+
+
+def send_rollback(folder: Path, version: int | None) -> KeptModel:
+    """Put a model that this directory keeps into the log, and have every worker return to it."""
+    chosen: list[KeptModel] = []
+
+    def order(examples: ExamplesLog, present: Learner) -> Order:
+        chosen.append(earlier_model(folder, present.version, version))
+        return Rollback(examples.upload(read_checkpoint(chosen[0].path)["engine"]["learner"]))
+
+    _send(folder, order)
+    return chosen[0]
+
+
+def _send(folder: Path, order_for: Callable[[ExamplesLog, Learner], Order]) -> Learner:
+    address = Address.read(folder)
+    client = client_for(address.servers, address.kafka)
+    examples = ExamplesLog(client, Topics.of(address.group).examples, _Impatience(Status()))
+    with contextlib.closing(Replica(examples, threading.Lock())) as replica:
+        replica.open(read_state(folder))
+        replica.catch_up()
+        assert replica.learner
+        order = order_for(examples, replica.learner)
+        try:
+            replica.catch_up(examples.append(order) + 1)
+        except Outage as outage:
+            raise Outage(
+                f"{outage}; the change may have been made, and the workers' logs say if so"
+            ) from None
+        if replica.refusal:
+            raise StateError(replica.refusal)
+        return replica.learner
+
+
+class _Impatience(Patience):
+    def persist(self, attempt: Callable[[], T]) -> T:
+        return attempt()

@@ -1,0 +1,199 @@
+"""One copy of the group's model: a fold over the examples topic, and over nothing else."""
+
+import hashlib
+import logging
+import threading
+from collections.abc import Callable, Sequence
+
+import msgspec
+from crc32c import crc32c
+
+from stream_cls.batch import Records, Snapshot
+from stream_cls.decide.decisions import Decisions
+from stream_cls.engine import Learner, stored_settings
+from stream_cls.engine.commands import carry_out, rolled_back
+from stream_cls.engine.compatibility import describe, settings_from
+from stream_cls.errors import SettingsError, StateError
+from stream_cls.group.entries import (
+    FORMAT,
+    PIECE_KEY,
+    Change,
+    Examples,
+    Founding,
+    Order,
+    Origin,
+    Reconfiguration,
+    Rollback,
+    decode_entry,
+    require_known_format,
+)
+from stream_cls.group.examples import operations_of
+from stream_cls.group.log import ExamplesLog
+from stream_cls.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_BUSY_BYTES = 1 << 18  # After a read this large, more is likely to be on its way.
+_BUSY_WAIT_SECONDS = 0.05
+
+Lessons = Sequence[tuple[int, Examples]]
+"""Entries, each with its offset."""
+
+
+class Place(msgspec.Struct):
+    """Where a checkpoint stands in the examples topic."""
+
+    origin: Origin
+    offset: int = 0  # The next to read.
+    last_order: int = -1  # The offset of the last one from an operator.
+    landmark: tuple[int, int] = (-1, 0)  # The last record's offset and checksum, which tell topics apart.
+    settings_hash: str = ""
+    format: int = FORMAT
+
+
+def settings_hash(settings: Settings) -> str:
+    return hashlib.sha256(msgspec.json.encode(describe(settings), order="sorted")).hexdigest()[:16]
+
+
+class Replica:
+    """It changes its learner, or puts another in its place, only while it holds the lock."""
+
+    def __init__(self, examples: ExamplesLog, lock: threading.Lock) -> None:
+        self.learner: Learner | None = None  # Like the next, None until the group is founded.
+        self.place: Place | None = None
+        self.refusal: str | None = None  # Why the last order changed nothing, if so.
+        self.midway = False  # Whether records were read that are not yet applied.
+        self.on_lessons: Callable[[Lessons, Decisions], None] = lambda *_: None
+        self.on_learner: Callable[[Learner], None] = lambda _: None
+        self.reader = examples.reader()
+        self._examples, self._lock = examples, lock
+
+    def open(self, checkpoint: Snapshot | None) -> None:
+        """Start from a checkpoint, or else from the beginning. Raise `StateError` if that cannot be done."""
+        topic, (first, end) = self._examples.partition.topic, self.reader.bounds()
+        if not checkpoint:
+            if first > 0:
+                raise StateError(
+                    f"{topic} has lost its records before offset {first}, so a new worker needs a "
+                    "checkpoint from group.checkpoints"
+                )
+            self.reader.seek(0)
+            return
+        require_known_format(checkpoint["group"]["format"], "the checkpoint")
+        place, stored = msgspec.convert(checkpoint["group"], Place), checkpoint["engine"]["learner"]
+        if place.offset < first:
+            raise StateError(
+                f"the checkpoint is at offset {place.offset} of {topic}, which now starts at {first}"
+            )
+        if place.offset > end or (place.landmark[0] >= first and not self._finds(*place.landmark)):
+            raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
+        self.reader.seek(place.offset)
+        self.place = place
+        self._install(Learner(stored_settings(stored, everything=True), stored))
+
+    def catch_up(self, end: int | None = None) -> None:
+        """Learn up to an offset, which by default is the last stable one."""
+        with self._examples.expecting_no_loss():
+            for records in self.reader.read_until(self.reader.bounds()[1] if end is None else end):
+                self._apply(records)
+
+    def follow(self, going_on: Callable[[], bool]) -> bool:
+        """Learn what has arrived, for as long as it keeps coming. Return whether there was anything."""
+        before, wait = self.reader.offset, 0.0
+        with self._examples.expecting_no_loss():
+            while going_on() and (fetched := self.reader.read(wait)):
+                self._apply(fetched[0])
+                if sum(len(value or b"") for value in fetched[0].values) < _BUSY_BYTES:
+                    break
+                wait = _BUSY_WAIT_SECONDS
+        return self.reader.offset != before
+
+    def snapshot(self) -> Snapshot:
+        """Return a checkpoint, in the shape in which any state directory holds its model."""
+        assert self.learner and self.place
+        self.place.offset, self.place.settings_hash = self.reader.offset, settings_hash(self.learner.settings)
+        return {"engine": {"learner": self.learner.snapshot()}, "group": msgspec.to_builtins(self.place)}
+
+    def close(self) -> None:
+        self.reader.close()
+
+    def _finds(self, offset: int, checksum: int) -> bool:
+        self.reader.seek(offset)
+        values = [value for records in self.reader.read_until(offset + 1) for value in records.values]
+        return [crc32c(value or b"") for value in values] == [checksum]
+
+    def _apply(self, records: Records) -> None:
+        lessons: list[tuple[int, Examples]] = []
+        self.midway = True
+        for offset, key, value in zip(
+            records.places.tolist(), records.keys or (), records.values, strict=True
+        ):
+            if key and key.startswith(PIECE_KEY):
+                continue
+            entry = decode_entry(value or b"", f"{records.source}:{offset}")
+            if isinstance(entry, Founding):
+                if not self.place:
+                    self._found(entry)
+            elif entry is None or not self.place:
+                log.warning("ignoring %s:%d, which this group did not write", records.source, offset)
+            elif isinstance(entry, Examples):
+                lessons += [(offset, entry)] if entry.examples else []
+            else:
+                self._learn(lessons)
+                lessons = []
+                self._obey(entry, offset)
+        self._learn(lessons)
+        if self.place:
+            self.place.landmark = int(records.places[-1]), crc32c(records.values[-1] or b"")
+        self.midway = False
+
+    def _found(self, founding: Founding) -> None:
+        stored = self._examples.download(founding.model)
+        self._install(Learner(stored_settings(stored, everything=True), stored))
+        self.place = Place(founding.origin)
+
+    def _learn(self, lessons: Lessons) -> None:
+        if lessons:
+            assert self.learner and self.place
+            numbered = [(self.place.origin.first_serial(offset), entry) for offset, entry in lessons]
+            operations = operations_of(numbered, self.learner.settings)
+            with self._lock:
+                decisions = self.learner.apply(operations)
+            self.on_lessons(lessons, decisions)
+
+    def _obey(self, order: Order, offset: int) -> None:
+        """An order may be refused only for what the log holds, so that every worker refuses it."""
+        assert self.learner and self.place
+        self.refusal = None
+        match order:
+            case Change(command=command):
+                try:
+                    with self._lock:
+                        carry_out(self.learner, command)
+                except StateError as error:
+                    self.refusal = str(error)
+            case Rollback(model=model):
+                earlier = rolled_back(self.learner, self._examples.download(model))
+                self._roll_back(earlier, self.learner.settings)
+            case Reconfiguration(after=after) if after != self.place.last_order:
+                self.refusal = "another operator changed the model at the same time"
+            case Reconfiguration(settings=settings):
+                self._install(Learner(settings_from(settings), self.learner.snapshot()))
+        self.place.last_order = offset
+        outcome = (
+            f"changed nothing: {self.refusal}" if self.refusal else f"gave version {self.learner.version}"
+        )
+        log.info("the %s at offset %d %s", type(order).__name__.lower(), offset, outcome)
+
+    def _roll_back(self, earlier: Learner, settings: Settings) -> None:
+        """The settings stay as they are now."""
+        try:
+            self._install(earlier if earlier.settings == settings else Learner(settings, earlier.snapshot()))
+        except SettingsError as error:
+            self.refusal = str(error)
+
+    def _install(self, learner: Learner) -> None:
+        learner.scorecard.watch.start(learner.settings.drift.detector)
+        with self._lock:
+            self.learner = learner
+            self.on_learner(learner)

@@ -1,0 +1,88 @@
+"""Checkpoints in a place that all workers reach, from which a new one starts."""
+
+import logging
+import re
+import secrets
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import fsspec
+
+from stream_cls.batch import Snapshot
+from stream_cls.errors import SettingsError
+from stream_cls.settings.group import GroupSettings
+from stream_cls.state.checkpoint import read_checkpoint
+
+log = logging.getLogger(__name__)
+
+_KEPT = 2
+_NAME = re.compile(r"(\d{20})\.checkpoint")
+
+
+class SharedCheckpoints:
+    """They are named after their offsets. They only save time, so a failure is logged and stops nobody."""
+
+    def __init__(self, group: str, settings: GroupSettings) -> None:
+        try:
+            self._files, root = fsspec.url_to_fs(settings.checkpoints)
+        except (ImportError, ValueError) as error:
+            raise SettingsError(f"group.checkpoints cannot be used: {error}") from None
+        self._folder = f"{root.rstrip('/')}/{group}"
+        self._interval, self._due_at = settings.share_seconds, 0.0
+        self._sharing: threading.Thread | None = None
+
+    def later_than(self, offset: int) -> Iterator[Snapshot]:
+        """Yield the checkpoints that can be read, newest first."""
+        try:
+            offsets = [each for each in self._offsets() if each > offset]
+        except Exception as error:  # Each kind of storage has errors of its own.
+            log.warning("cannot list group.checkpoints: %s", error)
+            return
+        for each in reversed(offsets):
+            try:
+                with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
+                    self._files.get_file(self._path(each), copy := str(Path(folder, "checkpoint")))
+                    checkpoint = read_checkpoint(copy)
+            except Exception as error:
+                log.warning("cannot use the shared checkpoint %s: %s", self._path(each), error)
+            else:
+                yield checkpoint
+
+    def offer(self, checkpoint: Path, offset: int) -> None:
+        """Copy a checkpoint in the background, if it is time for one."""
+        if time.monotonic() >= self._due_at and not (self._sharing and self._sharing.is_alive()):
+            self._due_at = time.monotonic() + self._interval
+            arguments = checkpoint.open("rb"), offset  # Once open, it may be deleted.
+            self._sharing = threading.Thread(target=self._share, args=arguments, name="share", daemon=True)
+            self._sharing.start()
+
+    def _share(self, checkpoint: BinaryIO, offset: int) -> None:
+        partial = f"{self._path(offset)}.{secrets.token_hex(4)}.partial"
+        try:
+            with checkpoint:
+                self._files.makedirs(self._folder, exist_ok=True)
+                with self._files.open(partial, "wb") as copy:
+                    shutil.copyfileobj(checkpoint, copy, 1 << 20)
+            self._files.mv(partial, self._path(offset))
+            oldest = f"{self._offsets()[-_KEPT:][0]:020}"
+            for name in self._names():
+                if _NAME.match(name) and name < oldest:  # With what was left half written.
+                    self._files.rm_file(f"{self._folder}/{name}")
+        except Exception as error:
+            log.warning("cannot share a checkpoint in group.checkpoints: %s", error)
+
+    def _path(self, offset: int) -> str:
+        return f"{self._folder}/{offset:020}.checkpoint"
+
+    def _names(self) -> list[str]:
+        self._files.invalidate_cache(self._folder)
+        paths = self._files.ls(self._folder, detail=False) if self._files.exists(self._folder) else []
+        return [path.rpartition("/")[2] for path in paths]
+
+    def _offsets(self) -> list[int]:
+        return sorted(int(match[1]) for name in self._names() if (match := _NAME.fullmatch(name)))

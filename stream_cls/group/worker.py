@@ -1,0 +1,234 @@
+"""A worker of a group: it answers for its own partitions, and learns from the examples topic alone."""
+
+import contextlib
+import dataclasses
+import logging
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import LEARN, Events, Records, Snapshot
+from stream_cls.decide.decisions import Decisions
+from stream_cls.decode import Decoder
+from stream_cls.engine import Learner, Outcome, warm_up
+from stream_cls.engine.compatibility import describe
+from stream_cls.errors import SettingsError
+from stream_cls.events import DeadLetter
+from stream_cls.group import joining
+from stream_cls.group.engine import GroupEngine
+from stream_cls.group.entries import Example, Examples
+from stream_cls.group.lanes import Lanes
+from stream_cls.group.ledger import GroupLedger
+from stream_cls.group.log import ExamplesLog
+from stream_cls.group.membership import Membership
+from stream_cls.group.orders import Address
+from stream_cls.group.replica import Lessons, Replica
+from stream_cls.group.shared import SharedCheckpoints
+from stream_cls.group.topics import Topics, prepare_topics
+from stream_cls.settings import Settings
+from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka.address import parse_topic
+from stream_cls.streams.kafka.client import Assignment, Partition, client_for
+from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker import Job, Worker
+from stream_cls.worker.loop import READ_SECONDS
+from stream_cls.worker.patience import Stopped
+
+log = logging.getLogger(__name__)
+
+
+class GroupWorker(Worker):
+    """Runs a job that has a `group`, and is used like a `Worker`."""
+
+    engine: GroupEngine
+    _committer: GroupLedger
+
+    def __init__(self, job: Job, settings: Settings | Callable[[Settings], Settings]) -> None:
+        assert job.group
+        self._name, self._topics, self._input = job.group, Topics.of(job.group), parse_topic(job.inputs[0])
+        own_dead_letters = str(self._input._replace(name=self._topics.dead_letters))
+        job = dataclasses.replace(job, dead_letter=job.dead_letter or own_dead_letters)
+        self._makes_dead_letters = job.dead_letter == own_dead_letters
+        for topic in (self._topics.examples, self._topics.documents):
+            if topic in (
+                parse_topic(a).name for a in (*job.inputs, job.output, job.dead_letter, job.review) if a
+            ):
+                raise SettingsError(f"the topic {topic} is the group's own, and cannot be an input or a sink")
+        super().__init__(job, settings)
+
+    def _assemble(self, learned: Snapshot | None, resources: contextlib.ExitStack) -> None:
+        settings, directory, source = self.settings, self._checkpoints.directory, self.source
+        assert directory and isinstance(source, KafkaSource)
+        if settings.kafka.guarantee != "exactly_once" or settings.kafka.name not in ("", self._name):
+            raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
+        self._author, self._inputs = secrets.token_hex(8), source
+        self._client = client = client_for(self._input.servers, settings.kafka)
+        self._outbox = self._streams.outboxes[self._input.servers]
+        self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
+        self._own_checkpoint = self._stored | {"engine": learned} if learned else None
+        self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
+        self._partitions, self._saved_offset = 0, 0
+        self._refused: list[DeadLetter] = []
+
+        lanes = Lanes(directory.documents_path)
+        self.engine, self._decoder = GroupEngine(settings, lanes), Decoder(settings)
+        self._examples = ExamplesLog(client, self._topics.examples, self._patience)
+        self._replica = Replica(self._examples, self.lock)
+        self._replica.on_learner, self._replica.on_lessons = self._adopt, self._learned
+        self._committer = GroupLedger(
+            client, self._topics.documents, source, self._outbox, lanes, self._patience
+        )
+        self._membership = Membership(client, self._name, self.job.topics, settings)
+        for part in (lanes, self._replica, self._committer, self._membership):
+            resources.callback(part.close)
+
+    def _start(self) -> None:
+        persist, replica = self._patience.persist, self._replica
+        persist(self._prepare_topics)
+        self.status.unready = "catching up"
+        joining.open_latest(replica, self._own_checkpoint, self._shared)
+        self._own_checkpoint = None
+        replica.catch_up()
+        if not replica.place:
+            replica.catch_up(persist(partial(joining.found, self._examples, self.job, self._configure)) + 1)
+        persist(partial(joining.agree, replica, self._examples, self.job, self._configure))
+        assert self._checkpoints.directory
+        Address(self._name, self._input.servers, self.settings.kafka).write(self._checkpoints.directory.path)
+        warm_up(self.settings)
+        self._save(clean=False)
+        self._release(wait=True)
+        persist(self._outbox.connect)
+        self.status.unready = "joining the group"
+
+    def _turn(self) -> None:
+        try:
+            fetched = self._fetch()
+        except Stopped:
+            if self._replica.midway:
+                raise
+            return  # Nothing is in hand, so this can still be a clean stop.
+        read_at, assignment = time.monotonic(), self._committer.assignment
+        if assignment is None:
+            self._commit(read_at, 0)
+            return
+        try:
+            with self._membership.holding(assignment) as held:
+                if held:
+                    self._serve(fetched, read_at)
+        except Outage as outage:
+            log.warning(
+                "a batch was not committed, so its partitions go back to their last commit: %s", outage
+            )
+            self._committer.abandon()
+        self.status.lag = self._inputs.lag() | self._replica.reader.lag()
+
+    def _fetch(self) -> Sequence[Records]:
+        """Read the input, and then learn, so that the answers come from the latest model."""
+        assignment = self._patience.persist(self._membership.current)
+        fetched: Sequence[Records] = ()
+        if assignment is None:
+            self._committer.assignment = None
+            time.sleep(READ_SECONDS / 5)
+        else:
+            if assignment is not self._committer.assignment:
+                self._take_over(assignment)
+            fetched = self._patience.persist(partial(self._inputs.read, READ_SECONDS))
+        if self._replica.follow(lambda: not self._patience.stopping) or fetched:
+            self._checkpoints.note_change()
+        return fetched
+
+    def _take_over(self, assignment: Assignment) -> None:
+        self._committer.assignment = None
+        if max(assignment.numbers, default=0) >= self._partitions:
+            self._patience.persist(self._prepare_topics)
+        assert self._replica.place
+        settings, before = self.settings, set(self.engine.join.owned)
+        self._committer.take_over(assignment, self._partitions, self._replica.place.origin, settings)
+        self._replica.catch_up()  # At least as far as any earlier owner, so that no version falls.
+        self._checkpoints.note_change()
+        if self.status.unready or before != assignment.numbers:
+            numbers = ", ".join(map(str, sorted(assignment.numbers))) or "none"
+            log.info("in the group %s, this worker's partitions are: %s", self._name, numbers)
+        self.status.unready = None
+
+    def _serve(self, fetched: Sequence[Records], read_at: float) -> None:
+        """Answer one topic at a time, since a lane must know its serials before it takes more events."""
+        done: list[tuple[Events, list[DeadLetter], Outcome]] = []
+        for _, of_topic in groupby(sorted(fetched, key=_topic_of), _topic_of):
+            answered = []
+            for records in of_topic:
+                events, invalid = self._decoder.decode(records)
+                with self.lock:
+                    outcome = self.engine.answer(events, records.partition)
+                self._publish(records, invalid, outcome)
+                answered.append((records.partition, events, outcome))
+                done.append((events, invalid, outcome))
+            self.engine.teach(answered, self._send)
+        refused, self._refused = self._refused, []
+        self._write_letters(refused)
+        self._commit(read_at, sum(outcome.predictions.size for _, _, outcome in done))
+        self._count_letters(refused)
+        for batch in done:
+            self._count(*batch)
+
+    def _finish(self) -> None:
+        self._committer.assignment = None
+        super()._finish()
+
+    def _send(self, examples: list[Example]) -> int:
+        assert self._replica.place
+        entry = Examples(self._author, list(self.settings.event_fields), examples)
+        [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
+        return self._replica.place.origin.first_serial(offset)
+
+    def _learned(self, lessons: Lessons, decisions: Decisions) -> None:
+        """Every worker learns every example, and the one that sent it counts it."""
+        sizes = [len(entry.examples) for _, entry in lessons]
+        own = np.repeat([entry.author == self._author for _, entry in lessons], sizes)
+        if decisions.learned:
+            self.status.learned += int(np.count_nonzero(decisions.actions[own] & LEARN))
+        for row, label in decisions.refused:
+            if own[row]:
+                n = int(np.searchsorted(np.cumsum(sizes), row, "right"))
+                (offset, entry), source = lessons[n], str(self._examples.partition)
+                self._refused.append(self.engine.refuse(entry, row - sum(sizes[:n]), label, source, offset))
+        for notice in decisions.drifts if self.status.unready is None else ():
+            log.info("%s", notice)
+
+    def _adopt(self, learner: Learner) -> None:
+        """The log decides the settings that bear on predictions, and the worker has its own for the rest."""
+        sections = {name: getattr(learner.settings, name) for name in describe(learner.settings)}
+        settings = msgspec.structs.replace(self.settings, **sections)
+        self.engine.adopt(learner, settings)
+        if settings != self.settings:
+            self.settings, self._decoder, self._committer.assignment = settings, Decoder(settings), None
+            for lane in self.engine.join.owned.values():
+                lane.stale = True
+
+    def _prepare_topics(self) -> None:
+        self._partitions = prepare_topics(
+            self._client,
+            self._name,
+            self.job.topics,
+            self.settings.group,
+            dead_letters=self._makes_dead_letters,
+        )
+
+    def _checkpoint(self) -> Snapshot:
+        self._saved_offset = self._replica.reader.offset
+        return self._replica.snapshot()
+
+    def _release(self, *, wait: bool) -> None:
+        if self._checkpoints.settle(wait=wait) and not self._patience.stopping:
+            self._committer.trim()
+            if self._shared and self._checkpoints.directory and 0 in self.engine.join.owned:
+                self._shared.offer(self._checkpoints.directory.newest_path, self._saved_offset)
+
+
+def _topic_of(records: Records) -> str:
+    return Partition.parse(records.source).topic
