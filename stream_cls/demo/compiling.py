@@ -8,11 +8,11 @@ from stream_cls.engine import warm_up
 from stream_cls.settings import Settings
 
 _NOTICE = "Compiling the engine for this machine. That takes about half a minute, the first time only."
-_SECONDS_TO_LOAD = 2.0  # Loading from the cache is quicker than this.
+_SECONDS_TO_LOAD = 4.0  # Loading from the cache is quicker than this.
 
 
 def compile_engine(settings: Settings, console: Console) -> None:
-    notice = threading.Timer(_SECONDS_TO_LOAD, console.print, [_NOTICE])
+    notice = threading.Timer(_SECONDS_TO_LOAD, console.out, [_NOTICE])
     notice.start()
     try:
         with console.status("Getting ready"):

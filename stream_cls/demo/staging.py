@@ -27,29 +27,29 @@ _SYNTHETIC = "These support tickets are synthetic, so the accuracy says nothing 
 
 
 def in_terminal(file: Path | None, settings: Settings, stoppable: Stoppable) -> None:
-    console = Console(highlight=False, markup=False)
+    console = Console(highlight=False)
     with _scratch_folder() as folder:
         if file is None:
-            console.print(_SYNTHETIC)
+            console.out(_SYNTHETIC)
             file = folder / "tickets.jsonl"
             file.write_bytes(msgspec.json.Encoder().encode_lines(stories.labelled_tickets(_TICKETS)))
         compile_engine(settings, console)
-        console.print()
+        console.out()
         worker = Worker(Job([str(file)], os.devnull, review=_review_sink(settings)), settings)
         stoppable(worker.stop)
         Tour(worker).run(console)
-    console.print("Next: `stream-cls demo FILE` tries your own events, and `--serve` opens the live page.")
+    console.out("Next: `stream-cls demo FILE` tries your own events, and `--serve` opens the live page.")
 
 
 def on_page(file: Path | None, settings: Settings, address: str, stoppable: Stoppable) -> None:
     from stream_cls.web import serve
 
-    console = Console(highlight=False, markup=False)
+    console = Console(highlight=False)
     with _scratch_folder() as folder, contextlib.ExitStack() as stack:
         lines: Iterator[bytes]
         if file is None:
             lines = (msgspec.json.encode(event) + b"\n" for event in stories.eventful_tickets())
-            console.print(
+            console.out(
                 f"{_SYNTHETIC} Labels come late. Within a minute the class {LATE_TOPIC!r} appears, "
                 f"and then {' and '.join(map(repr, stories.SWAPPED))} trade meanings."
             )
@@ -57,7 +57,7 @@ def on_page(file: Path | None, settings: Settings, address: str, stoppable: Stop
             source = stack.enter_context(contextlib.closing(FileSource(file, settings)))
             source.open(None)
             lines = lines_of(source)
-            console.print(f"Playing {file} at about {EVENTS_PER_SECOND} events a second.")
+            console.out(f"Playing {file} at about {EVENTS_PER_SECOND} events a second.")
         settings = changed(
             settings, {"input.encoding": "utf-8", "review.share": settings.review.share or _REVIEW_SHARE}
         )
@@ -70,7 +70,7 @@ def on_page(file: Path | None, settings: Settings, address: str, stoppable: Stop
         url = stack.enter_context(serve(worker, address))
         compile_engine(settings, console)
         stoppable(worker.stop)
-        console.print(f"Open {url} in a browser. Ctrl-C ends the demo.")
+        console.out(f"Open {url} in a browser. Ctrl-C ends the demo.")
         play(worker, followed, lines)
 
 

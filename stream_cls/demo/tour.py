@@ -48,12 +48,12 @@ class Tour:
         console.print(_curve(right) if len(right) else "No event had a label, so nothing was learned.\n")
         console.print(self._example_table())
         status = worker.status
-        console.print(
+        console.out(
             f"Predictions: {status.predictions:,}. Labels learned: {status.learned:,}. "
             f"Dead letters: {status.rejected.total():,}."
         )
         if not worker.source.finished:
-            console.print("The demo stopped before the end of the file. `stream-cls run` reads all of it.")
+            console.out("The demo stopped before the end of the file. `stream-cls run` reads all of it.")
 
     def _observe(self, events: Events, outcome: Outcome) -> None:
         learner, decisions, operations = (
