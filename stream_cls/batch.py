@@ -137,6 +137,19 @@ class Events:
     weights: Floats  # 0 when the event gives none.
     times: Ints  # Milliseconds since 1970; 0 when unknown.
 
+    def take(self, chosen: Ints | slice) -> "Events":
+        return Events(
+            self.source,
+            self.records[chosen],
+            self.places[chosen],
+            self.kinds[chosen],
+            self.ids.take(chosen),
+            self.documents.take(chosen),
+            self.labels.take(chosen),
+            self.weights[chosen],
+            self.times[chosen],
+        )
+
 
 PREDICT, UNLEARN, LEARN = 1, 2, 4
 

@@ -25,8 +25,8 @@ class Arguments:
         self._values: dict[int, Any] = {class_id(spell(v)): v for v in stored["values"]} if stored else {}
 
     def parts(self, x: str | Mapping[Any, Any]) -> Parts:
-        if isinstance(x, str):
-            return "", str(x), *[""] * len(self._fields)
+        if isinstance(x, str) or x is None or (isinstance(x, float) and x != x):
+            return "", str(_plain(x) or ""), *[""] * len(self._fields)
         if not isinstance(x, Mapping):
             raise TypeError(f"a document is a string or a dictionary, not {type(x).__name__}")
         if self._on not in x and "title" not in x:

@@ -48,7 +48,8 @@ class Classifier(base.MiniBatchClassifier):
 
     def learn_one(self, x: Document, y: Any, w: float = 1.0) -> None:
         """Learn a label or, in multi-label mode, a list of them. `w` is its importance."""
-        self._learn([self._arguments.parts(x)], [self._arguments.label(y)], [checked_weight(w)])
+        weight = checked_weight(w)
+        self._learn([self._arguments.parts(x)], [self._arguments.label(y)], [weight])
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
@@ -147,6 +148,8 @@ class Classifier(base.MiniBatchClassifier):
 
     def _take_back(self, parts: Parts, label: str) -> None:
         earlier = self._history.last(parts)
+        if label and self._ids(label) == self._ids(earlier.label):
+            return
         self._check_room([label] if label else [])
         operations = direct_operations(
             self._learner, self._documents([parts]), Strings.of([label]), [earlier.weight]
@@ -162,6 +165,10 @@ class Classifier(base.MiniBatchClassifier):
             self._history.add(parts, Lesson(label, earlier.weight, self._learner.serial))
         else:
             self._history.remove(parts)
+
+    def _ids(self, label: str) -> set[int]:
+        names = unpack_labels(label, multi_label=self._learner.settings.model.multi_label)
+        return set(map(self._learner.classes.id_of, names))
 
     def _check_room(self, labels: list[str]) -> None:
         model, classes = self._learner.settings.model, self._learner.classes

@@ -58,18 +58,12 @@ class Decoder:
         if retract:
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))
 
-        valid: Ints | slice = np.delete(np.arange(size), list(faults)) if faults else slice(None)
+        places, times = records.places, self._times(parsed, records)
         events = Events(
-            source=records.source,
-            records=np.arange(size)[valid],
-            places=records.places[valid],
-            kinds=kinds[valid],
-            ids=ids.take(valid),
-            documents=documents.take(valid),
-            labels=labels.take(valid),
-            weights=weights[valid],
-            times=self._times(parsed, records)[valid],
+            records.source, np.arange(size), places, kinds, ids, documents, labels, weights, times
         )
+        if faults:
+            events = events.take(np.delete(events.records, list(faults)))
         return events, _dead_letters(records, faults)
 
     def _column(self, parsed: Parsed, role: str) -> Column | None:

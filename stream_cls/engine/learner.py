@@ -183,10 +183,8 @@ class Learner:
         actions, documents = decisions.actions, operations.documents
         end = self._slice_end(documents, start)
         creating: list[int] = []
-        if targets.unknown and not self.settings.model.frozen:
-            unknown = np.isin(targets.codes[start:end], list(targets.unknown)) & (
-                actions[start:end] & LEARN > 0
-            )
+        if not targets.all_known and not self.settings.model.frozen:
+            unknown = targets.unknown[targets.codes[start:end]] & (actions[start:end] & LEARN > 0)
             creating = (start + np.flatnonzero(unknown)).tolist()
             end = next((i for i in creating if i > start), end)
 
@@ -194,9 +192,11 @@ class Learner:
         features = self._featurise(documents.take(part))
         blank, decisions.rules[part] = features[self.serving].blank, features[self.serving].forced
         if start in creating[:1] and not blank[0]:
-            self._add_classes(targets.new_labels(start), int(operations.serials[start]), decisions, start)
-            targets.refresh()
-            previous.refresh()
+            labels = targets.new_labels(start)
+            self._add_classes(labels, int(operations.serials[start]), decisions, start)
+            for label in labels:
+                targets.note_class(label)
+                previous.note_class(label)
         self._fold(operations, targets, previous, decisions, part, features)
         return end
 

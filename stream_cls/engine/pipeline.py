@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_cls.batch import PREDICT, TEXT, TITLE, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
+from stream_cls.engine.admission import Admission
 from stream_cls.engine.encoding import Encoder
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.reviews import encode_reviews
@@ -36,15 +37,24 @@ class Engine:
         self.join = Join(settings, store)
         if stored:
             self.join.restore(stored["join"])
+        self._admission = Admission(settings.model, stored and stored.get("admission"))
         self._encoder = Encoder(settings)
 
     def process(self, events: Events) -> Outcome:
-        plan = self.join.plan(events)
+        refusals = self._admission.refusals(events, self.learner.classes)
+        if refusals:
+            admitted = np.delete(np.arange(len(events.kinds)), list(refusals))
+            plan = self.join.plan(events.take(admitted))
+            plan.events = admitted[plan.events]
+        else:
+            plan = self.join.plan(events)
         decisions = self.learner.apply(plan.operations)
         self.join.remember(plan, decisions.answers)
+        self._admission.settle(self.learner.classes)
+        refusals |= {int(plan.events[i]): label for i, label in decisions.refused}
         rows = np.flatnonzero(decisions.actions & PREDICT)
         answered = plan.events[rows]
-        refused = [self._too_many_classes(events, plan.events[i], label) for i, label in decisions.refused]
+        refused = [self._too_many_classes(events, i, label) for i, label in refusals.items()]
         return Outcome(
             self._encoder.encode(decisions, rows, events.ids.take(answered)),
             events.records[answered],
@@ -57,7 +67,11 @@ class Engine:
         )
 
     def snapshot(self) -> Snapshot:
-        return {"learner": self.learner.snapshot(), "join": self.join.snapshot()}
+        return {
+            "learner": self.learner.snapshot(),
+            "join": self.join.snapshot(),
+            "admission": self._admission.snapshot(),
+        }
 
     def _too_many_classes(self, events: Events, i: int, label: str) -> DeadLetter:
         multi_label, packed = self.settings.model.multi_label, events.labels.text(i)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, Int32s, Ints, Strings
+from stream_cls.batch import NO_CLASS, Flags, Int32s, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine.classes import Classes
 from stream_cls.labels import class_id, unpack_labels
@@ -16,8 +16,15 @@ class Targets:
         shape = len(lists), max([1, *map(len, lists)])
         self._columns: Int32s = np.empty(shape, np.int32)
         self._ids: Ints = np.empty(shape, np.int64)
-        self.unknown: set[int] = set(range(len(lists)))  # The codes with a label that is not yet a class.
-        self.refresh()
+        self.unknown: Flags = np.empty(len(lists), np.bool_)  # The list has a label that is no class.
+        self._waiting: dict[int, list[int]] = {}
+        for code in range(len(lists)):
+            for id_ in self._resolve(code):
+                self._waiting.setdefault(id_, []).append(code)
+
+    @property
+    def all_known(self) -> bool:
+        return not self._waiting
 
     @staticmethod
     def of(labels: Strings, classes: Classes, *, multi_label: bool) -> "Targets":
@@ -35,13 +42,18 @@ class Targets:
         new = (label for label in self.lists[self.codes[i]] if self._classes.column(label) == NO_CLASS)
         return list({class_id(label): label for label in new}.values())
 
-    def refresh(self) -> None:
-        """Look again at the labels that were not classes."""
+    def note_class(self, label: str) -> None:
+        """Look again at the lists that hold a label which has just become a class."""
+        if self._classes.column(label) != NO_CLASS:
+            for code in self._waiting.pop(class_id(label), ()):
+                self._resolve(code)
+
+    def _resolve(self, code: int) -> list[int]:
+        """Fill in a list's rows, and return the ids of its labels that are no class."""
         classes, width = self._classes, self._ids.shape[1]
-        for code in list(self.unknown):
-            found = {classes.id_of(label): classes.column(label) for label in self.lists[code]}
-            columns = [column for column in found.values() if column != NO_CLASS]
-            self._columns[code] = columns + [NO_CLASS] * (width - len(columns))
-            self._ids[code] = [*found] + [0] * (width - len(found))
-            if len(columns) == len(found):
-                self.unknown.remove(code)
+        found = {classes.id_of(label): classes.column(label) for label in self.lists[code]}
+        columns = [column for column in found.values() if column != NO_CLASS]
+        self._columns[code] = columns + [NO_CLASS] * (width - len(columns))
+        self._ids[code] = [*found] + [0] * (width - len(found))
+        self.unknown[code] = len(columns) < len(found)
+        return [id_ for id_, column in found.items() if column == NO_CLASS]

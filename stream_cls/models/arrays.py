@@ -53,6 +53,15 @@ class Steps(NamedTuple):
     previous_serials: Ints
 
 
+class Lesson(NamedTuple):
+    """One label to put into the model or, with negative amounts, to take out."""
+
+    targets: Int32s
+    weight: float
+    documents: float  # 1 to learn, 0 to rehearse, and minus its remaining share to take it back.
+    serial: int
+
+
 class Scores(NamedTuple):
     """What a model made of each operation."""
 

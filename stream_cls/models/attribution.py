@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Features, Floats, Int32s, Ints
+from stream_cls.batch import Doubles, Features, Int32s, Ints
 from stream_cls.compiled import kernel
-from stream_cls.models import blend, log_linear, naive_bayes
-from stream_cls.models.arrays import LEARNED, LIKELIHOODS, LOGITS, MASS, PRIORS, Columns, Vector, Work
+from stream_cls.models import blend
+from stream_cls.models.arrays import PRIORS, Vector, Work
+from stream_cls.models.core import Core
+from stream_cls.models.fold import assess, score
 from stream_cls.models.model import Model
-from stream_cls.models.recipe import NO_BAYES, Recipe
-from stream_cls.models.table import Layout
-from stream_cls.models.weighting import locate, weigh
+from stream_cls.models.weighting import locate
 
 
 def attribute(
@@ -20,11 +20,10 @@ def attribute(
     Together they add up to the scores whose softmax, or sigmoid, gives the probabilities. Unless
     `doubting`, they are not shrunk for a text that is nearly all unknown.
     """
-    size, table, recipe = int(features.offsets[1]), model.table, model.recipe
+    size, recipe = int(features.offsets[1]), model.recipe
     blended, work = np.zeros((size + 1, len(classes))), Work.blank(model.classes)
     trust = _score_each_feature(
-        *(recipe, table.layout, table.cells, table.clocks, model.columns, model.totals, model.mixture),
-        *(features, model.look_up(features), classes, Vector.blank(size), work, blended),
+        model.core, features, model.look_up(features), classes, Vector.blank(size), work, blended
     )
     bias = (
         blended[size]
@@ -40,36 +39,16 @@ def attribute(
 
 @kernel
 def _score_each_feature(
-    recipe: Recipe,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
-    columns: Columns,
-    totals: Doubles,
-    mixture: Doubles,
-    features: Features,
-    rows: Int32s,
-    classes: Ints,
-    vector: Vector,
-    work: Work,
-    blended: Doubles,
+    core: Core, features: Features, rows: Int32s, classes: Ints, vector: Vector, work: Work, blended: Doubles
 ) -> float:
     """The last row of `blended` gets the scores without features, and row j what feature j adds."""
-    live, size = work.inverse_shares, locate(features, rows, 0, layout.stride, vector)
-    naive_bayes.find_inverse_shares(columns, totals[MASS], live)
-    known, known_share = weigh(recipe, layout, cells, totals[LEARNED], live, vector, size)
+    size = locate(features, rows, 0, core.layout.stride, vector)
+    known, known_share = assess(core, vector, size, work)
     for k in range(-1, known):
         j, alone = (size, 0) if k < 0 else (vector.known[k], 1)
         if alone:
             vector.known[0] = j
-        if layout.weights:
-            log_linear.logits(
-                recipe, layout, cells, clocks, columns, totals, vector, alone, work.inputs[LOGITS]
-            )
-        if recipe.bayes != NO_BAYES:
-            scores = work.inputs[LIKELIHOODS]
-            naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, alone, scores)
-        blend.mix(recipe, mixture, columns, totals, 1.0, work)
+        score(core, vector, alone, 1.0, work)
         for place, c in enumerate(classes):
             blended[j, place] = work.blended[c] - (blended[size, place] if alone else 0)
-    return blend.trust_in(recipe, known_share)
+    return blend.trust_in(core.recipe, known_share)

@@ -11,6 +11,7 @@ from stream_cls.models.recipe import COMPLEMENT, NO_BAYES, Recipe
 
 THETA, THETA_SQUARES = range(2)
 _RATE = 0.1
+_MOST_WEIGHT = 3.0  # One heavy label would otherwise shrink all later steps.
 _LEAST_TRUST = 0.01  # Not 0, so that the classes keep their order.
 
 
@@ -64,6 +65,6 @@ def learn(mixture: Doubles, beliefs: Floats, target: int, weight: float, work: W
         expected = spread(0)
         for c in range(0, len(work.blended), LANES):
             expected += load(beliefs, c) * load(work.inputs[i], c)
-        slope = weight * (total(expected) - work.inputs[i, target])
+        slope = min(weight, _MOST_WEIGHT) * (total(expected) - work.inputs[i, target])
         mixture[THETA_SQUARES, i] += slope * slope
         mixture[THETA, i] -= _RATE * slope / np.sqrt(mixture[THETA_SQUARES, i])

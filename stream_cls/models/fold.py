@@ -1,6 +1,8 @@
 """The loop over documents: score each, then unlearn and learn what its operation says."""
 
-from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s
+import numpy as np
+
+from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.models import blend, judging, log_linear, naive_bayes, newcomers
@@ -13,15 +15,16 @@ from stream_cls.models.arrays import (
     PENDING_EXAMPLES,
     SAW_EMPTY,
     Columns,
+    Lesson,
     Scores,
     Steps,
     Vector,
     Work,
 )
+from stream_cls.models.core import Core
 from stream_cls.models.lanes import LANES, load, store, where_above
-from stream_cls.models.losses import argmax, probabilities_of
+from stream_cls.models.losses import probabilities_of
 from stream_cls.models.recipe import NO_BAYES, Recipe
-from stream_cls.models.table import Layout
 from stream_cls.models.weighting import locate, weigh
 
 # What a label does: it is only scored, or scored and learned, or only steps the log-linear weights again.
@@ -60,19 +63,84 @@ def _keep_still_learned(targets: Int32s, serial: int, columns: Columns) -> int:
     return count
 
 
+@inlined
+def assess(core: Core, vector: Vector, size: int, work: Work) -> tuple[int, float]:
+    """Weigh and score the located document. Return how many of its features are known, and their share."""
+    recipe, layout, cells, _, columns, totals = core[:6]
+    naive_bayes.find_inverse_shares(columns, totals[MASS], work.inverse_shares)
+    known, known_share = weigh(recipe, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
+    score(core, vector, known, blend.trust_in(recipe, known_share), work)
+    return known, known_share
+
+
+@inlined
+def score(core: Core, vector: Vector, known: int, trust: float, work: Work) -> None:
+    recipe, layout, cells, clocks, columns, totals = core[:6]
+    if layout.weights:
+        log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, known, work.inputs[LOGITS])
+    if recipe.bayes != NO_BAYES:
+        live, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
+        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, known, scores)
+    blend.mix(recipe, core.mixture, columns, totals, trust, work)
+
+
+@inlined
+def _weigh_up(core: Core, lesson: Lesson, telling: bool, work: Work) -> int:
+    """Update what learns from a label and the scores before it. Return a class that drifted, if any."""
+    recipe, columns, live, drifted = core.recipe, core.columns, work.inverse_shares, NO_CLASS
+    if not (recipe.blends or recipe.drift_threshold):
+        return NO_CLASS
+    beliefs = work.gradient  # Before class weights, which bend probabilities on purpose.
+    probabilities_of(work.blended, live, recipe.multi_label, beliefs)
+    if lesson.documents < 0:
+        judging.withdraw_evidence(columns, beliefs, live, lesson)
+        return NO_CLASS
+    if recipe.drift_threshold and telling:
+        drifted = judging.drifted_class(columns, beliefs, live, lesson, recipe.drift_threshold)
+    if recipe.blends:
+        target = lesson.targets[0]
+        newcomers.ease_others(columns.handicaps, target)
+        if live[target] > 0:
+            blend.learn(core.mixture, beliefs, target, lesson.weight, work)
+        else:
+            columns.handicaps[target] = newcomers.first_handicap(columns, core.totals)
+    return drifted
+
+
+@inlined
+def _step(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -> None:
+    cells, columns, totals = core.cells, core.columns, core.totals
+    for c in lesson.targets:
+        work.inverse_shares[c] = 1  # In play, even at its first label.
+    new = (
+        core.recipe.blends
+        and lesson.documents != 0
+        and newcomers.is_newcomer(columns, totals, lesson.targets[0])
+    )
+    at = core.layout.weights + lesson.targets[0] if new else 0
+    before = newcomers.average_score(cells, at, totals, vector, size * new)
+    log_linear.descend(core, vector, size, lesson, work)
+    if new:
+        added = newcomers.average_score(cells, at, totals, vector, size) - before
+        handicap = columns.handicaps[lesson.targets[0]] + core.mixture[blend.THETA, LOGITS] * added
+        columns.handicaps[lesson.targets[0]] = max(handicap, 0.0)
+
+
+@inlined
+def _tick(recipe: Recipe, totals: Doubles, lesson: Lesson) -> int:
+    totals[CLOCK] += 1
+    if len(lesson.targets) == 0:
+        totals[SAW_EMPTY] = 1
+    return FADE_DUE if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0 else 0
+
+
 @kernel
 def fold(
-    recipe: Recipe,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
-    columns: Columns,
-    totals: Doubles,
-    mixture: Doubles,
-    pending: Int32s,
+    core: Core,
     features: Features,
     rows: Int32s,
     steps: Steps,
+    serials: Ints,
     remaining: Floats,
     mode: int,
     start: int,
@@ -83,109 +151,60 @@ def fold(
 ) -> tuple[int, int, int]:
     """Fold from `start`. Return where it stopped, the work that is due, and a class that drifted, if any.
 
-    `remaining` is the share of each previous label that is still in the model.
+    `remaining` is the share of each previous label that is still in the model. The three actions share one
+    body, so that each large piece is compiled in once.
     """
+    recipe, layout, cells, _, columns, totals = core[:6]
     live, due, drifted = work.inverse_shares, 0, NO_CLASS
     for i in range(start, end):
         if i + 1 < end:
             _prefetch_rows(cells, layout.stride, rows[features.offsets[i + 1] : features.offsets[i + 2]])
-        size, scored, known_share = locate(features, rows, i, layout.stride, vector), False, 0.0
+        size, scored, familiar = locate(features, rows, i, layout.stride, vector), False, False
 
         for action in (PREDICT, UNLEARN, LEARN):
             if not steps.actions[i] & action:
                 continue
+            if action == UNLEARN:
+                targets, serial, share = (
+                    steps.previous_targets[i],
+                    steps.previous_serials[i],
+                    np.float64(remaining[i]),
+                )
+                targets = targets[: _keep_still_learned(targets, serial, columns)]
+                lesson = Lesson(targets, -share * steps.previous_weights[i], -share, serial)
+                if mode != LEARNING or share == 0 or not (len(targets) or recipe.multi_label):
+                    continue
+                # Counts go first, so that the document gets the values that it was learned with.
+                naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
+                scored = False
+            else:
+                targets = steps.targets[i, : _labels_of(steps.targets[i])]
+                lesson = Lesson(
+                    targets, np.float64(steps.weights[i]), 0.0 if mode == REHEARSING else 1.0, serials[i]
+                )
             if not scored:
-                naive_bayes.find_inverse_shares(columns, totals[MASS], live)
-                known, known_share = weigh(recipe, layout, cells, totals[LEARNED], live, vector, size)
-                if layout.weights:
-                    z = work.inputs[LOGITS]
-                    log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, known, z)
-                if recipe.bayes != NO_BAYES:
-                    z = work.inputs[LIKELIHOODS]
-                    naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, known, z)
-                blend.mix(recipe, mixture, columns, totals, blend.trust_in(recipe, known_share), work)
-                scored = True
+                familiar, scored = assess(core, vector, size, work)[1] >= recipe.min_known_share, True
 
             if action == PREDICT:
                 for c in range(0, len(live), LANES):
                     served = where_above(load(live, c), 0, load(work.probabilities, c), -1)
                     store(scores.probabilities[i], c, served)
-                scores.familiar[i] = known_share >= recipe.min_known_share
-                scores.may_be_empty[i] = totals[SAW_EMPTY] > 0
+                scores.familiar[i], scores.may_be_empty[i] = familiar, totals[SAW_EMPTY] > 0
                 continue
-
-            if action == UNLEARN:
-                targets = steps.previous_targets[i]
-                targets = targets[: _keep_still_learned(targets, steps.previous_serials[i], columns)]
-                documents = -float(remaining[i])
-                weight = documents * steps.previous_weights[i]
-                if mode != LEARNING or weight == 0 or not (len(targets) or recipe.multi_label):
-                    continue
-            elif mode == REHEARSING:
-                targets = steps.targets[i, : _labels_of(steps.targets[i])]
-                documents, weight = 0.0, float(steps.weights[i])
-                if not (len(targets) or recipe.multi_label):
-                    continue
-            else:
-                targets = steps.targets[i, : _labels_of(steps.targets[i])]
-                documents, weight = 1.0, float(steps.weights[i])
-                top = argmax(work.probabilities, live)
-                if recipe.multi_label:
-                    verdict = judging.judge_many_labels(work, targets, top, totals[SAW_EMPTY] > 0)
-                else:
-                    verdict = judging.judge_one_label(work, steps.targets[i, 0], top, recipe.blends)
-                scores.losses[i], scores.hits[i] = verdict
-                if mode == FROZEN:
-                    continue
-                if recipe.blends or recipe.drift_threshold:
-                    beliefs = work.gradient  # Before class weights, which bend probabilities on purpose.
-                    probabilities_of(work.blended, live, recipe.multi_label, beliefs)
-                    telling = known_share >= recipe.min_known_share and not steps.actions[i] & UNLEARN
-                    if recipe.drift_threshold and telling:
-                        drifted = judging.drifted_class(
-                            columns, beliefs, live, targets, recipe.drift_threshold
-                        )
-                    if recipe.blends and live[targets[0]] > 0:
-                        blend.learn(mixture, beliefs, targets[0], weight, work)
-                if recipe.blends:
-                    newcomers.ease_others(columns.handicaps, targets[0])
-                    if live[targets[0]] == 0:
-                        columns.handicaps[targets[0]] = newcomers.first_handicap(columns, totals)
-                for c in targets:
-                    live[c] = 1
-                totals[CLOCK] += 1
-                if len(targets) == 0:
-                    totals[SAW_EMPTY] = 1
-                if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0:
-                    due |= FADE_DUE
-
-            if mode == LEARNING and naive_bayes.count(
-                recipe, layout, cells, columns, totals, vector, size, targets, weight, documents
-            ):
-                due |= HALVING_DUE
-            if layout.weights:
-                new = recipe.blends and action == LEARN and newcomers.is_newcomer(columns, totals, targets[0])
-                at = layout.weights + targets[0] if new else 0
-                before = newcomers.average_score(cells, at, totals, vector, size * new)
-                log_linear.descend(
-                    recipe,
-                    layout,
-                    cells,
-                    clocks,
-                    columns,
-                    totals,
-                    pending,
-                    vector,
-                    size,
-                    targets,
-                    weight,
-                    work,
+            if action == LEARN:
+                scores.losses[i], scores.hits[i] = judging.judge(recipe, totals[SAW_EMPTY] > 0, targets, work)
+            if mode == FROZEN or not (len(targets) or recipe.multi_label):
+                continue
+            if mode == LEARNING:
+                drifted = _weigh_up(core, lesson, familiar and not steps.actions[i] & UNLEARN, work)
+            if lesson.documents > 0:
+                due |= _tick(recipe, totals, lesson)
+                due |= HALVING_DUE * naive_bayes.count(
+                    recipe, layout, cells, columns, totals, vector, size, lesson
                 )
-                if new:
-                    added = newcomers.average_score(cells, at, totals, vector, size) - before
-                    columns.handicaps[targets[0]] += mixture[blend.THETA, LOGITS] * added
-                if totals[PENDING_EXAMPLES] >= recipe.batch_size:
-                    due |= BATCH_DUE
+            if layout.weights:
+                _step(core, vector, size, lesson, work)
+                due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= recipe.batch_size)
             scored = False
         if due or drifted != NO_CLASS:
             return i + 1, due, drifted

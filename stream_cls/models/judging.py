@@ -4,16 +4,17 @@ import numpy as np
 
 from stream_cls.batch import NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Work
+from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Lesson, Work
 from stream_cls.models.lanes import LANES, load, log, maximum, scalar_log, spread, total
 from stream_cls.models.losses import argmax
+from stream_cls.models.recipe import Recipe
 
 _LEAST = 1e-6  # The probability charged for a class that was given none, or was unknown.
 _TOLERANCE = 0.3
 
 
 @inlined
-def judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[float, int]:
+def _judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[float, int]:
     """Return the log loss and the bits of `Scores.hits`."""
     if target == NO_CLASS:
         return float(-scalar_log(_LEAST)), 0
@@ -25,7 +26,7 @@ def judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[fl
 
 
 @inlined
-def judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool) -> tuple[float, int]:
+def _judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool) -> tuple[float, int]:
     """Return the log loss summed over classes, and 1 if those at 0.5 or more are exactly the targets."""
     p, losses, said, hits = work.probabilities, spread(0), 0, 0
     for c in range(0, len(p), LANES):
@@ -40,19 +41,38 @@ def judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool)
 
 
 @inlined
-def drifted_class(columns: Columns, beliefs: Floats, live: Floats, targets: Int32s, threshold: float) -> int:
+def judge(recipe: Recipe, may_be_empty: bool, targets: Int32s, work: Work) -> tuple[float, int]:
+    top = argmax(work.probabilities, work.inverse_shares)
+    if recipe.multi_label:
+        return _judge_many_labels(work, targets, top, may_be_empty)
+    return _judge_one_label(work, targets[0] if len(targets) else NO_CLASS, top, recipe.blends)
+
+
+@inlined
+def drifted_class(columns: Columns, beliefs: Floats, live: Floats, lesson: Lesson, threshold: float) -> int:
     """For the likeliest class keep s = max(0, s + confidence - right - 0.3), and return it if s is too high.
 
     The bar is threshold · (1 + n / 2000)^¼. It rises with the class's n labels, because a false alarm then
-    throws more away, and a long stream gives chance more tries. A class's first label is no evidence.
+    throws more away, and a long stream gives chance more tries. A class's first label is no evidence, and a
+    light one is less.
     """
     said, right = argmax(beliefs, live), False
-    for c in targets:
+    for c in lesson.targets:
         right |= c == said
         if live[c] == 0:
             return NO_CLASS
     if said == NO_CLASS:
         return NO_CLASS
-    alarm = columns.alarms[said] = max(0.0, columns.alarms[said] + beliefs[said] - right - _TOLERANCE)
+    evidence = (beliefs[said] - right - _TOLERANCE) * min(lesson.weight, 1.0)
+    alarm = columns.alarms[said] = max(0.0, columns.alarms[said] + evidence)
     past = alarm > threshold and alarm > threshold * np.sqrt(np.sqrt(1 + columns.labels[said] / 2000))
     return said if past else NO_CLASS
+
+
+@inlined
+def withdraw_evidence(columns: Columns, beliefs: Floats, live: Floats, lesson: Lesson) -> None:
+    """A label that is taken back no longer speaks against the class that the model believes in."""
+    said = argmax(beliefs, live)
+    if said != NO_CLASS:
+        evidence = max(beliefs[said] - _TOLERANCE, 0.0) * min(-lesson.weight, 1.0)
+        columns.alarms[said] = max(0.0, columns.alarms[said] - evidence)

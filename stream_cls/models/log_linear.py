@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats, Int32s
 from stream_cls.compiled import inlined, kernel
-from stream_cls.models import penalty
+from stream_cls.models import penalty, trail
 from stream_cls.models.arrays import (
     LOGITS,
     PENDING_EXAMPLES,
@@ -12,9 +12,11 @@ from stream_cls.models.arrays import (
     STEPS,
     WEIGHT,
     Columns,
+    Lesson,
     Vector,
     Work,
 )
+from stream_cls.models.core import Core
 from stream_cls.models.lanes import LANES, Real, exp, load, log, maximum, spread, store, total, where_above
 from stream_cls.models.losses import hinge_gradient, log_gradient
 from stream_cls.models.optimisers import step_row
@@ -103,47 +105,53 @@ def _end_step(recipe: Recipe, totals: Doubles, rate: float) -> None:
 
 
 @inlined
-def descend(
-    recipe: Recipe,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
-    columns: Columns,
-    totals: Doubles,
-    pending: Int32s,
-    vector: Vector,
-    size: int,
-    targets: Int32s,
-    weight: float,
-    work: Work,
-) -> None:
-    """Step against the loss's gradient times `weight`, or add that to the mini-batch."""
-    scores, live, gradient = work.inputs[LOGITS], work.inverse_shares, work.gradient
+def _find_gradient(
+    core: Core, targets: Int32s, weight: float, classes: float, work: Work
+) -> tuple[int, float]:
+    """Set up a step against the loss's gradient times `weight`. Return its number of classes, and ‖g‖²."""
+    recipe, scores, live, gradient = core.recipe, work.inputs[LOGITS], work.inverse_shares, work.gradient
+    # A class that is alone is set against a score of 0. It could never catch up on these steps later.
+    alone = recipe.multi_label or classes < 2
     if recipe.hinge:
-        hinge_gradient(scores, live, targets, recipe.margin, recipe.multi_label, gradient)
+        hinge_gradient(scores, live, targets, recipe.margin, alone, gradient)
     else:
-        log_gradient(scores, live, targets, recipe.margin, recipe.multi_label, gradient)
-    rate, classes = _set_rates(recipe, columns, totals, work)
+        log_gradient(scores, live, targets, recipe.margin, alone, gradient)
     # Among very many classes, even a rival that matters has a small gradient.
     least = np.float32(min(recipe.min_gradient, 2 / max(classes, 1)))
-    active, squares = 0, np.float32(0)
-    for c in range(min(layout.width, len(work.gradient))):
+    active, squares = 0, 0.0
+    for c in range(min(core.layout.width, len(gradient))):
         work.active[active] = c
         active += abs(gradient[c]) > least
     for c in work.active[:active]:
         gradient[c] *= weight
         squares += gradient[c] * gradient[c]
-        columns.bias[c] -= recipe.bias_rate * gradient[c]
+    return active, squares
+
+
+@inlined
+def descend(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -> None:
+    """Make the lesson's step, or add it to the mini-batch."""
+    recipe, layout, cells, clocks, columns, totals = core[:6]
+    pending, steps = core.pending, core.trail
+    rate, classes = _set_rates(recipe, columns, totals, work)
+    if lesson.documents < 0 and trail.holds(steps, lesson.serial):
+        active, squares = trail.reverse(steps, lesson.serial, columns.since, -lesson.documents, rate, work)
+    else:
+        active, squares = _find_gradient(core, lesson.targets, lesson.weight, classes, work)
+    if lesson.documents > 0:
+        trail.note(steps, lesson.serial, work, active, squares, rate)
+    for c in work.active[:active]:
+        columns.bias[c] -= recipe.bias_rate * work.gradient[c]
 
     for j in range(size if active else 0):
         row, value = vector.cells[j], vector.values[j]
         if row == 0 or value == 0:
             continue
         if recipe.batch_size == 1:
-            _step(recipe, layout, cells, clocks, totals, row, value, work, active, squares, rate)
+            _step(recipe, layout, cells, clocks, totals, row, value, work, active, np.float32(squares), rate)
             continue
         for c in work.active[:active]:
-            cells[row + layout.pending + c] += value * gradient[c]
+            cells[row + layout.pending + c] += value * work.gradient[c]
         pending[int(totals[PENDING_ROWS])] = row // layout.stride
         totals[PENDING_ROWS] += 1
     if recipe.batch_size == 1:
@@ -153,20 +161,12 @@ def descend(
 
 
 @kernel
-def flush(
-    recipe: Recipe,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
-    columns: Columns,
-    totals: Doubles,
-    pending: Int32s,
-    work: Work,
-) -> None:
+def flush(core: Core, work: Work) -> None:
     """Step on the mini-batch's mean gradient. A row that is listed again has nothing left to apply."""
+    recipe, layout, cells, clocks, columns, totals = core[:6]
     rate, _ = _set_rates(recipe, columns, totals, work)
     value = np.float32(1 / totals[PENDING_EXAMPLES])
-    for number in pending[: int(totals[PENDING_ROWS])]:
+    for number in core.pending[: int(totals[PENDING_ROWS])]:
         row, active, squares = number * layout.stride, 0, np.float32(0)
         for c in range(min(layout.width, len(work.gradient))):
             work.gradient[c], cells[row + layout.pending + c] = cells[row + layout.pending + c], 0

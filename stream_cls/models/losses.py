@@ -57,24 +57,24 @@ def probabilities_of(scores: Floats, live: Floats, multi_label: bool, result: Fl
 
 @inlined
 def log_gradient(
-    scores: Floats, live: Floats, targets: Int32s, margin: float, multi_label: bool, gradient: Floats
+    scores: Floats, live: Floats, targets: Int32s, margin: float, each_alone: bool, gradient: Floats
 ) -> None:
     """g = p(s - margin · y) - y, where y marks the targets."""
     for c in range(0, len(live), LANES):
         store(gradient, c, load(scores, c))
     for c in targets:
         gradient[c] -= margin
-    probabilities_of(gradient, live, multi_label, gradient)
+    probabilities_of(gradient, live, each_alone, gradient)
     for c in targets:
         gradient[c] -= 1
 
 
 @inlined
 def hinge_gradient(
-    scores: Floats, live: Floats, targets: Int32s, margin: float, multi_label: bool, gradient: Floats
+    scores: Floats, live: Floats, targets: Int32s, margin: float, each_alone: bool, gradient: Floats
 ) -> None:
-    """The gradient of max(0, margin + s[best rival] - s[y]) or, multi-label, Σ_c max(0, margin ∓ s[c])."""
-    if multi_label:
+    """The gradient of max(0, margin + s[best rival] - s[y]) or, each alone, Σ_c max(0, margin ∓ s[c])."""
+    if each_alone:
         for c in range(len(live)):
             gradient[c] = live[c] > 0 and scores[c] > -margin
         for c in targets:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
-from stream_cls.models import blend, log_linear
+from stream_cls.models import blend, log_linear, trail
 from stream_cls.models.arrays import (
     CLOCK,
     FEATURES,
@@ -19,6 +19,7 @@ from stream_cls.models.arrays import (
     Vector,
     Work,
 )
+from stream_cls.models.core import Core
 from stream_cls.models.fold import BATCH_DUE, FADE_DUE, HALVING_DUE, LEARNING, fold
 from stream_cls.models.ledger import Ledger
 from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
@@ -41,6 +42,7 @@ class Model:
         self.totals = np.zeros(TOTALS)
         self.mixture = blend.first_mixture(self.recipe)
         self._pending = np.zeros(0, np.int32)
+        self._trail = trail.opened(stored and stored["trail"])
         if stored:
             self.totals[:], self.mixture[:] = stored["totals"], stored["mixture"]
             self.columns = Columns(*(stored["columns"][name].copy() for name in Columns._fields))
@@ -51,6 +53,21 @@ class Model:
             self.table.fit(self.totals[CLOCK])
             self._count_features()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
+
+    @property
+    def core(self) -> Core:
+        table = self.table
+        return Core(
+            self.recipe,
+            table.layout,
+            table.cells,
+            table.clocks,
+            self.columns,
+            self.totals,
+            self.mixture,
+            self._pending,
+            self._trail,
+        )
 
     def fold(self, features: Features, steps: Steps, serials: Ints, mode: int) -> tuple[Scores, list[int]]:
         """Score and learn each step in turn. Also return the classes that drifted and were forgotten."""
@@ -72,17 +89,11 @@ class Model:
             if (steps.actions & UNLEARN).any():
                 remaining = self.ledger.remaining(steps.previous_serials)
             start, due, drifted = fold(
-                self.recipe,
-                table.layout,
-                table.cells,
-                table.clocks,
-                self.columns,
-                self.totals,
-                self.mixture,
-                self._pending,
+                self.core,
                 features,
                 rows,
                 steps,
+                serials,
                 remaining,
                 mode,
                 start,
@@ -142,6 +153,7 @@ class Model:
         for plane in self.table.planes():
             plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
             plane[:, self.classes - 1] = 0
+        trail.remove_class(self._trail, column)
         self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 
     def snapshot(self) -> Snapshot:
@@ -152,6 +164,7 @@ class Model:
             "totals": self.totals,
             "mixture": self.mixture,
             "pending": self._pending[: int(self.totals[PENDING_ROWS])],
+            "trail": trail.snapshot(self._trail),
             "ledger": self.ledger.snapshot(),
         }
 
@@ -187,17 +200,7 @@ class Model:
 
     def _flush(self) -> None:
         if self.totals[PENDING_EXAMPLES]:
-            table, work = self.table, Work.blank(self.classes)
-            log_linear.flush(
-                self.recipe,
-                table.layout,
-                table.cells,
-                table.clocks,
-                self.columns,
-                self.totals,
-                self._pending,
-                work,
-            )
+            log_linear.flush(self.core, Work.blank(self.classes))
 
     def _scale_counts(self, factor: float, serial: int) -> None:
         counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]

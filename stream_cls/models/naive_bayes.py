@@ -6,9 +6,9 @@ features, and V the number of features.
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Floats, Int32s
+from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Vector
+from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Lesson, Vector
 from stream_cls.models.lanes import LANES, Lanes, Real, load, log, maximum, spread, store, where_above
 from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
 from stream_cls.models.table import BORN, DOCUMENTS, TOTAL, Layout
@@ -21,8 +21,11 @@ _TRUST = 0.3
 @inlined
 def _plus(count: Real, change: Real) -> Real:
     """Add, such that taking back all that was added leaves 0, and never less, whatever the rounding."""
-    result = count + change
-    return result if result > change * np.float32(-1e-5) else np.float32(0)
+    result, rounding = (
+        count + change,
+        max(change, np.float32(-1)) * np.float32(-1e-5) - change * np.float32(2e-7),
+    )
+    return result if result > rounding else np.float32(0)
 
 
 @inlined
@@ -34,11 +37,10 @@ def count(
     totals: Doubles,
     vector: Vector,
     size: int,
-    targets: Int32s,
-    weight: float,
-    documents: float,
+    lesson: Lesson,
 ) -> bool:
-    """Add a document to its classes, or with negative amounts take it out. Return whether to halve."""
+    """Add a document to its classes, or take it out. Return whether counts must now be halved."""
+    targets, weight, documents, _ = lesson
     mass, features, largest = 0.0, 0, np.float32(0)
     for j in range(size):
         row = vector.cells[j]
@@ -54,6 +56,10 @@ def count(
         mass += amount
         for c in targets:
             cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
+        if after == 0:  # No document is left, so whatever else is left is rounding.
+            cells[row + TOTAL] = 0
+            for c in range(layout.width):
+                cells[row + layout.counts + c] = 0
     for c in targets:
         columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
     totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)

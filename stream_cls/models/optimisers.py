@@ -16,9 +16,13 @@ BETA1, BETA2, RMS_DECAY, EPSILON = 0.9, 0.999, 0.99, 1e-8
 
 @inlined
 def _adagrad(cells: Floats, row: int, value: Real, squares: Real) -> np.float32:
-    """G += x² · ‖g‖², with one G for all of a feature's classes. Return 1 / √(G + 0.2)."""
-    cells[row + SQUARES] += value * value * squares
-    return np.float32(1) / np.float32(np.sqrt(cells[row + SQUARES] + ADAGRAD_FLOOR))
+    """G += x² · ‖g‖², with one G for all of a feature's classes. Return 1 / √(G + 0.2).
+
+    Negative `squares` take a step back, at the size that it had.
+    """
+    before = cells[row + SQUARES]
+    after = cells[row + SQUARES] = max(before + value * value * squares, np.float32(0))
+    return np.float32(1) / np.float32(np.sqrt(max(before, after) + ADAGRAD_FLOOR))
 
 
 @inlined

@@ -45,7 +45,12 @@ class ModelSettings(Section, frozen=True):
         Meta(description="Confidence shrinks for a text with less than this share of known features."),
     ] = 0.05
     half_life: Annotated[
-        int, Meta(ge=0, description="Forget: what was learned counts half after this many labels. 0 is off.")
+        int,
+        Meta(
+            ge=0,
+            le=10**12,
+            description="Forget: what was learned counts half after this many labels. 0 is off.",
+        ),
     ] = 0
     lexicon_words: Annotated[
         int,
@@ -70,7 +75,8 @@ class WeightingSettings(Section, frozen=True):
     ] = True
     normalise: Annotated[bool, Meta(description="Scale each document to Euclidean length 1.")] = True
     min_df: Annotated[
-        int, Meta(ge=0, description="Ignore a feature until this many labelled documents have had it.")
+        int,
+        Meta(ge=0, le=10**6, description="Ignore a feature until this many labelled documents have had it."),
     ] = 0
     max_df: Annotated[
         Share, Meta(description="Ignore a feature that more than this share of labelled documents have had.")
@@ -113,7 +119,9 @@ class LogisticSettings(Section, frozen=True):
         Literal["constant", "inverse_sqrt", "inverse"],
         Meta(description="Multiply the rate by 1, 1/√u or 1/u, where u = 1 + steps / schedule_steps."),
     ] = "constant"
-    schedule_steps: Annotated[int, Meta(ge=1, description="The time scale of the schedule.")] = 10_000
+    schedule_steps: Annotated[int, Meta(ge=1, le=10**12, description="The time scale of the schedule.")] = (
+        10_000
+    )
     rarity_power: Annotated[
         Share, Meta(description="Rare classes learn faster, by their rarity to this power. 0 is off.")
     ] = 0.25

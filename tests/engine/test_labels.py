@@ -176,3 +176,60 @@ def test_a_half_life_halves_what_was_learned():
     events = stream_of((3000, 0, 0), (400, 1, 1))
     lasting, fading = (Harness(drift__forget=False, model__half_life=life).send(events) for life in (0, 150))
     assert accuracy(events[-200:], fading[-200:]) > accuracy(events[-200:], lasting[-200:])
+
+
+DESK = [
+    {"text": "reset my password", "label": "account"},
+    {"text": "refund my invoice", "label": "billing"},
+    {"text": "fix my screen", "label": "repair"},
+]
+KINDS = pytest.mark.parametrize("kind", ["blend", "logistic", "naive_bayes"])
+
+
+@KINDS
+@pytest.mark.parametrize("repeats", [1, 3, 20])
+def test_the_first_class_is_learned_when_labels_come_in_blocks(kind, repeats):
+    harness, events = Harness(model__kind=kind), [e | {"text": f"please help me {e['text']}"} for e in DESK]
+    for known in (1, 2, 3):
+        harness.send([events[known - 1]] * repeats)
+        assert harness.test(events[:known]) == 1
+
+
+@KINDS
+@pytest.mark.parametrize("rounds", [3, 300])
+@pytest.mark.parametrize("weights", [[1], [1, 1, 1], [100], [1e6]], ids=str)
+def test_retracting_wrong_labels_brings_the_answer_back(kind, rounds, weights):
+    harness = Harness(model__kind=kind)
+    harness.send(DESK * rounds)
+    before = harness.ask("refund invoice")["probabilities"]
+    wrong = [{"id": i, **DESK[1], "label": "repair", "weight": weight} for i, weight in enumerate(weights)]
+    harness.send(wrong + [{"id": event["id"], "retract": True} for event in wrong])
+    assert harness.ask("refund invoice")["probabilities"] == pytest.approx(before, abs=0.15)
+    assert [each.labels_learned for each in harness.learner.report().classes] == [rounds] * 3
+
+
+@KINDS
+def test_a_correction_moves_the_answer(kind):
+    harness = Harness(model__kind=kind)
+    harness.send([*DESK * 3, {"id": 7, "text": "parcel never arrived", "label": "repair"}])
+    harness.send([{"id": 7, "label": "billing"}])
+    assert harness.ask("parcel never arrived")["label"] == "billing"
+
+
+def test_light_or_corrected_mistakes_are_no_sign_of_drift():
+    harness, wrong = Harness(), DESK[1] | {"label": "repair"}
+    harness.send(DESK * 100 + [wrong | {"weight": 1e-6}] * 20)
+    for i in range(20):
+        harness.send([{"id": i, **wrong}, {"id": i, "label": "billing"}])
+    assert not harness.notices
+
+
+def test_a_label_past_the_limit_on_classes_changes_nothing_and_can_be_sent_again(tmp_path):
+    harness, fourth = Harness(model__max_classes=3), {"id": "new", "text": "parcel", "label": "shipping"}
+    harness.send(with_ids(DESK))
+    assert harness.send([fourth, fourth, {"id": "0", "label": "shipping"}]) == []
+    assert [letter.reason for letter in harness.dead_letters] == ["too_many_classes"] * 3
+    assert harness.learner.version == 3 and harness.test(DESK) == 1
+    harness.restart(tmp_path, settings_with())
+    harness.send([fourth])
+    assert harness.ask("parcel")["label"] == "shipping"

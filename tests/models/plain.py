@@ -69,6 +69,8 @@ class DefaultBlend:
         before = sum(value * self.weights[word, y] for word, value in typical.items())
         self.mass[y] += len(x)
         p = softmax({c: inputs.get(c, [0])[0] - 2 * (c == y) for c in self.labels})
+        if len(p) == 1:
+            p = {y: softmax({y: inputs.get(y, [0])[0] - 2, None: 0})[y]}
         gradient = {c: p[c] - (c == y) for c in p if abs(p[c] - (c == y)) > 0.02}
         for word, value in x.items():
             self.df[word] += 1
@@ -79,7 +81,7 @@ class DefaultBlend:
                 rate = 2.1 * rarity**0.25 / math.sqrt(self.squares[word] + 0.2)
                 self.weights[word, c] = self.weights[word, c] * (1 - rate * 1e-5) - rate * g * value
         after = sum(value * self.weights[word, y] for word, value in typical.items())
-        self.handicaps[y] += newcomer * self.theta[0] * (after - before)
+        self.handicaps[y] = max(0, self.handicaps[y] + newcomer * self.theta[0] * (after - before))
         return served
 
 
@@ -93,6 +95,8 @@ class DenseLinear:
         self.examples = self.steps = 0
 
     def gradient(self, scores, y):
+        if len(scores) == 1:
+            return {y: self.gradient(scores | {"nothing": 0}, y).get(y, 0)}
         if self.loss == "log":
             p = softmax({c: score - self.margin * (c == y) for c, score in scores.items()})
             return {c: p[c] - (c == y) for c in p}

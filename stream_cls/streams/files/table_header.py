@@ -20,7 +20,10 @@ def find_header(line: str, delimiters: str, settings: Settings) -> tuple[str, li
     for delimiter in delimiters:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         named = {roles.get(cell.strip().casefold()) for cell in cells}
-        if named & {"text", "title"} or ("id" in named and named & {"label", "labels", "retract"}):
+        # "Title" beside nothing else of ours is more likely to caption the sheet than to head a column.
+        alone = sum(bool(cell.strip()) for cell in cells) == 1
+        titles = "title" in named and (alone or len(named - {None}) > 1)
+        if "text" in named or titles or ("id" in named and named & {"label", "labels", "retract"}):
             return delimiter, cells
     return None
 
