@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_cls.batch import AUDITED, DOUBTED, LABEL, PREDICT, Bytes, Events, Operations, Strings
+from stream_cls.batch import LABEL, PREDICT, Documents, Events, Flags, Operations, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.encoding import Encoder
@@ -70,15 +72,32 @@ class GroupEngine(Engine):
         return self._too_many_classes(events, 0, label)
 
     def _predict(self, operations: Operations) -> Decisions:
-        def only(actions: Bytes) -> Operations:
-            return dataclasses.replace(operations, actions=actions)
-
+        """Leave the learning out, and keep a document that came with its label from being reviewed."""
+        actions, reviewing = operations.actions, self.settings.review.share > 0
+        unlabelled = (actions == PREDICT) & reviewing
         with self.learner.decider.without_reviews():
-            decisions = self.learner.apply(only(operations.actions & np.uint8(PREDICT)))
-        if self.settings.review.share:  # Apart, for the documents that came with a label need no review.
-            reviewed = self.learner.apply(
-                only(np.where(operations.actions == PREDICT, operations.actions, 0))
-            )
-            decisions.answers.flags[:] |= reviewed.answers.flags & (DOUBTED | AUDITED)
-        decisions.actions = operations.actions
+            decisions = self._predict_only(operations, (actions & PREDICT > 0) & ~unlabelled)
+        if unlabelled.any():
+            reviewed = self._predict_only(operations, unlabelled)
+            for whole, part in zip(_answer_arrays(decisions), _answer_arrays(reviewed), strict=True):
+                whole[unlabelled] = part[unlabelled]
+        decisions.actions = actions
         return decisions
+
+    def _predict_only(self, operations: Operations, chosen: Flags) -> Decisions:
+        data, starts, ends = operations.documents
+        documents = Documents(
+            data, starts, np.where(chosen[:, None], ends, starts)
+        )  # Spares featurising the rest.
+        actions = np.where(chosen, PREDICT, 0).astype(np.uint8)
+        return self.learner.apply(dataclasses.replace(operations, actions=actions, documents=documents))
+
+
+def _answer_arrays(decisions: Decisions) -> tuple[NDArray[Any], ...]:
+    return (
+        decisions.rules,
+        decisions.chosen,
+        decisions.ranked,
+        decisions.ranked_probabilities,
+        *decisions.answers,
+    )

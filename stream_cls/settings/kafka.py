@@ -15,6 +15,12 @@ _Options = dict[str, bool | int | float | str]
 class KafkaSettings(Section, frozen=True):
     """How Kafka is reached."""
 
+    client: Annotated[
+        Literal["kafka-python", "librdkafka"],
+        Meta(
+            description="The client library. `librdkafka` takes less CPU, and needs the extra of that name."
+        ),
+    ] = "kafka-python"
     guarantee: Annotated[
         Literal["exactly_once", "at_least_once"],
         Meta(
@@ -26,7 +32,7 @@ class KafkaSettings(Section, frozen=True):
         str,
         Meta(
             description="The consumer group that holds this worker's offsets, and its transactional id. "
-            "By default it is made from the topics' names at the first start."
+            "By default it is made from the topics' names at the first start. Not for `--group`."
         ),
     ] = ""
     timeout_seconds: Annotated[

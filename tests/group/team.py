@@ -5,7 +5,9 @@ import json
 import uuid
 
 import numpy as np
+import pytest
 
+from stream_cls.errors import StreamClsError
 from stream_cls.worker import Job
 from tests.kafka.broker import wait_until
 from tests.worker.running import Running, settings
@@ -30,7 +32,7 @@ class Team(contextlib.ExitStack):
         super().__init__()
         self.broker, self.folder, self.name = broker, folder, f"group-{uuid.uuid4().hex[:8]}"
         self.inputs, self.output = [broker.topic(partitions) for _ in range(inputs)], broker.topic(partitions)
-        self.changes, self.members = {"group__session_seconds": 3, **changes}, {}
+        self.changes, self.members = {"group__session_seconds": 2, **changes}, {}
 
     def job(self, member, **changes):
         defaults = {"output": self.broker.url(self.output), "state": self.folder / member, "group": self.name}
@@ -38,8 +40,7 @@ class Team(contextlib.ExitStack):
 
     def start(self, *members, job=None, **changes):
         for member in members:
-            running = Running(self.job(member, **job or {}), settings(**self.changes | changes))
-            self.members[member] = running.__enter__()
+            self.members[member] = self._running(member, job, changes).__enter__()
             self.callback(self.stop, member)
         for member in members:
             self.members[member].until_ready()
@@ -51,11 +52,12 @@ class Team(contextlib.ExitStack):
 
     def refusal(self, member, job=None, **changes):
         """Return the error with which a worker ends."""
-        running = Running(self.job(member, **job or {}), settings(**self.changes | changes))
-        running.start()
-        running.join(45)
-        running.worker.stop()
-        return str(running.error)
+        with pytest.raises(StreamClsError) as raised, self._running(member, job, changes) as running:
+            running.until_ready()
+        return str(raised.value)
+
+    def _running(self, member, job, changes):
+        return Running(self.job(member, **job or {}), settings(**self.changes | changes))
 
     def publish(self, events, topic=0, **options):
         self.broker.publish(self.inputs[topic], events, **options)

@@ -1,20 +1,174 @@
-"""Workers share the partitions and one model."""
+"""Workers share the partitions and one model, and learn what a single worker would."""
+
+import json
+import random
 
 import pytest
+from kafka import TopicPartition
 
-from tests.group.team import Team
-from tests.worker.events import with_late_labels
+from stream_cls.streams.interface import Outage
+from stream_cls.worker import Job, Worker
+from tests.group.team import Team, differences
+from tests.kafka.broker import PRODUCERS
+from tests.worker.events import LABELS, as_lines, document, labelled
+from tests.worker.running import checkpoint, injected, settings
 
 pytestmark = pytest.mark.kafka
 
 
-def test_it(broker, tmp_path):
-    with Team(broker, tmp_path) as team:
+def ids(predictions):
+    return sorted(int(prediction["id"][1:]) for prediction in predictions)
+
+
+def alone(folder, events, **changes):
+    """Return the learner of a single worker that was given the events."""
+    (folder / "alone.jsonl").write_bytes(as_lines(events))
+    worker = Worker(
+        Job([str(folder / "alone.jsonl")], str(folder / "alone-out"), state=folder / "alone"),
+        settings(**changes),
+    )
+    worker.run()
+    return worker.engine.learner
+
+
+def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, library):
+    pairs = [document(i) for i in range(300)]
+    with Team(broker, tmp_path, inputs=2, kafka__client=library) as team:
         team.start("a", "b")
-        team.publish(with_late_labels(300))
-        team.until_version(250)
+        team.until(lambda: all(each.worker.engine.join.owned for each in team.members.values()))
+        team.publish([doc for doc, _ in pairs[:100]])
+        team.publish([label for _, label in pairs[:100]] + [label for _, label in pairs[250:]], topic=1)
+        team.until_version(100)
+        team.publish([doc for doc, _ in pairs[100:250]])
+        team.predictions(250)
+        first = list(team.members.values())
         team.stop("a")
-        team.start("c")
-        team.publish(with_late_labels(350)[550:])
-        team.until_version(300)
-        assert len(team.predictions(350)) == 350
+        team.stop("b")
+        team.start("c", "d")
+        team.publish([label for _, label in pairs[:250]], topic=1)  # A hundred of them are repeats.
+        team.publish([doc for doc, _ in pairs[250:]])
+        report = team.until_version(300).report()
+        served = team.predictions(300)
+        statuses = [each.status for each in (*first, *team.members.values())]
+        team.until(lambda: sum(status.learned for status in statuses) == 300)
+    assert ids(served) == list(range(300))
+    assert sum(status.predictions for status in statuses) == 300 and all(s.predictions for s in statuses[:2])
+    right = sum(prediction["label"] == pairs[int(prediction["id"][1:])][1]["label"] for prediction in served)
+    assert right > 100 and report.accuracy["served"] == pytest.approx(right / 300)
+
+
+@pytest.mark.parametrize("changes", [{}, {"model__multi_label": True}])
+def test_corrections_and_retractions_leave_the_model_of_a_single_worker(broker, tmp_path, changes):
+    """One partition fixes the order. Some corrections are in their label's batch, and some come later."""
+    rng, events = random.Random(0), []
+    for i in range(1500):
+        events.append(labelled(i, i + 1)[0] | {"weight": rng.choice([0.3, 1])})
+        if i % 4 == 0:
+            change = rng.choice([{"retract": True}, {"label": rng.choice(LABELS)}])
+            events.append({"id": f"d{rng.randrange(i + 1)}", **change})
+    events.append({"id": "large", "text": "é\n" * 130_000, "label": "billing"})
+    if changes:
+        events = [
+            {("labels" if k == "label" else k): ([v] if k == "label" else v) for k, v in e.items()}
+            for e in events
+        ]
+    single = alone(tmp_path, events, **changes)
+    with Team(broker, tmp_path, partitions=1, **changes) as team:
+        team.publish(events[:1600])
+        team.start("a")
+        team.predictions(sum("text" in event for event in events[:1600]))
+        team.stop("a")
+        team.publish(events[1600:], max_request_size=4 << 20)
+        team.start("b")
+        learner = team.until_version(single.version)
+    ours, theirs = (each.served_by.model.snapshot() for each in (learner, single))
+    assert differences(ours, theirs) == ["/columns/since"]  # Serials, which have gaps in a group.
+    assert learner.report().window == single.report().window
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_commit_in_doubt_loses_and_repeats_nothing(broker, tmp_path, monkeypatch, library, when):
+    def lose_the_answer():
+        raise Outage("the answer was lost")
+
+    options = {"kafka__client": library, "kafka__consumer_options": {"max_poll_records": 20}}
+    with Team(broker, tmp_path, partitions=2, drift__forget=False, **options) as team:
+        team.publish(labelled(0, 100) + [document(i)[1] | {"label": "other"} for i in range(100)])
+        with injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, **{when: lose_the_answer}):
+            team.start("a")
+            report = team.until_version(200).report()
+        assert ids(team.predictions(100)) == list(range(100))
+    assert {c.label: c.labels_learned for c in report.classes} == dict.fromkeys(LABELS, 0) | {"other": 100}
+
+
+def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path):
+    reviews = broker.topic()
+    with Team(broker, tmp_path, model__max_classes=2, review__share=1) as team:
+        team.start("a", "b", job={"review": broker.url(reviews)})
+        broker.publish(f"{team.name}-examples", [b"stray", b'{"type": "examples"}'])
+        team.publish([b"{oops", {"id": "asked", "text": "no label"}])
+        team.publish([{"id": label, "text": "some words", "label": label} for label in "abc"], partition=0)
+        team.until_version(2)
+        letters = {each["reason"]: each["payload"] for each in broker.values(f"{team.name}-dead-letters", 2)}
+        assert [review["id"] for review in broker.values(reviews, 1)] == ["asked"]
+        team.until(lambda: sum(each.status.rejected.total() for each in team.members.values()) == 2)
+    assert letters["invalid_json"] == "{oops"
+    assert json.loads(letters["too_many_classes"]) == {"id": "c", "text": "some words", "label": "c"}
+
+
+def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(broker, tmp_path):
+    changes = {"join__max_megabytes": 0.05, "state__checkpoint_seconds": 0.05}
+    with Team(
+        broker, tmp_path, partitions=1, kafka__consumer_options={"max_poll_records": 200}, **changes
+    ) as team:
+        team.publish([document(i)[0] for i in range(3000)])
+        team.start("a")
+        team.predictions(3000)
+        with broker.reader(f"{team.name}-documents") as (reader, partitions):
+            team.until(lambda: reader.beginning_offsets(partitions)[partitions[0]] > 10)
+        remembered = team.members["a"].worker.engine.join.report().documents_remembered
+        team.stop("a")
+        with broker.admin() as admin:
+            admin.delete_groups([team.name])
+            assert not admin.list_group_offsets(team.name)[team.name]
+        assert team.start("b").worker.engine.join.report().documents_remembered == remembered < 1000
+        team.publish([document(0)[1], document(2999)[1], document(3000)[0]])
+        team.until_version(1)
+        assert ids(team.predictions(3001)) == list(range(3001))
+
+
+def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(broker, tmp_path):
+    sharing = {"group__checkpoints": f"memory://{tmp_path.name}", "group__share_seconds": 0}
+    with Team(broker, tmp_path, state__checkpoint_seconds=0.05) as team:
+        team.start("a", **sharing)
+        team.stop("a")
+        (tmp_path / "a").rename(tmp_path / "old")
+        shared = team.start("a", **sharing).worker._shared
+        team.publish(labelled(0, 100))
+        team.until(lambda: any(each["engine"]["learner"]["version"] == 100 for each in shared.later_than(0)))
+        latest = next(shared.later_than(0))
+        assert set(latest["engine"]) == {"learner"} and latest["group"]["settings_hash"]
+        with broker.admin() as admin:
+            admin.delete_records({TopicPartition(f"{team.name}-examples", 0): latest["group"]["offset"]})
+        team.publish(labelled(100, 150))
+        team.until_version(150)
+        assert "needs a checkpoint from group.checkpoints" in team.refusal("b")
+        assert "which now starts at" in team.refusal("old")
+        assert team.start("b", **sharing).worker.engine.learner.version == 150  # Ready means caught up.
+        team.until_version(150)
+
+
+def test_a_single_worker_seeds_a_group(broker, tmp_path):
+    with Team(broker, tmp_path, model__kind="logistic") as team:
+        team.publish(labelled(0, 100))
+        team.start("single", job={"group": None}).until_events(100)
+        team.stop("single")
+        team.publish(labelled(100, 150))
+        assert "group.seed=" in team.refusal("single")
+        team.start("a", group__seed=str(tmp_path / "single"))
+        team.start("b")
+        team.until_version(150)
+        served = team.predictions(150)
+    assert ids(served) == list(range(150))
+    assert min(p["model_version"] for p in served if int(p["id"][1:]) >= 100) == 100
+    assert checkpoint(tmp_path / "b")["engine"]["learner"]["version"] == 150

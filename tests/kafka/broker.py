@@ -12,6 +12,11 @@ from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
+LIBRARIES = ("kafka-python", "librdkafka")
+PRODUCERS = {
+    "kafka-python": "stream_cls.streams.kafka.python_client:PythonProducer",
+    "librdkafka": "stream_cls.streams.kafka.native_client:NativeProducer",
+}
 TOOL = [sys.executable, str(Path(__file__).parents[2] / "tools" / "kafka")]
 
 
@@ -53,10 +58,10 @@ class Broker:
         return f"kafka://127.0.0.1:{json.loads((self.folder / 'ports.json').read_text())[listener]}/{topic}"
 
     def admin(self):
-        return contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address))
+        return contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address, retry_backoff_ms=5))
 
     def producer(self, **options):
-        return KafkaProducer(bootstrap_servers=self.address, linger_ms=20, **options)
+        return KafkaProducer(bootstrap_servers=self.address, linger_ms=20, retry_backoff_ms=5, **options)
 
     def topic(self, partitions=1, name=None, **configs):
         name = name or f"topic-{uuid.uuid4().hex[:8]}"

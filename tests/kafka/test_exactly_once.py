@@ -8,13 +8,20 @@ from kafka import OffsetAndMetadata, TopicPartition
 from stream_cls.errors import StateError
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
+from tests.kafka.broker import PRODUCERS
 from tests.kafka.pipeline import Pipeline
 from tests.worker.events import as_lines, document, labelled, read_lines
 from tests.worker.running import Crash, checkpoint, crash, injected, settings
 
 pytestmark = pytest.mark.kafka
 
-PRODUCER = "stream_cls.streams.kafka.python_client:PythonProducer"
+PRODUCER = PRODUCERS["kafka-python"]
+INSIDE_A_COMMIT = {
+    "kafka-python": [
+        f"kafka:KafkaProducer.{call}" for call in ("send_offsets_to_transaction", "commit_transaction")
+    ],
+    "librdkafka": [f"{PRODUCERS['librdkafka']}.{call}" for call in ("flush", "commit")],
+}
 JOURNAL = "stream_cls.state.journal:Journal"
 SAVE = "stream_cls.state.directory:StateDirectory.save"
 
@@ -37,12 +44,15 @@ def lose_the_answer():
     raise Outage("the answer was lost")
 
 
-@pytest.mark.parametrize("checkpoint_seconds", [0.001, 600])
+@pytest.mark.parametrize(
+    ("library", "checkpoint_seconds"), [("kafka-python", 0.001), ("kafka-python", 600), ("librdkafka", 600)]
+)
 def test_a_crash_before_or_after_any_step_loses_and_repeats_nothing(
-    pipeline, monkeypatch, checkpoint_seconds
+    pipeline, monkeypatch, library, checkpoint_seconds
 ):
+    pipeline.changes["kafka__client"] = library
     steps = ["stream_cls.engine:Engine.process", f"{JOURNAL}.append"]
-    steps += [f"kafka:KafkaProducer.{call}" for call in ("send_offsets_to_transaction", "commit_transaction")]
+    steps += INSIDE_A_COMMIT[library]
     checkpoint_steps = [SAVE, "stream_cls.join:Join.release", f"{JOURNAL}.keep"]
     for step in steps + (checkpoint_steps if checkpoint_seconds < 1 else []):
         for when in ("before", "after"):
@@ -62,10 +72,10 @@ def test_a_crash_around_the_very_first_commit(pipeline, monkeypatch, when):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_commit_in_doubt_is_repeated_only_if_it_did_not_happen(pipeline, monkeypatch, when):
+def test_a_commit_in_doubt_is_repeated_only_if_it_did_not_happen(pipeline, monkeypatch, library, when):
     pipeline.publish(100)
-    with injected(monkeypatch, f"{PRODUCER}.commit", call=2, **{when: lose_the_answer}):
-        assert pipeline.run_to_end().status.predictions == 100
+    with injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=2, **{when: lose_the_answer}):
+        assert pipeline.run_to_end(kafka__client=library).status.predictions == 100
     pipeline.assert_exactly_once()
 
 
@@ -157,7 +167,8 @@ def test_expired_offsets_give_way_to_the_state(pipeline, broker):
     pipeline.assert_exactly_once()
 
 
-def test_a_fenced_twin_stops_and_spoils_nothing(pipeline, monkeypatch):
+def test_a_fenced_twin_stops_and_spoils_nothing(pipeline, monkeypatch, library):
+    pipeline.changes["kafka__client"] = library
     pipeline.publish(50)
     pipeline.run_to_end()
     shutil.copytree(pipeline.state, twin := pipeline.folder / "twin")
@@ -167,7 +178,7 @@ def test_a_fenced_twin_stops_and_spoils_nothing(pipeline, monkeypatch):
         pipeline.run_to_end(pipeline.job(state=twin))
 
     with (
-        injected(monkeypatch, f"{PRODUCER}.commit", before=let_the_twin_run),
+        injected(monkeypatch, f"{PRODUCERS[library]}.commit", before=let_the_twin_run),
         pytest.raises(StateError, match="another worker has taken over"),
     ):
         pipeline.run_to_end()
@@ -176,12 +187,14 @@ def test_a_fenced_twin_stops_and_spoils_nothing(pipeline, monkeypatch):
     pipeline.assert_exactly_once()
 
 
-def test_at_least_once_may_repeat_predictions_but_learns_once(broker, tmp_path, monkeypatch):
-    pipeline = Pipeline(broker, tmp_path, partitions=1, kafka__guarantee="at_least_once")
+def test_at_least_once_may_repeat_predictions_but_learns_once(broker, tmp_path, monkeypatch, library):
+    pipeline = Pipeline(
+        broker, tmp_path, partitions=1, kafka__guarantee="at_least_once", kafka__client=library
+    )
     for step, when in [
         (f"{JOURNAL}.append", "after"),
-        ("kafka:KafkaConsumer.commit", "after"),
-        (f"{PRODUCER}.flush", "before"),
+        ("stream_cls.streams.kafka.source:KafkaSource.commit", "after"),
+        (f"{PRODUCERS[library]}.flush", "before"),
     ]:
         pipeline.publish(40)
         crash_at(pipeline, monkeypatch, step, when, call=1)

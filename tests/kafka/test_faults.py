@@ -10,7 +10,7 @@ from kafka import TopicPartition
 
 from stream_cls.errors import StreamError
 from stream_cls.worker import Job
-from tests.kafka.broker import Broker, wait_until
+from tests.kafka.broker import PRODUCERS, Broker, wait_until
 from tests.kafka.pipeline import Pipeline
 from tests.worker.events import labelled
 from tests.worker.running import Running, checkpoint, injected, process, settings
@@ -34,11 +34,21 @@ def until_outage(running, reason="Kafka at"):
     running.until(lambda: reason in (running.status.unready or ""))
 
 
-@pytest.mark.parametrize("step", ["flush", "send_offsets_to_transaction", "commit_transaction"])
-def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, step):
+@pytest.mark.parametrize(
+    ("library", "target"),
+    [
+        *(
+            ("kafka-python", f"kafka:KafkaProducer.{call}")
+            for call in ("flush", "send_offsets_to_transaction", "commit_transaction")
+        ),
+        ("librdkafka", f"{PRODUCERS['librdkafka']}.flush"),
+    ],
+)
+def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, library, target):
+    pipeline.changes["kafka__client"] = library
     pipeline.publish(200)
     with contextlib.ExitStack() as pause:
-        target, paused = f"kafka:KafkaProducer.{step}", threading.Event()
+        paused = threading.Event()
         with (
             injected(
                 monkeypatch,
@@ -56,13 +66,14 @@ def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, ste
     pipeline.assert_exactly_once()
 
 
-def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, monkeypatch, caplog):
+def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, monkeypatch, caplog, library):
+    pipeline.changes["kafka__client"] = library
     pipeline.publish(200)
     with (
-        injected(monkeypatch, "kafka:KafkaProducer.flush", call=3, before=broker.kill),
+        injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, before=broker.kill),
         pipeline.running() as running,
     ):
-        until_outage(running, "ECONNREFUSED")
+        until_outage(running, "ECONNREFUSED" if library == "kafka-python" else "refused")
         broker.start()
         running.until_events(200)
         pipeline.wait_for_end(running)
@@ -71,7 +82,7 @@ def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, mo
     wait_until(lambda: not [t for t in threading.enumerate() if "kafka" in t.name.lower()], 30)
 
 
-def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, broker):
+def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, broker, library):
     job = pipeline.job()
     arguments = [
         "--input",
@@ -80,6 +91,7 @@ def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, brok
         job.output,
         "--state",
         job.state,
+        f"--set=kafka.client={library}",
         "--http",
         "127.0.0.1:0",
     ]
@@ -113,20 +125,21 @@ def test_a_stop_with_a_batch_in_hand_leaves_it_for_the_next_start(pipeline, brok
     pipeline.assert_exactly_once()
 
 
-def test_missing_topics_are_named_and_waited_for(broker, tmp_path):
-    job = Job([broker.url("late-in")], broker.url("late-out"), state=tmp_path)
-    with Running(job, settings(kafka__timeout_seconds=2)) as running:
-        for topic in ("late-in", "late-out"):
+def test_missing_topics_are_named_and_waited_for(broker, tmp_path, library):
+    source, sink = f"{library}-in", f"{library}-out"
+    job = Job([broker.url(source)], broker.url(sink), state=tmp_path)
+    with Running(job, settings(kafka__timeout_seconds=2, kafka__client=library)) as running:
+        for topic in (source, sink):
             until_outage(running, f"the topic {topic} does not exist")
             broker.topic(name=topic)
-        broker.publish("late-in", labelled(0, 5))
+        broker.publish(source, labelled(0, 5))
         running.until(lambda: running.status.predictions == 5)
-    assert len(broker.values("late-out", at_least=5)) == 5
+    assert len(broker.values(sink, at_least=5)) == 5
 
 
-def test_added_partitions_are_read_from_their_beginning(pipeline, broker):
+def test_added_partitions_are_read_from_their_beginning(pipeline, broker, library):
     pipeline.publish(50)
-    with pipeline.running() as running:
+    with pipeline.running(kafka__client=library) as running:
         pipeline.wait_for_end(running)
         with broker.admin() as admin:
             admin.create_partitions({pipeline.input: 5})
@@ -136,8 +149,8 @@ def test_added_partitions_are_read_from_their_beginning(pipeline, broker):
     pipeline.assert_exactly_once()
 
 
-def test_deleted_records_are_never_skipped_unasked(broker, tmp_path):
-    pipeline = Pipeline(broker, tmp_path, partitions=1)
+def test_deleted_records_are_never_skipped_unasked(broker, tmp_path, library):
+    pipeline = Pipeline(broker, tmp_path, partitions=1, kafka__client=library)
     pipeline.publish(10)
     pipeline.run_to_end()
     pipeline.publish(20)

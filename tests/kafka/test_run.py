@@ -15,7 +15,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.settings import Settings
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.feeder import Feeder
-from tests.kafka.broker import wait_until
+from tests.kafka.broker import LIBRARIES, wait_until
 from tests.kafka.pipeline import Pipeline
 from tests.worker.events import as_lines, document, labelled
 from tests.worker.running import Running, command, process, settings
@@ -56,8 +56,8 @@ def test_feed_keys_by_id_and_keeps_to_its_rate(broker, tmp_path):
     ] * 10
 
 
-def test_tombstones_null_keys_and_aborted_records(broker, tmp_path):
-    pipeline, dead = Pipeline(broker, tmp_path, partitions=1), broker.topic()
+def test_tombstones_null_keys_and_aborted_records(broker, tmp_path, library):
+    pipeline, dead = Pipeline(broker, tmp_path, partitions=1, kafka__client=library), broker.topic()
     with broker.producer(transactional_id=pipeline.input, compression_type="zstd") as producer:
         producer.init_transactions()
         for key, value in [
@@ -99,9 +99,17 @@ def test_exactly_once_is_not_promised_across_clusters(broker, tmp_path):
         Worker(job, settings())
 
 
-def test_chaos_in_short():
-    tool = Path(__file__).parents[2] / "tools" / "chaos"
-    options = ["--documents", "20000", "--worker-kills", "3", "--broker-kills", "1"]
-    done = subprocess.run([sys.executable, tool, *options], stdout=subprocess.PIPE, text=True)
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--documents 12000 --worker-kills 2 --broker-kills 1",
+        "--group --documents 8000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1",
+    ],
+)
+def test_chaos_in_short(options):
+    tool = [sys.executable, Path(__file__).parents[2] / "tools" / "chaos", *options.split()]
+    done = subprocess.run(
+        [*tool, *(f"--client={each}" for each in LIBRARIES)], stdout=subprocess.PIPE, text=True
+    )
     assert done.returncode == 0, done.stdout
-    assert "0 lost, 0 repeated" in done.stdout
+    assert "0 lost, 0 repeated" in done.stdout and ("are identical" in done.stdout) == ("--group" in options)

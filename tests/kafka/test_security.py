@@ -87,9 +87,9 @@ def running_on(broker, listener, folder, kafka):
         ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL", "sasl_mechanism": "SCRAM-SHA-512"}),
     ],
 )
-def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog, listener, kafka):
+def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog, library, listener, kafka):
     caplog.set_level("DEBUG", "stream_cls")
-    with running_on(broker, listener, tmp_path, kafka) as running:
+    with running_on(broker, listener, tmp_path, kafka | {"client": library}) as running:
         running.until(lambda: running.status.predictions == 5)
     kept = (
         b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()) + caplog.text.encode()
@@ -97,13 +97,16 @@ def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog
     assert PASSWORD.encode() not in kept and KEY_PASSWORD.encode() not in kept
 
 
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, mechanism):
+@pytest.mark.parametrize(
+    ("library", "mechanism"),
+    [("kafka-python", "PLAIN"), ("kafka-python", "SCRAM-SHA-512"), ("librdkafka", "SCRAM-SHA-512")],
+)
+def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, library, mechanism):
     monkeypatch.setenv("TEST_PASSWORD", "wrong-horse")
-    kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": mechanism}
+    kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": mechanism, "client": library}
     flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
     job = ["--input", broker.url("docs", "SASL"), "--state", tmp_path, "--http", "127.0.0.1:0"]
-    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=4")
+    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=2")
     assert done.returncode == 1 and b"horse" not in done.stderr
     assert "refused the user name or password" in json.loads(done.stderr.splitlines()[-1])["message"]
 
@@ -116,16 +119,16 @@ def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, mechan
     ],
 )
 def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
-    broker, tmp_path, listener, kafka, message
+    broker, tmp_path, library, listener, kafka, message
 ):
-    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2})
+    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 1, "client": library})
     with pytest.raises(StreamError, match=message), running:
         running.until_ready()
 
 
 @pytest.mark.parametrize(("listener", "kafka"), [("MUTUAL", TLS), ("TLS", {}), ("SASL", {})])
-def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, listener, kafka):
-    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2}) as running:
+def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, library, listener, kafka):
+    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 1, "client": library}) as running:
         running.until(lambda: "kafka.security_protocol" in running.status.unready, 20)
 
 

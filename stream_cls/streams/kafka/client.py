@@ -4,11 +4,12 @@ Every call ends within about `kafka.timeout_seconds`. It raises `Outage` if wait
 `StreamError` if not. After either, the consumer or producer is fit only to be closed.
 """
 
+import importlib.util
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_cls.batch import Records
-from stream_cls.errors import StreamError
+from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 
@@ -88,7 +89,7 @@ class Consumer(Protocol):
     def commit(self, offsets: Offsets, note: str) -> None: ...
 
     def close(self) -> None:
-        """Let go of the connections, without waiting and without fail."""
+        """Let go of the connections, within a second and without fail."""
 
 
 class Producer(Protocol):
@@ -112,7 +113,7 @@ class Producer(Protocol):
         """Flush, then commit the transaction with these offsets. After an error the outcome is unknown."""
 
     def close(self) -> None:
-        """Let go of the connections, without waiting and without fail."""
+        """Let go of the connections, within a second and without fail."""
 
 
 class Member(Protocol):
@@ -139,7 +140,7 @@ class Admin(Protocol):
     def delete_before(self, offsets: Offsets) -> None: ...
 
     def close(self) -> None:
-        """Let go of the connections, without waiting and without fail."""
+        """Let go of the connections, within a second and without fail."""
 
 
 class Client(Protocol):
@@ -154,6 +155,12 @@ class Client(Protocol):
 
 
 def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:
+    if settings.client == "librdkafka":
+        if not importlib.util.find_spec("confluent_kafka"):
+            raise SettingsError("kafka.client=librdkafka needs: pip install 'stream-cls[librdkafka]'")
+        from stream_cls.streams.kafka.native_client import NativeClient
+
+        return NativeClient(servers, settings)
     from stream_cls.streams.kafka.python_client import PythonClient
 
     return PythonClient(servers, settings)

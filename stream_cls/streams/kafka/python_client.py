@@ -217,8 +217,11 @@ class PythonMember(_Guarded):
     def __init__(self, options: Options, timeout: float, topics: Sequence[str], listener: Listener) -> None:
         super().__init__(KafkaConsumer, options, timeout)
         self._inner.subscribe(list(topics), listener=_Rebalances(self._inner, listener))
+        self._unknown = list(topics)
 
     def poll(self) -> None:
+        while self._unknown:  # As the group's leader, it would hand out no partition of such a topic.
+            self._call(lambda: self._inner.partitions_for_topic(self._unknown.pop()))
         self._call(lambda: self._inner.poll(timeout_ms=500))
 
     def close(self) -> None:

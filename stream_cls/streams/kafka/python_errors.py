@@ -7,6 +7,7 @@ from kafka import errors
 
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka import security
 from stream_cls.streams.kafka.client import OffsetOutOfRange
 
 _REFUSALS = (
@@ -34,8 +35,6 @@ _CONNECTION_FAILURES = (
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
 )
-# A listener that expects another protocol, or a client certificate, just hangs up.
-_HANG_UP_HINT = "; if it is up, check kafka.security_protocol and kafka.certificate_file"
 
 
 class _ConnectionFailures(logging.Handler):
@@ -67,19 +66,13 @@ def translate(error: Exception, servers: str, started: float, *, connecting: boo
     if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
         return OffsetOutOfRange(str(error))
     if errors.UnsupportedSaslMechanismError.__name__ in cause:
-        return StreamError(f"Kafka at {servers} does not offer this kafka.sasl_mechanism")
+        return security.wrong_mechanism(servers)
     if errors.SaslAuthenticationFailedError.__name__ in f"{error} {cause}":
-        return StreamError(
-            f"Kafka at {servers} refused the user name or password; "
-            "check kafka.username, kafka.password_from and kafka.sasl_mechanism"
-        )
+        return security.wrong_password(servers)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
-        return StreamError(
-            f"the certificate of Kafka at {servers} is not trusted; check kafka.ca_file: {cause}"
-        )
+        return security.untrusted(servers, cause)
     if isinstance(error, _REFUSALS):
         return StreamError(f"Kafka at {servers} cannot be used: {error}")
     if isinstance(error, TimeoutError | errors.KafkaTimeoutError):
-        hint = _HANG_UP_HINT if connecting and cause and "ECONNREFUSED" not in cause else ""
-        return Outage(f"Kafka at {servers} does not answer" + (f" ({cause}){hint}" if cause else ""))
+        return security.no_answer(servers, cause, hung_up=connecting and "ECONNREFUSED" not in cause)
     return Outage(f"Kafka at {servers} failed: {error}")

@@ -1,7 +1,6 @@
 """Settings, turned into the options of kafka-python."""
 
 import socket
-import ssl
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_cls.errors import SettingsError
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.secrets import read_secret
+from stream_cls.streams.kafka.security import sasl_password, tls_context
 
 Options = dict[str, Any]
 
@@ -92,34 +91,9 @@ def _connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
         "reconnect_backoff_max_ms": 1000,
         "security_protocol": settings.security_protocol,
     }
-    if "SSL" in settings.security_protocol:
-        options["ssl_context"] = _tls_context(settings)
-    elif settings.ca_file or settings.certificate_file:
-        raise SettingsError("certificates are used only when kafka.security_protocol is SSL or SASL_SSL")
-    if "SASL" in settings.security_protocol:
-        if not (settings.username and settings.password_from):
-            raise SettingsError(f"{settings.security_protocol} needs kafka.username and kafka.password_from")
-        options["sasl_mechanism"] = settings.sasl_mechanism
-        options["sasl_plain_username"] = settings.username
-        options["sasl_plain_password"] = read_secret("kafka.password_from", settings.password_from)
-    elif settings.username or settings.password_from:
-        raise SettingsError(
-            "a user is signed in only when kafka.security_protocol is SASL_SSL or SASL_PLAINTEXT"
-        )
+    if context := tls_context(settings):
+        options["ssl_context"] = context
+    if (password := sasl_password(settings)) is not None:
+        options |= {"sasl_mechanism": settings.sasl_mechanism, "sasl_plain_username": settings.username}
+        options["sasl_plain_password"] = password
     return options
-
-
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file or None)
-    except OSError as error:
-        raise SettingsError(f"cannot load kafka.ca_file {settings.ca_file}: {error}") from None
-    if settings.certificate_file:
-        password = read_secret("kafka.key_password_from", settings.key_password_from)
-        try:
-            context.load_cert_chain(settings.certificate_file, settings.key_file or None, password)
-        except OSError as error:
-            raise SettingsError(
-                f"cannot load kafka.certificate_file with kafka.key_file and kafka.key_password_from: {error}"
-            ) from None
-    return context

@@ -26,15 +26,8 @@ class Watchdog:
 
     def close(self, release: Callable[[], None]) -> threading.Thread:
         """End the thread. `release` runs on the one returned, where it can free a call that is stuck."""
-
-        def release_quietly() -> None:
-            with contextlib.suppress(Exception):
-                release()
-
         self._calls.put(None)
-        closing = threading.Thread(target=release_quietly, name="kafka-close", daemon=True)
-        closing.start()
-        return closing
+        return release_quietly(release)
 
     def _serve(self) -> None:
         for function, result in iter(self._calls.get, None):
@@ -42,3 +35,15 @@ class Watchdog:
                 result.set_result(function())
             except BaseException as error:
                 result.set_exception(error)
+
+
+def release_quietly(release: Callable[[], None]) -> threading.Thread:
+    """Start a daemon thread that lets go of something, and ignores its failure."""
+
+    def run() -> None:
+        with contextlib.suppress(Exception):
+            release()
+
+    closing = threading.Thread(target=run, name="kafka-close", daemon=True)
+    closing.start()
+    return closing

@@ -1,0 +1,157 @@
+"""confluent-kafka, and so librdkafka, behind the client interface."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
+
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.kafka.client import Assignment, Layout, Listener, Offsets, Partition, Receipt
+from stream_cls.streams.kafka.native_consumer import NativeConsumer, NativeMember
+from stream_cls.streams.kafka.native_errors import timed_out
+from stream_cls.streams.kafka.native_handle import Handle, places
+from stream_cls.streams.kafka.native_options import (
+    RECORDS_PER_POLL,
+    Options,
+    connection,
+    consumer_options,
+    member_options,
+    producer_options,
+)
+
+_BY_KEY = -1
+_CREATION_SECONDS = 1.0  # For a topic that the brokers make when it is first asked for.
+
+
+class NativeClient:
+    def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
+        self._servers, self._settings, self._timeout = servers, settings, settings.timeout_seconds
+        consumer_options(servers, settings, None)  # A bad option is refused before anything is read.
+        producer_options(servers, settings, None)
+
+    def consumer(self, group: str | None, *, committed_only: bool = True) -> NativeConsumer:
+        options = consumer_options(self._servers, self._settings, group)
+        if not committed_only:
+            options["isolation.level"] = "read_uncommitted"
+        most = int(self._settings.consumer_options.get(RECORDS_PER_POLL, 10_000))
+        return NativeConsumer(options, self._timeout, most)
+
+    def member(self, group: str, topics: Sequence[str], session: float, listener: Listener) -> NativeMember:
+        options = member_options(self._servers, self._settings, group, session)
+        return NativeMember(options, self._timeout, topics, listener)
+
+    def admin(self) -> "NativeAdmin":
+        options = connection(self._servers, self._settings) | {"allow.auto.create.topics": False}
+        return NativeAdmin(AdminClient, options, self._timeout)
+
+    def producer(self, transactional_id: str | None) -> "NativeProducer":
+        return NativeProducer(
+            producer_options(self._servers, self._settings, transactional_id), self._timeout
+        )
+
+
+class NativeProducer(Handle):
+    def __init__(self, options: Options, timeout: float) -> None:
+        super().__init__(Producer, options, timeout)
+        self._errors: list[Any] = []
+        self._groups: dict[str, object] = {}
+        self._transactional = "transactional.id" in options
+        if self._transactional:
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(self.close)
+                with self._explained():
+                    self._inner.init_transactions(timeout)
+                on_failure.pop_all()
+
+    def partitions(self, topic: str) -> int:
+        deadline = time.monotonic() + _CREATION_SECONDS
+        while not (count := super().partitions(topic)) and time.monotonic() < deadline:
+            time.sleep(_CREATION_SECONDS / 20)
+        return count
+
+    def send(
+        self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
+    ) -> None:
+        # The library itself fails a transaction that lacks a record, which spares a callback for each.
+        callbacks = () if self._transactional else (repeat(self._delivered),)
+        lanes = repeat(_BY_KEY if partition is None else partition)
+        with self._explained():
+            deque(map(self._inner.produce, repeat(topic), values, keys, lanes, *callbacks), maxlen=0)
+
+    def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
+        offsets: list[int] = []
+
+        def delivered(error: Any, message: Any) -> None:
+            self._delivered(error, message)
+            offsets.append(message.offset())
+
+        with self._explained():
+            self._inner.produce(partition.topic, value, key, partition.number, delivered)
+        return lambda: offsets[0]
+
+    def flush(self) -> None:
+        with self._explained():
+            if self._inner.flush(self._timeout):
+                raise timed_out()
+            if self._errors:
+                raise KafkaException(self._errors[0])
+
+    def begin(self) -> None:
+        with self._explained():
+            self._inner.begin_transaction()
+
+    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+        self.flush()
+        with self._explained():
+            if offsets:
+                committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
+                self._inner.send_offsets_to_transaction(places(offsets, note), committer, self._timeout)
+            self._inner.commit_transaction(self._timeout)
+
+    def _delivered(self, error: Any, _: Any) -> None:
+        if error:
+            self._errors.append(error)
+
+    def _outsider(self, group: str) -> object:
+        """Return the metadata of one who commits for a group without being a member."""
+        if group not in self._groups:
+            with contextlib.closing(Consumer({"group.id": group, "log_level": 0})) as unconnected:
+                self._groups[group] = unconnected.consumer_group_metadata()
+        return self._groups[group]
+
+    def _release(self) -> None:
+        inner, self._inner = self._inner, None  # Its `close` would wait to abort a transaction.
+        inner.purge()
+
+
+class NativeAdmin(Handle):
+    def layout(self, topic: str) -> Layout | None:
+        if not (count := self.partitions(topic)):
+            return None
+        resources = [ConfigResource(ResourceType.TOPIC, topic)]
+        [configs] = self._results(self._inner.describe_configs(resources, request_timeout=self._timeout))
+        return Layout(count, {name: entry.value for name, entry in configs.items()})
+
+    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+        wanted = NewTopic(topic, layout.partitions, replicas or -1, config=dict(layout.configs))
+        with self._explained():
+            try:
+                self._inner.create_topics([wanted], request_timeout=self._timeout)[topic].result()
+            except KafkaException as failure:
+                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    def delete_before(self, offsets: Offsets) -> None:
+        self._results(self._inner.delete_records(places(offsets), request_timeout=self._timeout))
+
+    def _results(self, futures: dict[Any, Any]) -> list[Any]:
+        with self._explained():
+            return [future.result() for future in futures.values()]
+
+    def _release(self) -> None:
+        self._inner = None

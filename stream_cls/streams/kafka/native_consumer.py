@@ -1,0 +1,131 @@
+"""confluent-kafka's consumer, as a reader and as a member of a group."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from stream_cls.batch import Records
+from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition
+from stream_cls.streams.kafka.native_handle import Handle, checked, places
+from stream_cls.streams.kafka.native_options import Options
+
+_POLLS_HELD = 5  # How much of a partition is fetched while another is asked for.
+
+
+class NativeConsumer(Handle):
+    """Pausing drops what was fetched, so records that are not yet wanted are held here for a while."""
+
+    def __init__(self, options: Options, timeout: float, most: int) -> None:
+        super().__init__(Consumer, options, timeout)
+        self._most = most
+        self._starts: Offsets = {}
+        self._held: dict[Partition, list[Any]] = {}
+        self._paused: set[Partition] = set()
+
+    def first_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return {partition: self._watermarks(partition)[0] for partition in partitions}
+
+    def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return {partition: self._watermarks(partition)[1] for partition in partitions}
+
+    def assign(self, offsets: Offsets) -> None:
+        with self._explained():
+            self._resume(set(self._paused))
+            self._inner.assign(places(offsets))
+        self._starts, self._held = dict(offsets), {}
+
+    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
+        with self._explained():
+            if not (only in self._held if only else self._held):
+                self._resume(self._paused & {only} if only else set(self._paused))
+                self._fetch(timeout)
+        wanted = [partition for partition in self._held if only in (None, partition)]
+        return [self._take(partition) for partition in wanted]
+
+    def position(self, partition: Partition) -> int:
+        if partition in self._held:
+            return int(self._held[partition][0].offset())
+        with self._explained():
+            return max(
+                self._starts[partition], int(self._inner.position([TopicPartition(*partition)])[0].offset)
+            )
+
+    def high_watermark(self, partition: Partition) -> int | None:
+        high: int = self._inner.get_watermark_offsets(TopicPartition(*partition), cached=True)[1]
+        return high if high >= 0 else None
+
+    def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, Commit]:
+        if not partitions:
+            return {}
+        with self._explained():
+            found = checked(self._inner.committed([TopicPartition(*p) for p in partitions], self._timeout))
+        return {
+            Partition(p.topic, p.partition): Commit(p.offset, p.metadata or "")
+            for p in found
+            if p.offset >= 0
+        }
+
+    def commit(self, offsets: Offsets, note: str) -> None:
+        with self._explained():
+            checked(self._inner.commit(offsets=places(offsets, note), asynchronous=False))
+
+    def _watermarks(self, partition: Partition) -> tuple[int, int]:
+        with self._explained():
+            low, high = self._inner.get_watermark_offsets(TopicPartition(*partition), self._timeout)
+        return low, high
+
+    def _fetch(self, timeout: float) -> None:
+        # `consume` would wait for its full number, so the first record is waited for alone.
+        if (first := self._inner.poll(timeout)) is None:
+            return
+        messages = [first, *self._inner.consume(self._most - 1, 0)] if self._most > 1 else [first]
+        if error := next(filter(None, map(Message.error, messages)), None):
+            raise KafkaException(error)
+        origins, at = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True), 0
+        for origin, run in groupby(origins):
+            count, partition = len(list(run)), Partition._make(origin)
+            self._held.setdefault(partition, []).extend(messages[at : at + count])
+            at += count
+            if len(self._held[partition]) > _POLLS_HELD * self._most:
+                self._inner.pause([TopicPartition(*partition)])
+                self._paused.add(partition)
+
+    def _resume(self, partitions: set[Partition]) -> None:
+        if partitions:
+            self._inner.resume([TopicPartition(*partition) for partition in partitions])
+            self._paused -= partitions
+
+    def _take(self, partition: Partition) -> Records:
+        messages = self._held.pop(partition)
+        if len(messages) > self._most:
+            messages, self._held[partition] = messages[: self._most], messages[self._most :]
+        times = map(itemgetter(1), map(Message.timestamp, messages))
+        return Records(
+            source=str(partition),
+            values=list(map(Message.value, messages)),
+            places=np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
+            keys=list(map(Message.key, messages)),
+            times=np.fromiter(times, np.int64, len(messages)).clip(0),
+            partition=partition.number,
+        )
+
+
+class NativeMember(Handle):
+    def __init__(self, options: Options, timeout: float, topics: Sequence[str], listener: Listener) -> None:
+        super().__init__(Consumer, options, timeout)
+
+        def assigned(consumer: Any, partitions: list[Any]) -> None:
+            consumer.assign([])  # The group counts them as this member's all the same.
+            numbers = frozenset(partition.partition for partition in partitions)
+            listener(Assignment(numbers, consumer.consumer_group_metadata()))
+
+        self._inner.subscribe(list(topics), on_assign=assigned, on_revoke=lambda *_: listener(None))
+
+    def poll(self) -> None:
+        with self._explained():
+            if (event := self._inner.poll(0.1)) is not None:
+                raise KafkaException(event.error())

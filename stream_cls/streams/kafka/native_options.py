@@ -1,0 +1,116 @@
+"""Settings, turned into the properties of librdkafka."""
+
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+from confluent_kafka import KafkaException, Producer
+
+from stream_cls.errors import SettingsError
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.kafka.security import key_password, sasl_password, tls_context
+
+Options = dict[str, Any]
+
+RECORDS_PER_POLL = "max_poll_records"  # No property of librdkafka, so the consumer here sees to it.
+_ALIASES = {"request.required.acks": "acks", "auto.commit.enable": "enable.auto.commit"}
+
+
+def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str | None) -> Options:
+    timeout_ms = int(1000 * settings.timeout_seconds)
+    tuning = {
+        "session.timeout.ms": timeout_ms,  # This and the next bound a commit, which takes no timeout.
+        "socket.timeout.ms": timeout_ms + 1000,
+        "fetch.max.bytes": 16 << 20,
+        "queued.max.messages.kbytes": 16 << 10,
+        "fetch.queue.backoff.ms": 10,
+        "fetch.wait.max.ms": 50,
+        "fetch.error.backoff.ms": 50,
+    }
+    fixed = {
+        "group.id": group or "stream-cls",  # It must have one, even if it never uses it.
+        "enable.auto.commit": False,
+        "auto.offset.reset": "error",
+        "isolation.level": "read_committed",
+    }
+    given = dict(settings.consumer_options)
+    if type(count := given.pop(RECORDS_PER_POLL, 1)) is not int or count < 1:
+        raise SettingsError(f"bad value for kafka.consumer_options.{RECORDS_PER_POLL}: expected one like 500")
+    return connection(servers, settings) | tuning | _checked("consumer_options", given, fixed) | fixed
+
+
+def member_options(servers: Sequence[str], settings: KafkaSettings, group: str, session: float) -> Options:
+    return consumer_options(servers, settings, group) | {
+        "client.id": f"stream-cls-{socket.gethostname()}",  # Ranges are dealt out in the order of this.
+        "group.protocol": "classic",
+        "partition.assignment.strategy": "range",
+        "session.timeout.ms": int(1000 * session),
+        "heartbeat.interval.ms": int(100 * session),
+        "max.poll.interval.ms": int(1000 * (session + settings.timeout_seconds)),
+        "auto.offset.reset": "latest",
+        "isolation.level": "read_uncommitted",
+    }
+
+
+def producer_options(
+    servers: Sequence[str], settings: KafkaSettings, transactional_id: str | None
+) -> Options:
+    timeout_ms = int(1000 * settings.timeout_seconds)
+    tuning = {
+        "linger.ms": 20,  # A flush cuts it short.
+        "batch.size": 256 << 10,
+        "message.max.bytes": 4 << 20,
+        "queue.buffering.max.messages": 0,  # No limit, for the caller sends one batch at a time.
+        "message.timeout.ms": timeout_ms,
+        "transaction.timeout.ms": timeout_ms,
+        "partitioner": "murmur2_random",
+    }
+    fixed = {"transactional.id": transactional_id, "enable.idempotence": True, "acks": -1}
+    options = (
+        connection(servers, settings)
+        | tuning
+        | _checked("producer_options", settings.producer_options, fixed)
+    )
+    return options | {name: value for name, value in fixed.items() if value}
+
+
+def connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
+    timeout_ms = int(1000 * settings.timeout_seconds)
+    options: Options = {
+        "bootstrap.servers": ",".join(servers),
+        "client.id": "stream-cls",
+        "log_level": 0,  # Its log repeats each failed attempt.
+        "enable.metrics.push": False,
+        "socket.nagle.disable": True,
+        "topic.metadata.refresh.interval.ms": timeout_ms,
+        "retry.backoff.ms": 5,
+        "reconnect.backoff.max.ms": 1000,
+        "security.protocol": settings.security_protocol,
+    }
+    if tls_context(settings):
+        files = {
+            "ssl.ca.location": settings.ca_file,
+            "ssl.certificate.location": settings.certificate_file,
+            "ssl.key.location": settings.key_file or settings.certificate_file,
+            "ssl.key.password": key_password(settings),
+        }
+        options |= {name: value for name, value in files.items() if value}
+    if (password := sasl_password(settings)) is not None:
+        options |= {"sasl.mechanism": settings.sasl_mechanism, "sasl.username": settings.username}
+        options["sasl.password"] = password
+    return options
+
+
+def _checked(key: str, given: Options, fixed: Options) -> Options:
+    """A dot would nest a setting, so a property is written with underscores."""
+    properties = {}
+    for option, value in given.items():
+        name = option.replace("_", ".")
+        if _ALIASES.get(name, name) in fixed:
+            raise SettingsError(f"kafka.{key}.{option} cannot be set: the guarantees depend on it")
+        try:
+            Producer({name: value, "log_level": 0})
+        except (KafkaException, TypeError) as error:
+            raise SettingsError(f"librdkafka refuses kafka.{key}.{option}: {error}") from None
+        properties[name] = value
+    return properties

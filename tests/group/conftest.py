@@ -1,0 +1,3 @@
+from tests.kafka.conftest import library
+
+__all__ = ["library"]

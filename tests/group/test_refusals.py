@@ -1,0 +1,82 @@
+"""What a group will not work with, and how it says so."""
+
+import shutil
+
+import pytest
+
+from stream_cls.errors import SettingsError, StateError
+from stream_cls.group.entries import decode_entry
+from stream_cls.worker import Job
+from tests.group.team import Team
+from tests.kafka.broker import wait_until
+from tests.worker.events import labelled
+
+INPUT, OUTPUT = "kafka://127.0.0.1:1/in", "kafka://127.0.0.1:1/out"  # Never connected to.
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"output": "-"}, "must all be topics"),
+        ({"dead_letter": "dead.jsonl"}, "must all be topics"),
+        ({"output": "kafka://127.0.0.1:2/out"}, "the same brokers"),
+        ({"group": "a/b"}, "names topics too"),
+        ({"group": ""}, "names topics too"),
+        ({"relearn": True}, "does not apply"),
+        ({"group": None, "change_settings": True}, "only with --group"),
+    ],
+)
+def test_flags_that_a_group_cannot_honour(flags, message):
+    with pytest.raises(SettingsError, match=message):
+        Job([INPUT], **{"output": OUTPUT, "group": "g"} | flags)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        b'{"format": 2, "type": "new"}',
+        b'{"format": 2, "type": "reconfiguration", "settings": {}, "after": 0}',
+    ],
+)
+def test_an_entry_of_a_later_format_is_never_skipped(entry):
+    with pytest.raises(StateError, match="g-examples/0:7 has format 2"):
+        decode_entry(entry, "g-examples/0:7")
+
+
+@pytest.mark.kafka
+def test_topics_that_cannot_serve(broker, tmp_path, library):
+    team = Team(broker, tmp_path, kafka__client=library)
+    team.inputs.append(broker.topic(2))
+    assert f"{team.inputs[1]} has 2" in team.refusal("a")
+    team.inputs.pop()
+    broker.topic(2, f"{team.name}-examples", **{"cleanup.policy": "compact"})
+    refusal = team.refusal("a")
+    for fault in (
+        "partitions is 2 and must be 1",
+        "cleanup.policy is compact",
+        "max.message.bytes",
+        "retention.ms",
+    ):
+        assert fault in refusal
+
+
+@pytest.mark.kafka
+def test_workers_and_directories_that_do_not_belong(broker, tmp_path):
+    with Team(broker, tmp_path) as team:
+        team.start("a")
+        team.stop("a")
+        assert "belongs to a worker of a group" in team.refusal("a", {"group": None})
+        assert "kafka.guarantee" in team.refusal("a", kafka__guarantee="at_least_once")
+        assert "the group's own" in team.refusal("a", {"output": broker.url(f"{team.name}-examples")})
+        assert "began without a seed" in team.refusal("a", group__seed="somewhere")
+        team.inputs.append(broker.topic(3))
+        assert "give --input for just those" in team.refusal("a")
+    with Team(broker, tmp_path / "other") as other:
+        other.start("a")
+        other.publish(labelled(0, 10))
+        other.until_version(10)
+        shutil.copytree(tmp_path / "a", other.folder / "b")
+        assert "was not learned from the records" in other.refusal("b")
+        broker.publish(f"{other.name}-examples", [{"format": 2}])
+        wait_until(lambda: other.members["a"].error)
+        assert "upgrade stream-cls" in str(other.members.pop("a").error)
