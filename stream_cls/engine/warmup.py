@@ -13,7 +13,6 @@ from stream_cls.join import MemoryStore
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.encoder import EncoderSettings
-from stream_cls.settings.loading import flatten
 
 
 def warm_up(settings: Settings) -> None:
@@ -22,7 +21,7 @@ def warm_up(settings: Settings) -> None:
         "model": {"memory_mb": 1, "frozen": False, "max_classes": 10},
         "quality": {"window": 1},
     }
-    if any(_names_an_encoder(each) for each in (describe(settings), *settings.shadows.values())):
+    if settings.encodes:
         from stream_cls.encoder.ridge import RidgeHead
 
         RidgeHead(1, 1).learn(np.ones(1), np.zeros(1, np.int32), 1.0)
@@ -51,7 +50,3 @@ def warm_up(settings: Settings) -> None:
     table = engine.learner.served_by.model.table
     table.vocabulary.grow(table.capacity)
     table.prune(3)
-
-
-def _names_an_encoder(tree: dict[str, Any] | bool) -> bool:
-    return isinstance(tree, dict) and bool(flatten(tree).get("features.encoder"))

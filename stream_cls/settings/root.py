@@ -69,6 +69,13 @@ class Settings(Section, frozen=True):
         return tuple(sorted({*self.features.fields, *in_rules}))
 
     @property
+    def encodes(self) -> bool:
+        """Whether any model has a sentence encoder, so that a document takes milliseconds."""
+        shadows = (each for each in self.shadows.values() if isinstance(each, dict))
+        own = (each.get("features.encoder") or each.get("features", {}).get("encoder") for each in shadows)
+        return bool(self.features.encoder) or any(own)
+
+    @property
     def answer_width(self) -> int:
         """The most labels that one prediction gives."""
         return MAX_LABELS_PER_ANSWER if self.model.multi_label else 1

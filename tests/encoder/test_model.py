@@ -220,6 +220,7 @@ def test_rehearsal_and_a_frozen_model_leave_the_head_alone(tmp_path):
 
 def test_a_shadow_tries_the_encoder_without_changing_an_answer():
     harness, alone = Harness(shadows={"meaning": {"features": {"encoder": MODEL}}}), Harness()
+    assert harness.settings.encodes and not alone.settings.encodes
     assert harness.send(TAUGHT + unlabelled(UNSEEN)) == alone.send(TAUGHT + unlabelled(UNSEEN))
     serving = encoded(encoder__max_tokens=None)
     serving.send(TAUGHT)
