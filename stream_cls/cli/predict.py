@@ -63,7 +63,7 @@ def _documents_in(source: str, settings: "Settings") -> Iterator[tuple["Document
     from stream_cls.cli.terminal import printable
     from stream_cls.errors import StreamError
     from stream_cls.events import DeadLetter
-    from stream_cls.streams.files import read_events
+    from stream_cls.reading import read_events
 
     usable = rejected = False
     for item in read_events(source, settings):

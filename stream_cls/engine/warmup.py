@@ -10,6 +10,7 @@ from stream_cls.engine.compatibility import describe, settings_from
 from stream_cls.engine.explanation import explain
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
+from stream_cls.join.index import Index
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.encoder import EncoderSettings
@@ -46,6 +47,8 @@ def warm_up(settings: Settings) -> None:
         np.zeros(4, np.int64),
     )
     engine.process(events)
+    engine.process(events)  # Now the documents come from the store.
+    Index.empty().with_room_for(1 << 16)
     explain(engine.learner, events.documents, 0)
     table = engine.learner.served_by.model.table
     table.vocabulary.grow(table.capacity)

@@ -26,8 +26,8 @@ from stream_cls.events import DeadLetter, Reason
 from stream_cls.features import Featuriser
 from stream_cls.join import Join, MemoryStore
 from stream_cls.labels import class_id, pack_labels, unpack_labels
+from stream_cls.reading import read_events
 from stream_cls.settings import Settings, changed
-from stream_cls.streams.files import read_events
 
 _NAMED_OF_EACH_REASON = 3
 _NO_EXPIRY = {"join.max_age_days": 36_500, "join.max_megabytes": 1e9}

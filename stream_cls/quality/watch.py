@@ -25,6 +25,7 @@ class ErrorWatch:
         """Load river's detectors, which takes about a second."""
         self._name = name
         history, self._history = self._history, []
+        self._detector = _new_detector(name) if self.started else None
         for errors in history if self.started else ():
             self._update(errors)
 

@@ -8,8 +8,9 @@ import pytest
 
 from stream_cls.errors import StreamError
 from stream_cls.events import MAX_EVENT_BYTES, DeadLetter
+from stream_cls.reading import read_events, read_records
 from stream_cls.settings import Settings
-from stream_cls.streams.files import FileSource, read_events, read_records
+from stream_cls.streams.files import FileSource
 from tests.decode.decoding import plain, settings_with
 from tests.files.reading import numbered, pairs, read_to_end
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from stream_cls.errors import StreamError
 from stream_cls.events import MAX_EVENT_BYTES, DeadLetter
+from stream_cls.reading import read_events
 from stream_cls.settings import Settings
-from stream_cls.streams.files import read_events
 from stream_cls.streams.files.json_lines import JsonLines
 from stream_cls.streams.files.table import Table
 from tests.decode.decoding import plain, settings_with
@@ -42,6 +42,7 @@ def document(text, label=None, **more):
     [
         ("in.csv", b'text,label\n"a, ""b""",NA\nc,\n'),
         ("in.csv", b'\xef\xbb\xbf"Text","LABEL"\r\n"a, ""b""","NA"\r\n"c",""'),
+        ("in.csv", b'Title,Ticket export\ntext,label\n"a, ""b""",NA\nc,\n'),
         ("in.csv", b'Export, March\r\n;;\r\n Label ;Text;\r\nNA;"a, ""b""";\r\n;;\r\n\r\n;c;\r\n'),
         ("in.csv", b'sep=;\ntext;label\n"a, ""b""";NA\ntext;label\nc\n'),
         ("in.csv", b'text,label\r"a, ""b""",NA\rc,\r'),

@@ -10,8 +10,8 @@ from stream_cls.batch import Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine
 from stream_cls.join import MemoryStore
+from stream_cls.reading import read_records
 from stream_cls.settings import Settings, load_settings
-from stream_cls.streams.files import read_records
 
 Event = dict[str, Any]
 
