@@ -31,7 +31,8 @@ class Mixture:
 
     def probabilities(self, scores: Doubles) -> Doubles:
         if self._multi_label:
-            return 1 / (1 + np.exp(-np.maximum(scores, -40)))
+            each: Doubles = 1 / (1 + np.exp(-np.maximum(scores, -40)))
+            return each
         odds: Doubles = np.exp(scores - scores.max())
         return odds / float(odds.sum())
 
