@@ -1,8 +1,10 @@
 """The examples topic: the one log from which all workers learn."""
 
 import contextlib
+import logging
 import secrets
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,6 +20,10 @@ from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource, RecordsLost
 from stream_cls.worker.patience import Patience
+
+log = logging.getLogger(__name__)
+
+_HELD_UP_SECONDS = 60.0
 
 
 class Reader:
@@ -43,10 +49,20 @@ class Reader:
         return self._patience.persist(partial(self._source.read, timeout))
 
     def read_until(self, end: int) -> Iterator[Records]:
+        moved_at = time.monotonic()
         while not self._source.has_reached(self.partition, end):
             self._patience.give_up_if_stopping()
             if records := self._patience.persist(partial(self._source.read_until, self.partition, end)):
                 yield records
+                moved_at = time.monotonic()
+            elif time.monotonic() > moved_at + _HELD_UP_SECONDS:
+                log.warning(
+                    "an open transaction holds up %s at offset %d; if the brokers do not end it, "
+                    "look for it with kafka-transactions.sh find-hanging",
+                    self.partition,
+                    self.offset,
+                )
+                moved_at = time.monotonic()
 
     def lag(self) -> dict[tuple[str, int], int]:
         return self._source.lag()

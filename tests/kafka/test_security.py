@@ -106,7 +106,7 @@ def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, librar
     kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": mechanism, "client": library}
     flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
     job = ["--input", broker.url("docs", "SASL"), "--state", tmp_path, "--http", "127.0.0.1:0"]
-    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=2")
+    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=4")
     assert done.returncode == 1 and b"horse" not in done.stderr
     assert "refused the user name or password" in json.loads(done.stderr.splitlines()[-1])["message"]
 
@@ -121,14 +121,14 @@ def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, librar
 def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
     broker, tmp_path, library, listener, kafka, message
 ):
-    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 1, "client": library})
+    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library})
     with pytest.raises(StreamError, match=message), running:
         running.until_ready()
 
 
 @pytest.mark.parametrize(("listener", "kafka"), [("MUTUAL", TLS), ("TLS", {}), ("SASL", {})])
 def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, library, listener, kafka):
-    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 1, "client": library}) as running:
+    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library}) as running:
         running.until(lambda: "kafka.security_protocol" in running.status.unready, 20)
 
 

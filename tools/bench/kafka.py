@@ -80,6 +80,7 @@ class Bench:
                 if (message := reader.poll(0.001)) is not None:
                     seen.append((message.value(), time.monotonic()))
                 assert time.monotonic() < sent[-1] + 120 if sent else True, "predictions are missing"
+        self.producer.flush(120)
         served = ((json.loads(value), at) for value, at in seen)
         return [(prediction, at - sent[int(prediction["id"])]) for prediction, at in served]
 

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -14,7 +14,7 @@ from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import Assignment, Layout, Listener, Offsets, Partition, Receipt
 from stream_cls.streams.kafka.native_consumer import NativeConsumer, NativeMember
 from stream_cls.streams.kafka.native_errors import timed_out
-from stream_cls.streams.kafka.native_handle import Handle, places
+from stream_cls.streams.kafka.native_handle import CLOSING_SECONDS, Handle, places
 from stream_cls.streams.kafka.native_options import (
     RECORDS_PER_POLL,
     Options,
@@ -23,6 +23,7 @@ from stream_cls.streams.kafka.native_options import (
     member_options,
     producer_options,
 )
+from stream_cls.streams.kafka.watchdog import Watchdog
 
 _BY_KEY = -1
 _CREATION_SECONDS = 1.0  # For a topic that the brokers make when it is first asked for.
@@ -58,14 +59,14 @@ class NativeClient:
 class NativeProducer(Handle):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(Producer, options, timeout)
+        self._watchdog = Watchdog(timeout + 1)
         self._errors: list[Any] = []
         self._groups: dict[str, object] = {}
         self._transactional = "transactional.id" in options
         if self._transactional:
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(self.close)
-                with self._explained():
-                    self._inner.init_transactions(timeout)
+                self._guarded(self._inner.init_transactions)
                 on_failure.pop_all()
 
     def partitions(self, topic: str) -> int:
@@ -107,11 +108,21 @@ class NativeProducer(Handle):
 
     def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
         self.flush()
+        if offsets:
+            committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
+            self._guarded(self._inner.send_offsets_to_transaction, places(offsets, note), committer)
+        self._guarded(self._inner.commit_transaction)
+
+    def _guarded(self, call: Callable[..., None], *arguments: object) -> None:
+        """After a broker's restart, a call for a transaction has been seen to ignore its timeout."""
         with self._explained():
-            if offsets:
-                committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
-                self._inner.send_offsets_to_transaction(places(offsets, note), committer, self._timeout)
-            self._inner.commit_transaction(self._timeout)
+            try:
+                self._watchdog.call(lambda: call(*arguments, self._timeout))
+            except TimeoutError:
+                raise timed_out() from None
+
+    def close(self) -> None:
+        self._watchdog.close(self._release).join(CLOSING_SECONDS)
 
     def _delivered(self, error: Any, _: Any) -> None:
         if error:

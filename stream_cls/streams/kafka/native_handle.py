@@ -13,7 +13,7 @@ from stream_cls.streams.kafka.native_options import Options
 from stream_cls.streams.kafka.watchdog import release_quietly
 
 _NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
-_CLOSING_SECONDS = 1.0  # A process that ends while the library is closing may crash.
+CLOSING_SECONDS = 1.0  # A process that ends while the library is closing may crash.
 
 
 class Handle:
@@ -35,7 +35,7 @@ class Handle:
         return count
 
     def close(self) -> None:
-        release_quietly(self._release).join(_CLOSING_SECONDS)
+        release_quietly(self._release).join(CLOSING_SECONDS)
 
     def _explained(self) -> contextlib.AbstractContextManager[None]:
         return self._failures.explained(lambda: self._inner.poll(0))

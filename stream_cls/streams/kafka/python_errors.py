@@ -74,5 +74,6 @@ def translate(error: Exception, servers: str, started: float, *, connecting: boo
     if isinstance(error, _REFUSALS):
         return StreamError(f"Kafka at {servers} cannot be used: {error}")
     if isinstance(error, TimeoutError | errors.KafkaTimeoutError):
-        return security.no_answer(servers, cause, hung_up=connecting and "ECONNREFUSED" not in cause)
+        hung_up = connecting and bool(cause) and "ECONNREFUSED" not in cause
+        return security.no_answer(servers, cause, hung_up=hung_up)
     return Outage(f"Kafka at {servers} failed: {error}")

@@ -67,4 +67,4 @@ def untrusted(servers: str, cause: str) -> StreamError:
 
 def no_answer(servers: str, cause: str, *, hung_up: bool) -> Outage:
     hint = _HANG_UP_HINT if hung_up else ""
-    return Outage(f"Kafka at {servers} does not answer" + (f" ({cause}){hint}" if cause else ""))
+    return Outage(f"Kafka at {servers} does not answer" + (f" ({cause})" if cause else "") + hint)
