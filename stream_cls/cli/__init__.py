@@ -33,6 +33,7 @@ COMMANDS = (
     "classes",
     "promote",
     "rollback",
+    "compile",
 )
 
 for name in COMMANDS:

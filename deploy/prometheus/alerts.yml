@@ -1,0 +1,72 @@
+# Each job is one worker or one group. The workers of a group hold the same model, so quality is judged
+# once for the job. docs/deploy.md says what to do about each alert.
+groups:
+  - name: stream-cls
+    rules:
+      # Accuracy is 0 before the first label and noisy soon after, so it counts only from 500 labels on.
+      - record: job:stream_cls_accuracy:served
+        expr: |
+          avg by (job) (
+            stream_cls_accuracy{model="served"}
+            and on (job, instance) stream_cls_window_labels >= 500
+            and on (job, instance) stream_cls_ready == 1
+          )
+
+      - alert: StreamClsAccuracyFalling
+        expr: avg_over_time(job:stream_cls_accuracy:served[1d]) - job:stream_cls_accuracy:served > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: accuracy is {{ $value | humanizePercentage }} below the day's mean."
+
+      # This counter is part of the state. A restart may set it back a little, which increase() would
+      # take for a rise, so compare its values instead.
+      - alert: StreamClsDrift
+        expr: |
+          max by (job, detector) (stream_cls_drifts_total)
+          > max by (job, detector) (max_over_time(stream_cls_drifts_total[1h] offset 30m))
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.job }}: the {{ $labels.detector }} detector found drift."
+
+      - alert: StreamClsLagging
+        expr: sum by (job, topic) (max by (job, topic, partition) (stream_cls_consumer_lag_records)) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: {{ $value | humanize }} records of {{ $labels.topic }} are unread."
+
+      - alert: StreamClsNoLabels
+        expr: |
+          sum by (job) (increase(stream_cls_learned_total[1h])) == 0
+          and sum by (job) (increase(stream_cls_predictions_total[1h])) > 0
+        for: 5h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: documents arrive, but no label has been learned for hours."
+
+      - alert: StreamClsDeadLetters
+        expr: |
+          sum by (job, reason) (rate(stream_cls_rejected_total[5m]))
+          / on (job) group_left sum by (job) (rate(stream_cls_events_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: {{ $value | humanizePercentage }} of events are {{ $labels.reason }}."
+
+      - alert: StreamClsCheckpointStale
+        expr: stream_cls_checkpoint_age_seconds > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: no checkpoint for {{ $value | humanizeDuration }}."
+
+      # A worker that is down has no metrics, and one in an outage cannot see its lag, so the rules above
+      # would stay silent.
+      - alert: StreamClsNotWorking
+        expr: |
+          max by (job, instance) (stream_cls_ready == 0 or up{job=~"stream-cls.*"} == 0)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is down or not ready."

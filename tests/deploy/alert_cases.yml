@@ -1,0 +1,130 @@
+# For `promtool test rules`. Every rule is shown firing, and silent in the cases that come nearest to it.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: accuracy alerts once for a group, and not for a small dip, a young model or a starting worker
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_accuracy{job="falls", instance="a", model="served"}', values: 0.875x119 0.625x60}
+      - {series: 'stream_cls_accuracy{job="falls", instance="b", model="served"}', values: 0.875x119 0.625x60}
+      - {series: 'stream_cls_accuracy{job="dips", instance="a", model="served"}', values: 0.9x119 0.87x60}
+      - {series: 'stream_cls_accuracy{job="dips", instance="a", model="shadow"}', values: 0.9x119 0.1x60}
+      - {series: 'stream_cls_accuracy{job="young", instance="a", model="served"}', values: 0.9x119 0.5x60}
+      - {series: 'stream_cls_accuracy{job="starts", instance="a", model="served"}', values: 0.9x119 0.5x60}
+      - {series: 'stream_cls_window_labels{job="falls", instance="a"}', values: 1000x180}
+      - {series: 'stream_cls_window_labels{job="falls", instance="b"}', values: 1000x180}
+      - {series: 'stream_cls_window_labels{job="dips", instance="a"}', values: 1000x180}
+      - {series: 'stream_cls_window_labels{job="young", instance="a"}', values: 40x180}
+      - {series: 'stream_cls_window_labels{job="starts", instance="a"}', values: 1000x180}
+      - {series: 'stream_cls_ready{job="falls", instance="a"}', values: 1x180}
+      - {series: 'stream_cls_ready{job="falls", instance="b"}', values: 1x180}
+      - {series: 'stream_cls_ready{job="dips", instance="a"}', values: 1x180}
+      - {series: 'stream_cls_ready{job="young", instance="a"}', values: 1x180}
+      - {series: 'stream_cls_ready{job="starts", instance="a"}', values: 1x119 0x60}
+    alert_rule_test:
+      - {alertname: StreamClsAccuracyFalling, eval_time: 130m}
+      - alertname: StreamClsAccuracyFalling
+        eval_time: 149m
+        exp_alerts:
+          - exp_labels: {job: falls, severity: warning}
+            exp_annotations: {summary: "falls: accuracy is 20% below the day's mean."}
+
+  - name: drift alerts for half an hour, and not when a restart replays old drifts
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_drifts_total{job="drifts", instance="a", detector="per_class"}', values: 2x59 3x60}
+      - {series: 'stream_cls_drifts_total{job="drifts", instance="a", detector="error_rate"}', values: 1x120}
+      - {series: 'stream_cls_drifts_total{job="replays", instance="a", detector="per_class"}', values: 5x29 4 5x29 4 5x58}
+      - {series: 'stream_cls_drifts_total{job="drifts", instance="new", detector="error_rate"}', values: _x59 0 1x59}
+    alert_rule_test:
+      - {alertname: StreamClsDrift, eval_time: 59m}
+      - alertname: StreamClsDrift
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: drifts, detector: per_class, severity: info}
+            exp_annotations: {summary: "drifts: the per_class detector found drift."}
+      - {alertname: StreamClsDrift, eval_time: 95m}
+
+  - name: lag adds up partitions, counts one that two workers read once, and ignores a burst
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_consumer_lag_records{job="slow", instance="a", topic="events", partition="0"}', values: 6000x20}
+      - {series: 'stream_cls_consumer_lag_records{job="slow", instance="b", topic="events", partition="1"}', values: 6000x20}
+      - {series: 'stream_cls_consumer_lag_records{job="slow", instance="a", topic="examples", partition="0"}', values: 6000x20}
+      - {series: 'stream_cls_consumer_lag_records{job="slow", instance="b", topic="examples", partition="0"}', values: 6000x20}
+      - {series: 'stream_cls_consumer_lag_records{job="burst", instance="a", topic="events", partition="0"}', values: 0x7 90000x6 0x5}
+    alert_rule_test:
+      - {alertname: StreamClsLagging, eval_time: 9m}
+      - alertname: StreamClsLagging
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: slow, topic: events, severity: warning}
+            exp_annotations: {summary: "slow: 12k records of events are unread."}
+
+  - name: no labels alerts only while documents arrive and no worker learns
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_predictions_total{job="starved", instance="a"}', values: 0+100x420}
+      - {series: 'stream_cls_learned_total{job="starved", instance="a"}', values: 0+1x30 30x390}
+      - {series: 'stream_cls_predictions_total{job="idle", instance="a"}', values: 50x420}
+      - {series: 'stream_cls_learned_total{job="idle", instance="a"}', values: 5x420}
+      - {series: 'stream_cls_predictions_total{job="fed", instance="a"}', values: 0+100x420}
+      - {series: 'stream_cls_learned_total{job="fed", instance="a"}', values: 0x420}
+      - {series: 'stream_cls_learned_total{job="fed", instance="b"}', values: 0x199 1x220}
+    alert_rule_test:
+      - {alertname: StreamClsNoLabels, eval_time: 6h}
+      - alertname: StreamClsNoLabels
+        eval_time: 7h
+        exp_alerts:
+          - exp_labels: {job: starved, severity: warning}
+            exp_annotations: {summary: "starved: documents arrive, but no label has been learned for hours."}
+
+  - name: dead letters alert by their share of events
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_events_total{job="broken", instance="a"}', values: 0+1000x20}
+      - {series: 'stream_cls_rejected_total{job="broken", instance="a", reason="invalid_json"}', values: 0+50x20}
+      - {series: 'stream_cls_rejected_total{job="broken", instance="a", reason="too_large"}', values: 0+1x20}
+      - {series: 'stream_cls_events_total{job="idle", instance="a"}', values: 10x20}
+      - {series: 'stream_cls_rejected_total{job="idle", instance="a", reason="invalid_json"}', values: 10x20}
+    alert_rule_test:
+      - {alertname: StreamClsDeadLetters, eval_time: 9m}
+      - alertname: StreamClsDeadLetters
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: broken, reason: invalid_json, severity: warning}
+            exp_annotations: {summary: "broken: 5% of events are invalid_json."}
+
+  - name: a stale checkpoint names its worker
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_checkpoint_age_seconds{job="j", instance="stuck"}', values: 0+60x20}
+      - {series: 'stream_cls_checkpoint_age_seconds{job="j", instance="well"}', values: 25x20}
+    alert_rule_test:
+      - {alertname: StreamClsCheckpointStale, eval_time: 15m}
+      - alertname: StreamClsCheckpointStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: j, instance: stuck, severity: warning}
+            exp_annotations: {summary: "stuck: no checkpoint for 20m 0s."}
+
+  - name: a worker alerts when down, unready or crashing between the two, and not for a restart
+    interval: 1m
+    input_series:
+      - {series: 'up{job="stream-cls", instance="down"}', values: 0x15}
+      - {series: 'stream_cls_ready{job="stream-cls", instance="outage"}', values: 0x15}
+      - {series: 'up{job="stream-cls", instance="crashing"}', values: 0x4 1x2 0x7}
+      - {series: 'stream_cls_ready{job="stream-cls", instance="crashing"}', values: _x5 0x2 stale}
+      - {series: 'stream_cls_ready{job="stream-cls", instance="restarts"}', values: 1x9 0x3 1x2}
+      - {series: 'up{job="other", instance="down"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: StreamClsNotWorking, eval_time: 9m}
+      - alertname: StreamClsNotWorking
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: stream-cls, instance: down, severity: critical}
+            exp_annotations: {summary: down is down or not ready.}
+          - exp_labels: {job: stream-cls, instance: outage, severity: critical}
+            exp_annotations: {summary: outage is down or not ready.}
+          - exp_labels: {job: stream-cls, instance: crashing, severity: critical}
+            exp_annotations: {summary: crashing is down or not ready.}
