@@ -105,6 +105,7 @@ def prometheus(worker, broker, events_topic, folder):
         eventually(lambda: ask(address, "stream_cls_ready"))
         broker.publish(events_topic, [*documents, *labels, *others])
         eventually(lambda: ask(address, "stream_cls_model_version") == [602])
+        eventually(lambda: ask(address, "stream_cls_latency_seconds_count") == [601])
         eventually(lambda: ask(address, "job:stream_cls_accuracy:served"))
         yield address
 
