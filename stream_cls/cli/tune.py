@@ -43,7 +43,7 @@ def tune(
     Settings that you change yourself are kept.
     """
     if not importlib.util.find_spec("optuna"):
-        raise StreamClsError("tune needs Optuna; install it with: pip install 'stream-cls[tune]'")
+        raise StreamClsError("tune needs Optuna; run pip install '.[tune]' in a clone of stream-cls")
     import msgspec
 
     from stream_cls.cli.logs import start_logging

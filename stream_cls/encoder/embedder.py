@@ -20,7 +20,7 @@ class Embedder:
             from stream_cls.encoder.network import open_network
         except ModuleNotFoundError as error:
             raise SettingsError(
-                f"features.encoder needs {error.name}: pip install 'stream-cls[encoder]'"
+                f"features.encoder needs {error.name}: pip install '.[encoder]' in a clone of stream-cls"
             ) from None
         name, own = settings.features.encoder, settings.encoder
         known = stored if stored and stored["name"] == name else {"revision": "", "file": ""}

@@ -132,7 +132,7 @@ def test_the_stored_revision_is_the_one_fetched(monkeypatch, tmp_path):
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "stream_cls.encoder.network", raising=False)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(SettingsError, match=r"needs onnxruntime: pip install 'stream-cls\[encoder\]'"):
+    with pytest.raises(SettingsError, match=r"needs onnxruntime: pip install '\.\[encoder\]'"):
         encoded()
 
 

@@ -81,5 +81,5 @@ def test_the_file_gives_back_the_same_settings(tmp_path):
 
 def test_without_optuna_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(StreamClsError, match=r"stream-cls\[tune\]"):
+    with pytest.raises(StreamClsError, match=r"\.\[tune\]"):
         invoke("tune", tmp_path / "a.jsonl")
