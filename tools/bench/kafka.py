@@ -50,7 +50,7 @@ class Bench:
         self.broker, self.folder, self._events = broker, folder, events
         self.producer = confluent_kafka.Producer(
             {"bootstrap.servers": broker.address, "partitioner": "murmur2_random", "linger.ms": 0}
-            | {"queue.buffering.max.messages": 0, "socket.nagle.disable": True}
+            | {"log_level": 0, "queue.buffering.max.messages": 0, "socket.nagle.disable": True}
         )
 
     def events(self, count, start=0, without=()):
@@ -304,13 +304,15 @@ def accuracy(bench, given):
     events = bench.events(min(given.events, given.in_file))
     truths = [str(json.loads(value)["label"]) for _, value in events]
     print(f"\nOnline accuracy over {len(events):,} labelled documents, at {given.rate:,} a second\n")
-    table("Client", "Workers", "Accuracy")
+    table("Client", "Workers", "Accuracy", "Earlier labels not yet learned, mean")
     for client, count in [(given.client[0], 1), *((client, 3) for client in given.client)]:
         source, sink = bench.broker.topic(6), bench.broker.topic(6)
         flags = [f"--set=kafka.client={client}", *[f"--group={sink}"] * (count > 1)]
         with bench.workers(count, source, sink, *flags):
             served = bench.exchange(source, sink, events, given.rate)
-        row(client, count, f"{np.mean([each['label'] == truths[int(each['id'])] for each, _ in served]):.2%}")
+        right = [each["label"] == truths[int(each["id"])] for each, _ in served]
+        unlearned = [int(each["id"]) - each["model_version"] for each, _ in served]
+        row(client, count, f"{np.mean(right):.2%}", f"{np.mean(unlearned):.0f}")
 
 
 def table(*heads):

@@ -1,5 +1,6 @@
 """Settings, turned into the properties of librdkafka."""
 
+import logging
 import socket
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,10 @@ Options = dict[str, Any]
 
 RECORDS_PER_POLL = "max_poll_records"  # No property of librdkafka, so the consumer here sees to it.
 _ALIASES = {"request.required.acks": "acks", "auto.commit.enable": "enable.auto.commit"}
+
+# The library's own log repeats each failed attempt, and would otherwise go straight to standard error.
+_library_log = logging.getLogger("librdkafka")
+_library_log.disabled = True
 
 
 def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str | None) -> Options:
@@ -79,7 +84,8 @@ def connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
     options: Options = {
         "bootstrap.servers": ",".join(servers),
         "client.id": "stream-cls",
-        "log_level": 0,  # Its log repeats each failed attempt.
+        "log_level": 0,
+        "logger": _library_log,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "topic.metadata.refresh.interval.ms": timeout_ms,
