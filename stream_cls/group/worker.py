@@ -15,7 +15,7 @@ import numpy as np
 from stream_cls.batch import LEARN, Events, Records, Snapshot
 from stream_cls.decide.decisions import Decisions
 from stream_cls.decode import Decoder
-from stream_cls.engine import Learner, Outcome
+from stream_cls.engine import Learner, Outcome, warm_up
 from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
@@ -99,7 +99,7 @@ class GroupWorker(Worker):
         persist(partial(joining.agree, replica, self._examples, self.job, self._configure))
         assert self._checkpoints.directory
         Address(self._name, self._input.servers, self.settings.kafka).write(self._checkpoints.directory.path)
-        self._warm_up()
+        warm_up(self.settings)
         self._save(clean=False)
         self._release(wait=True)
         persist(self._outbox.connect)

@@ -1,7 +1,6 @@
 """The worker: read, classify, publish, commit, and now and then save."""
 
 import contextlib
-import importlib
 import logging
 import threading
 import time
@@ -113,7 +112,7 @@ class Worker:
         self._streams.open(self._stored.get("positions", {}))
         self._patience.persist(self._streams.connect)
         if self.job.endless:
-            self._warm_up()
+            warm_up(self.settings)
         if self._ledger:
             self.status.unready = "replaying"
             for records in self._ledger.recover():
@@ -129,12 +128,6 @@ class Worker:
         if self.job.endless:
             kept = f", with state in {self.job.state_folder}" if self.job.state_folder else ""
             log.info("reading %s%s", ", ".join(self.job.inputs), kept)
-
-    def _warm_up(self) -> None:
-        """Load the kernels, and river, which would otherwise stall the stream at its hundredth label."""
-        warm_up(self.settings)
-        if self.settings.drift.detector != "none":
-            importlib.import_module("river.drift")
 
     def _turn(self) -> None:
         try:
