@@ -35,7 +35,7 @@ class Arguments:
         return tuple(value or "" for value in as_further_field([_plain(value) for value in values]))
 
     def label(self, y: Any) -> str:
-        several = isinstance(y, Iterable) and not isinstance(y, str | bytes | Mapping)
+        several = not isinstance(y, str | bytes | Mapping) and isinstance(y, Iterable)
         values = [_plain(each) for each in y] if several else [_plain(y)]
         for value in values:
             if not isinstance(value, str | int | float | None):

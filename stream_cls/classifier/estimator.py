@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from river import base
 
-from stream_cls.batch import LEARN, UNLEARN, Documents, Snapshot, Strings
+from stream_cls.batch import LEARN, UNLEARN, Snapshot, Strings
 from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, rows_of
-from stream_cls.classifier.history import History, Lesson
-from stream_cls.decide.decisions import Decisions
+from stream_cls.classifier.backlog import Backlog, pack
+from stream_cls.classifier.history import History, Lesson, key_of
 from stream_cls.engine import Learner, direct_operations
 from stream_cls.labels import class_id, unpack_labels
 from stream_cls.settings import Settings, changed
@@ -44,7 +43,7 @@ class Classifier(base.MiniBatchClassifier):
     @property
     def model_version(self) -> int:
         """How many labels were learned, corrected or retracted."""
-        return self._learner.version
+        return self._backlog.caught_up().version
 
     def learn_one(self, x: Document, y: Any, w: float = 1.0) -> None:
         """Learn a label or, in multi-label mode, a list of them. `w` is its importance."""
@@ -53,11 +52,11 @@ class Classifier(base.MiniBatchClassifier):
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
-        return self._answer(self._peek([x], 0), 0)
+        return self._answers([x])[0]
 
     def predict_proba_one(self, x: Document, **_: Any) -> dict[Any, float]:
         """Return the probability of every class, the likeliest first."""
-        return self._probabilities(self._peek([x], len(self._learner.classes)), 0)
+        return self._probabilities([x])[0]
 
     def correct_one(self, x: Document, y: Any) -> None:
         """Replace the label that the document was last learned with."""
@@ -68,7 +67,7 @@ class Classifier(base.MiniBatchClassifier):
         self._take_back(self._arguments.parts(x), "")
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Do as `learn_one` does for each document in turn, much faster."""
+        """Do as `learn_one` does for each document in turn, having checked them all."""
         documents = [self._arguments.parts(x) for x in rows_of(X)]
         labels = [self._arguments.label(each) for each in rows_of(y)]
         weights = [1.0] * len(labels) if w is None else [checked_weight(each) for each in rows_of(w)]
@@ -80,15 +79,11 @@ class Classifier(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         """Return a list of answers, or a series if given pandas data."""
-        decisions = self._peek(rows_of(X), 0)
-        return _like(X, "Series", [self._answer(decisions, i) for i in range(len(decisions.actions))])
+        return _like(X, "Series", self._answers(rows_of(X)))
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a list of dictionaries, or a frame with a column a class if given pandas data."""
-        decisions = self._peek(rows_of(X), len(self._learner.classes))
-        return _like(
-            X, "DataFrame", [self._probabilities(decisions, i) for i in range(len(decisions.actions))]
-        )
+        return _like(X, "DataFrame", self._probabilities(rows_of(X)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one file, atomically."""
@@ -108,7 +103,7 @@ class Classifier(base.MiniBatchClassifier):
             **self._arguments.snapshot(),
             **self._history.snapshot(),
         }
-        return {"engine": {"learner": self._learner.snapshot()}, "classifier": own}
+        return {"engine": {"learner": self._backlog.caught_up().snapshot()}, "classifier": own}
 
     def __setstate__(self, state: Snapshot) -> None:
         learner, own = state["engine"]["learner"], state.get("classifier")
@@ -120,64 +115,67 @@ class Classifier(base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def _open(self, learner: Snapshot | None, own: Snapshot | None) -> None:
-        settings = changed(Settings(), self.settings or {})
-        self._learner = Learner(settings, learner)
+    def _open(self, stored: Snapshot | None, own: Snapshot | None) -> None:
+        # Only `inspect` reads the lexicon, and only from a state directory.
+        settings = changed(changed(Settings(), self.settings or {}), {"model.lexicon_words": 0})
+        learner = Learner(settings, stored)
+        self._backlog, self._classes, self._model_settings = Backlog(learner), learner.classes, settings.model
         self._arguments, self._history = Arguments(settings, self.on, own), History(self.remember, own)
 
-    def _documents(self, documents: Sequence[Parts]) -> Documents:
-        return Documents.of(*zip(*documents, strict=True)) if documents else Documents.of([], [])
+    def _answers(self, xs: Sequence[Document]) -> list[Any]:
+        decisions, rows = self._backlog.ask([self._arguments.parts(x) for x in xs], 0)
+        answers = [[self._arguments.value_of(name) for name in decisions.labels(i)] for i in rows]
+        return (
+            answers if self._model_settings.multi_label else [each[0] if each else None for each in answers]
+        )
 
-    def _peek(self, xs: Sequence[Document], top: int) -> Decisions:
-        return self._learner.peek(self._documents([self._arguments.parts(x) for x in xs]), top=top)
-
-    def _answer(self, decisions: Decisions, i: int) -> Any:
-        labels = [self._arguments.value_of(name) for name in decisions.labels(i)]
-        return labels if self._learner.settings.model.multi_label else next(iter(labels), None)
-
-    def _probabilities(self, decisions: Decisions, i: int) -> dict[Any, float]:
-        return {self._arguments.value_of(name): p for name, p in decisions.probabilities(i).items()}
+    def _probabilities(self, xs: Sequence[Document]) -> list[dict[Any, float]]:
+        decisions, rows = self._backlog.ask([self._arguments.parts(x) for x in xs], len(self._classes))
+        value_of = self._arguments.value_of
+        return [{value_of(name): p for name, p in decisions.probabilities(i).items()} for i in rows]
 
     def _learn(self, documents: list[Parts], labels: list[str], weights: list[float]) -> None:
-        self._check_room(labels)
-        operations = direct_operations(self._learner, self._documents(documents), Strings.of(labels), weights)
-        self._learner.apply(operations)
-        lessons = map(Lesson, labels, weights, operations.serials.tolist())
-        for parts, lesson in zip(documents, lessons, strict=True):
-            self._history.add(parts, lesson)
+        keys, adds_classes = [key_of(parts) for parts in documents], self._adds_classes(labels)
+        for key, parts, label, weight in zip(keys, documents, labels, weights, strict=True):
+            self._history.add(key, Lesson(label, weight, self._backlog.add(parts, label, weight)))
+        if adds_classes:  # So that the classes are always up to date.
+            self._backlog.caught_up()
 
     def _take_back(self, parts: Parts, label: str) -> None:
-        earlier = self._history.last(parts)
+        key, learner = key_of(parts), self._backlog.caught_up()
+        earlier = self._history.last(key)
         if label and self._ids(label) == self._ids(earlier.label):
             return
-        self._check_room([label] if label else [])
-        operations = direct_operations(
-            self._learner, self._documents([parts]), Strings.of([label]), [earlier.weight]
-        )
+        self._adds_classes([label] if label else [])
+        operations = direct_operations(learner, pack([parts]), Strings.of([label]), [earlier.weight])
         operations.actions[0] = UNLEARN | LEARN if label else UNLEARN
-        operations.previous_labels, operations.previous_serials = (
-            Strings.of([earlier.label]),
-            np.array([earlier.serial]),
-        )
-        operations.serials[0], operations.served[0] = self._learner.serial + 1, -1
-        self._learner.apply(operations)
+        operations.previous_labels = Strings.of([earlier.label])
+        operations.previous_serials[0] = earlier.serial
+        operations.serials[0], operations.served[0] = learner.serial + 1, -1
+        learner.apply(operations)
         if label:
-            self._history.add(parts, Lesson(label, earlier.weight, self._learner.serial))
+            self._history.add(key, Lesson(label, earlier.weight, learner.serial))
         else:
-            self._history.remove(parts)
+            self._history.remove(key)
+
+    def _names(self, label: str) -> list[str]:
+        return unpack_labels(label, multi_label=self._model_settings.multi_label)
 
     def _ids(self, label: str) -> set[int]:
-        names = unpack_labels(label, multi_label=self._learner.settings.model.multi_label)
-        return set(map(self._learner.classes.id_of, names))
+        return set(map(self._classes.id_of, self._names(label)))
 
-    def _check_room(self, labels: list[str]) -> None:
-        model, classes = self._learner.settings.model, self._learner.classes
-        names = (
-            name for label in set(labels) for name in unpack_labels(label, multi_label=model.multi_label)
-        )
-        new = {class_id(name) for name in names if classes.column(name) < 0}
-        if new and len(classes) + len(new) > model.max_classes:
-            raise ValueError(f"that would make more classes than model.max_classes ({model.max_classes})")
+    def _adds_classes(self, labels: list[str]) -> bool:
+        """Raise `ValueError` if the labels would add too many."""
+        new = {
+            class_id(name)
+            for label in labels
+            for name in self._names(label)
+            if self._classes.column(name) < 0
+        }
+        limit = self._model_settings.max_classes
+        if new and len(self._classes) + len(new) > limit:
+            raise ValueError(f"that would make more classes than model.max_classes ({limit})")
+        return bool(new)
 
 
 def _like(given: Any, kind: str, results: list[Any]) -> Any:

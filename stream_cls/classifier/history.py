@@ -23,24 +23,23 @@ class History:
             (key, Lesson(*rest)) for key, *rest in (stored["lessons"] if stored else ())
         )
 
-    def add(self, parts: Parts, lesson: Lesson) -> None:
-        key = _key(parts)
+    def add(self, key: int, lesson: Lesson) -> None:
         self._lessons[key] = lesson
         self._lessons.move_to_end(key)
         if len(self._lessons) > self._size:
             self._lessons.popitem(last=False)
 
-    def last(self, parts: Parts) -> Lesson:
-        if _key(parts) not in self._lessons:
+    def last(self, key: int) -> Lesson:
+        if key not in self._lessons:
             raise ValueError(f"the document is not among the last {self._size:,} that were learned")
-        return self._lessons[_key(parts)]
+        return self._lessons[key]
 
-    def remove(self, parts: Parts) -> None:
-        del self._lessons[_key(parts)]
+    def remove(self, key: int) -> None:
+        del self._lessons[key]
 
     def snapshot(self) -> Snapshot:
         return {"lessons": [[key, *lesson] for key, lesson in self._lessons.items()]}
 
 
-def _key(parts: Parts) -> int:
+def key_of(parts: Parts) -> int:
     return int.from_bytes(hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=8).digest()) >> 1
