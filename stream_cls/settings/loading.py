@@ -74,10 +74,10 @@ def _key_of_variable(name: str) -> str:
 
 
 def _assign_text(tree: dict[str, Any], key: str, text: str) -> None:
-    """Read the text as the setting's type asks: as it stands for a string, otherwise as TOML."""
+    """Read the text as the setting's type asks: as TOML, or as it stands for a string without quotes."""
     kind = _type_of(key)
     value: Any = text
-    if not _takes_text(kind):
+    if not _takes_text(kind) or re.fullmatch('".*"', text):
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

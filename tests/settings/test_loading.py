@@ -30,6 +30,8 @@ def test_flags_override_variables_which_override_the_file(tmp_path):
         ("model.class_weights.spam=3", {"spam": 3}),
         ("model.class_weights.comp.graphics=3", {"comp.graphics": 3}),
         ("input.text_field=2024", "2024"),
+        ('input.text_field="body "', "body "),
+        ('model.kind="logistic"', "logistic"),
         ("features.character_ngrams=3,4", (3, 4)),
     ],
 )
