@@ -64,6 +64,7 @@ def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     """Return the earlier model in the learner's place in the stream, with its record of what was served."""
     restored = Learner(settings_from(earlier["settings"]), earlier)
     restored.skip(restored.serial, learner.serial)
+    restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]
     restored.serial, restored.version = learner.serial, learner.version + 1
     restored.class_drifts = learner.class_drifts
     restored.scorecard = Scorecard(restored.settings, learner.scorecard.snapshot())

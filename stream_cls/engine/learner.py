@@ -55,6 +55,8 @@ class Learner:
         self.version: int = stored["version"] if stored else 0
         self.serial: int = stored["serial"] if stored else 0  # Of the last label that it was given.
         self.class_drifts: int = stored["class_drifts"] if stored else 0
+        # Ranges of versions that a rollback left behind, each from the version that it returned to.
+        self.abandoned: list[list[int]] = stored["abandoned"] if stored else []
         self.serving: str = stored["serving"] if stored else settings.model.kind
         models = stored["models"] if stored else {}
         self.candidates = build_candidates(settings, models, len(self.classes), self.serial)
@@ -157,6 +159,7 @@ class Learner:
             "version": self.version,
             "serial": self.serial,
             "class_drifts": self.class_drifts,
+            "abandoned": self.abandoned,
             "serving": self.serving,
             "classes": self.classes.snapshot(),
             "described": self._described,

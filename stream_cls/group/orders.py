@@ -69,7 +69,7 @@ def send_rollback(folder: Path, version: int | None) -> KeptModel:
     chosen: list[KeptModel] = []
 
     def order(examples: ExamplesLog, present: Learner) -> Order:
-        chosen.append(earlier_model(folder, present.version, version))
+        chosen.append(earlier_model(folder, present, version))
         return Rollback(examples.upload(read_checkpoint(chosen[0].path)["engine"]["learner"]))
 
     _send(folder, order)

@@ -67,7 +67,7 @@ class GroupWorker(Worker):
         if settings.kafka.guarantee != "exactly_once" or settings.kafka.name not in ("", self._name):
             raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
         self._author, self._inputs = secrets.token_hex(8), source
-        self._client = client = client_for(self._input.servers, settings.kafka)
+        self._client = client = client_for(self._input.servers, settings.kafka_for_reading)
         self._outbox = self._streams.outboxes[self._input.servers]
         self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
         self._own_checkpoint = self._stored | {"engine": learned} if learned else None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
 from stream_cls.settings.encoder import EncoderSettings
@@ -74,6 +74,12 @@ class Settings(Section, frozen=True):
         shadows = (each for each in self.shadows.values() if isinstance(each, dict))
         own = (each.get("features.encoder") or each.get("features", {}).get("encoder") for each in shadows)
         return bool(self.features.encoder) or any(own)
+
+    @property
+    def kafka_for_reading(self) -> KafkaSettings:
+        """With an encoder, polls are short, because each must be worked through within one transaction."""
+        short = {"max_poll_records": 100} if self.encodes else {}
+        return structs.replace(self.kafka, consumer_options=short | self.kafka.consumer_options)
 
     @property
     def answer_width(self) -> int:

@@ -58,9 +58,12 @@ def change_model(folder: Path, change: Callable[[Learner], Learner | None]) -> L
     return learner
 
 
-def earlier_model(folder: Path, present: int, version: int | None) -> KeptModel:
-    """Find the kept model of that version, or else the latest before the present one."""
+def earlier_model(folder: Path, learner: Learner, version: int | None) -> KeptModel:
+    """Find the kept model of that version, or else the latest that the present one has grown from."""
+    present = learner.version
     models = [model for model in kept_models(folder) if model.model_version < present]
+    if version is None:
+        models = [m for m in models if not any(a <= m.model_version <= b for a, b in learner.abandoned)]
     if chosen := [model for model in models if version in (None, model.model_version)]:
         return chosen[-1]
     versions = ", ".join(str(model.model_version) for model in models)
@@ -76,7 +79,7 @@ def roll_back(folder: Path, version: int | None) -> KeptModel:
     chosen: list[KeptModel] = []
 
     def change(learner: Learner) -> Learner:
-        chosen.append(earlier_model(folder, learner.version, version))
+        chosen.append(earlier_model(folder, learner, version))
         return rolled_back(learner, read_checkpoint(chosen[-1].path)["engine"]["learner"])
 
     change_model(folder, change)

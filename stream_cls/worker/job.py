@@ -1,6 +1,7 @@
 """What a worker is to read and write."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ class Job:
 
 def place_of(address: str) -> str:
     """Name a source or sink in a way that depends on neither the working directory nor the brokers."""
-    return "kafka" if is_topic(address) else address if address == "-" else str(Path(address).absolute())
+    return "kafka" if is_topic(address) else address if address == "-" else os.path.abspath(address)  # noqa: PTH100
 
 
 def _identity(address: str, written: bool) -> object:

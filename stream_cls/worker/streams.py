@@ -1,6 +1,7 @@
 """The source and the sinks of a job."""
 
 import logging
+import os
 from pathlib import Path
 
 from stream_cls.batch import Ints, Records, Strings
@@ -16,6 +17,8 @@ from stream_cls.worker.job import Job, place_of
 
 log = logging.getLogger(__name__)
 
+_STATE_KEY = "state"
+
 
 def source_key(job: Job) -> str:
     """Name the source's entry among a checkpoint's positions."""
@@ -30,7 +33,7 @@ class Streams:
             raise SettingsError("--review needs review.share above 0")
         if settings.review.share and not job.review:
             raise SettingsError("review.share is above 0, so --review must say where the reviews go")
-        self._settings = settings
+        self._settings, self._state = settings, job.state_folder
         self._positions: dict[str, Position] = {}
         self._sinks: dict[str, Sink] = {}
         self._source_key = source_key(job)
@@ -52,7 +55,8 @@ class Streams:
         return list(self._sinks.values())
 
     def open(self, positions: dict[str, Position]) -> None:
-        self._positions = dict(positions)  # Those of earlier jobs' files are kept too.
+        # Those of earlier jobs' files are kept too.
+        self._positions = positions = _as_moved(positions, self._state) if self._state else dict(positions)
         self.source.open(positions.get(self._source_key))
         for key, sink in self._sinks.items():
             sink.open(positions.get(key))
@@ -89,7 +93,7 @@ class Streams:
     def _source(self, job: Job) -> Source:
         if not job.reads_kafka:
             return FileSource(job.inputs[0], self._settings, follow=job.follow)
-        client = client_for(parse_topic(job.inputs[0]).servers, self._settings.kafka)
+        client = client_for(parse_topic(job.inputs[0]).servers, self._settings.kafka_for_reading)
         return KafkaSource(client, job.topics, skip_lost=job.skip_ahead)
 
     def _sink(self, role: str, address: str) -> Sink:
@@ -103,6 +107,17 @@ class Streams:
             sink = FileSink(address)
         self._sinks[f"{role} to {place_of(address)}"] = sink
         return sink
+
+
+def _as_moved(positions: dict[str, Position], state: Path) -> dict[str, Position]:
+    """If the state directory has moved, also know each file by where it would be had it moved along."""
+    here = os.path.abspath(state)  # noqa: PTH100
+    before, moved = positions.get(_STATE_KEY, here), {}
+    for key, position in positions.items():
+        role, _, path = key.partition(" /")
+        if path and before != here:
+            moved[f"{role} {os.path.normpath(Path(here, os.path.relpath(f'/{path}', before)))}"] = position
+    return moved | positions | {_STATE_KEY: here}
 
 
 class _LogSink:

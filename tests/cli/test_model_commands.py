@@ -95,8 +95,18 @@ def test_a_rollback_after_a_thousand_bad_labels_restores_the_earlier_answers(des
     with pytest.raises(StateError, match="the earlier versions are 500"):
         desk("rollback", "--to", 7)
     assert "version 500" in desk("rollback")
+    with pytest.raises(StateError, match="keeps no model from before"):
+        desk("rollback")  # Not back to the bad one.
     retractions = [{"id": i, "retract": True} for i in range(1000)]
     assert desk.run(retractions + questions) == [each | {"model_version": 2501} for each in before]
+
+
+def test_a_folder_with_its_files_and_state_can_be_moved(tmp_path):
+    (tmp_path / "here").mkdir()
+    Desk(tmp_path / "here").run(labelled(10))
+    moved = Desk((tmp_path / "here").rename(tmp_path / "there"))
+    assert moved.run([{"text": "one more"}])[0]["model_version"] == 10
+    assert len(moved.sink.read_text().splitlines()) == 11
 
 
 def test_a_state_with_events_to_replay_is_not_changed(desk):

@@ -157,7 +157,7 @@ class Client(Protocol):
 def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:
     if settings.client == "librdkafka":
         if not importlib.util.find_spec("confluent_kafka"):
-            raise SettingsError("kafka.client=librdkafka needs: pip install 'stream-cls[librdkafka]'")
+            raise SettingsError("kafka.client=librdkafka needs: pip install '.[librdkafka]' in a clone")
         from stream_cls.streams.kafka.native_client import NativeClient
 
         return NativeClient(servers, settings)
