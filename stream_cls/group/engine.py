@@ -55,11 +55,11 @@ class GroupEngine(Engine):
     def teach(
         self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
     ) -> None:
-        """Send the examples of some lanes, and have each remember its documents under their serials."""
+        """Send the examples of some lanes, and have each remember its documents under their places in the log."""
         lessons = [examples_of(each.plan, events.ids, each.decisions.answers) for _, events, each in answered]
-        serials = send_examples([example for examples in lessons for example in examples], send)
+        places = send_examples([example for examples in lessons for example in examples], send)
         for (lane, _, outcome), examples in zip(answered, lessons, strict=True):
-            own, serials = serials[: len(examples)], serials[len(examples) :]
+            own, places = places[: len(examples)], places[len(examples) :]
             self.join.owned[lane].join.remember(outcome.plan, outcome.decisions.answers, own)
 
     def refuse(self, entry: Examples, i: int, label: str, source: str, offset: int) -> DeadLetter:

@@ -8,7 +8,7 @@ from stream_cls.engine.commands import Command
 from stream_cls.errors import StateError
 
 FORMAT = 1
-SERIALS_PER_RECORD = 1024
+EXAMPLES_PER_ENTRY = 1024
 PIECE_KEY = b"model:"  # Followed by the id of an upload.
 
 
@@ -22,7 +22,7 @@ class Example(NamedTuple):
     weight: float
     previous_label: str
     previous_weight: float
-    previous_serial: int  # Or -k, for the example k places earlier in the same entry.
+    previous: int  # Its place in the log, -k for the example k earlier in the same entry, or 0 for none.
     served_classes: list[int]
     served_confidence: float
     served_flags: int
@@ -43,10 +43,6 @@ class Origin(msgspec.Struct, frozen=True):
     offsets: dict[str, int] = {}  # Where a seed had got to.
     serial: int = 0  # The last that a seed had used.
     seeded: bool = False
-
-    def first_serial(self, offset: int) -> int:
-        """Return the serial of the first example in the record at this offset."""
-        return self.serial + offset * SERIALS_PER_RECORD
 
 
 class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
@@ -90,6 +86,11 @@ class _Versioned(msgspec.Struct):
 
 
 _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+
+
+def first_place(offset: int) -> int:
+    """Return the place in the log of the first example of the entry at this offset. The others follow it."""
+    return offset * EXAMPLES_PER_ENTRY
 
 
 def decode_entry(value: bytes, place: str) -> Entry | None:

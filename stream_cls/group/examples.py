@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from stream_cls.batch import FIRST_FIELD, LEARN, UNLEARN, Answers, Documents, Ints, Operations, Strings
-from stream_cls.group.entries import SERIALS_PER_RECORD, Example, Examples
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Example, Examples
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
@@ -14,7 +14,7 @@ from stream_cls.settings import Settings
 
 
 def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
-    """Return the plan's lessons. A `previous_serial` of -k is that of the example k places earlier."""
+    """Return the plan's lessons. A `previous` of -k means the example k earlier in the list."""
     operations = plan.operations
     rows = np.flatnonzero(operations.actions & (LEARN | UNLEARN))
     if not len(rows):
@@ -38,18 +38,18 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
 
 
 def send_examples(examples: list[Example], send: Callable[[list[Example]], int]) -> Ints:
-    """Cut examples into entries, and return their serials. `send` returns that of an entry's first."""
-    serials = np.empty(len(examples), np.int64)
+    """Cut examples into entries, and return their places. `send` returns that of an entry's first."""
+    places = np.empty(len(examples), np.int64)
     for start, end in _cuts(examples):
         for i in range(start, end) if start else ():
-            if 0 <= i + (back := examples[i].previous_serial) < start and back < 0:
-                examples[i] = examples[i]._replace(previous_serial=int(serials[i + back]))
-        serials[start:end] = send(examples[start:end]) + np.arange(end - start)
-    return serials
+            if 0 <= i + (back := examples[i].previous) < start and back < 0:
+                examples[i] = examples[i]._replace(previous=int(places[i + back]))
+        places[start:end] = send(examples[start:end]) + np.arange(end - start)
+    return places
 
 
 def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -> Operations:
-    """Join entries, each given with the serial of its first example, into one batch."""
+    """Join numbered entries, each given with the serial of its first example, into one batch."""
     columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
     actions, _, _, labels, weights, old_labels, old_weights, old_serials, classes, confidences, flags = (
         columns
@@ -57,7 +57,6 @@ def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -
     size, fields = len(actions), list(settings.event_fields)
     serials = np.concatenate([np.arange(first, first + len(entry.examples)) for first, entry in entries])
     data, starts, ends = Strings.of([*chain.from_iterable(_parts(entry, fields) for _, entry in entries)])
-    previous = np.array(old_serials, np.int64)
     return Operations(
         actions=np.array(actions, np.uint8),
         documents=Documents(data, starts.reshape(size, -1), ends.reshape(size, -1)),
@@ -66,7 +65,7 @@ def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -
         serials=serials,
         previous_labels=Strings.of(old_labels),
         previous_weights=np.array(old_weights, np.float32),
-        previous_serials=np.where(previous < 0, serials + previous, previous),
+        previous_serials=np.array(old_serials, np.int64),
         served=np.arange(size, 2 * size),
         recalled=Answers(
             np.array(classes, np.int64), np.array(confidences, np.float32), np.array(flags, np.uint8)
@@ -85,7 +84,7 @@ def _cuts(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
     for end, example in enumerate(examples, 1):
         characters = sum(map(len, example.parts)) + len(example.id + example.label + example.previous_label)
         size += 2 * characters  # JSON takes up to six bytes for one, for which the topic's limit has room.
-        if size >= PIECE_BYTES or end - start == SERIALS_PER_RECORD or end == len(examples):
+        if size >= PIECE_BYTES or end - start == EXAMPLES_PER_ENTRY or end == len(examples):
             yield start, end
             start, size = end, 0
 

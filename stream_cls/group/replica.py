@@ -29,6 +29,7 @@ from stream_cls.group.entries import (
 )
 from stream_cls.group.examples import operations_of
 from stream_cls.group.log import ExamplesLog
+from stream_cls.group.numbering import Numbering
 from stream_cls.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Replica:
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_lessons: Callable[[Lessons, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
+        self._numbering = Numbering(0)
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
 
@@ -88,7 +90,7 @@ class Replica:
         if place.offset > end or (place.landmark[0] >= first and not self._finds(*place.landmark)):
             raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
         self.reader.seek(place.offset)
-        self.place = place
+        self.place, self._numbering = place, Numbering(0, checkpoint["numbering"])
         self._install(Learner(stored_settings(stored, everything=True), stored))
 
     def catch_up(self, end: int | None = None) -> None:
@@ -112,7 +114,11 @@ class Replica:
         """Return a checkpoint, in the shape in which any state directory holds its model."""
         assert self.learner and self.place
         self.place.offset, self.place.settings_hash = self.reader.offset, settings_hash(self.learner.settings)
-        return {"engine": {"learner": self.learner.snapshot()}, "group": msgspec.to_builtins(self.place)}
+        return {
+            "engine": {"learner": self.learner.snapshot()},
+            "group": msgspec.to_builtins(self.place),
+            "numbering": self._numbering.snapshot(),
+        }
 
     def close(self) -> None:
         self.reader.close()
@@ -150,12 +156,12 @@ class Replica:
     def _found(self, founding: Founding) -> None:
         stored = self._examples.download(founding.model)
         self._install(Learner(stored_settings(stored, everything=True), stored))
-        self.place = Place(founding.origin)
+        self.place, self._numbering = Place(founding.origin), Numbering(founding.origin.serial)
 
     def _learn(self, lessons: Lessons) -> None:
         if lessons:
-            assert self.learner and self.place
-            numbered = [(self.place.origin.first_serial(offset), entry) for offset, entry in lessons]
+            assert self.learner
+            numbered = [(self._numbering.number(offset, entry), entry) for offset, entry in lessons]
             operations = operations_of(numbered, self.learner.settings)
             with self._lock:
                 decisions = self.learner.apply(operations)

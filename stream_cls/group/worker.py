@@ -21,7 +21,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.group import joining
 from stream_cls.group.engine import GroupEngine
-from stream_cls.group.entries import Example, Examples
+from stream_cls.group.entries import Example, Examples, first_place
 from stream_cls.group.lanes import Lanes
 from stream_cls.group.ledger import GroupLedger
 from stream_cls.group.log import ExamplesLog
@@ -157,7 +157,7 @@ class GroupWorker(Worker):
         self.status.unready = None
 
     def _serve(self, fetched: Sequence[Records], read_at: float) -> None:
-        """Answer one topic at a time, since a lane must know its serials before it takes more events."""
+        """Answer one topic at a time, since a lane must know its examples' places before it takes more events."""
         done: list[tuple[Events, list[DeadLetter], Outcome]] = []
         for _, of_topic in groupby(sorted(fetched, key=_topic_of), _topic_of):
             answered = []
@@ -181,10 +181,9 @@ class GroupWorker(Worker):
         super()._finish()
 
     def _send(self, examples: list[Example]) -> int:
-        assert self._replica.place
         entry = Examples(self._author, list(self.settings.event_fields), examples)
         [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
-        return self._replica.place.origin.first_serial(offset)
+        return first_place(offset)
 
     def _learned(self, lessons: Lessons, decisions: Decisions) -> None:
         """Every worker learns every example, and the one that sent it counts it."""

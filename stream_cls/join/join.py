@@ -29,7 +29,7 @@ class Join:
 
     The result depends on the order of the events alone, and not on how they are cut into batches.
     Unless `restore` is called first, the first record replaces whatever the store held.
-    With `provisional`, serials count from `PROVISIONAL`, and `remember` is told the real ones.
+    With `provisional`, serials count from `PROVISIONAL`, and `remember` is told what to store in their place.
     """
 
     def __init__(self, settings: Settings, store: DocumentStore, *, provisional: bool = False) -> None:

@@ -82,7 +82,7 @@ def test_corrections_and_retractions_leave_the_model_of_a_single_worker(broker, 
         team.start("b")
         learner = team.until_version(single.version)
     ours, theirs = (each.served_by.model.snapshot() for each in (learner, single))
-    assert differences(ours, theirs) == ["/columns/since"]  # Serials, which have gaps in a group.
+    assert differences(ours, theirs) == []
     assert learner.report().window == single.report().window
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
@@ -66,7 +66,7 @@ class NativeProducer(Handle):
         if self._transactional:
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(self.close)
-                self._guarded(self._inner.init_transactions)
+                self._guarded("init_transactions")
                 on_failure.pop_all()
 
     def partitions(self, topic: str) -> int:
@@ -110,14 +110,17 @@ class NativeProducer(Handle):
         self.flush()
         if offsets:
             committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
-            self._guarded(self._inner.send_offsets_to_transaction, places(offsets, note), committer)
-        self._guarded(self._inner.commit_transaction)
+            self._guarded("send_offsets_to_transaction", places(offsets, note), committer)
+        self._guarded("commit_transaction")
 
-    def _guarded(self, call: Callable[..., None], *arguments: object) -> None:
-        """After a broker's restart, a call for a transaction has been seen to ignore its timeout."""
+    def _guarded(self, method: str, *arguments: object) -> None:
+        """After a broker's restart, a call for a transaction has been seen to ignore its timeout.
+
+        The method goes by name, since a traceback that held it would keep the library's threads alive.
+        """
         with self._explained():
             try:
-                self._watchdog.call(lambda: call(*arguments, self._timeout))
+                self._watchdog.call(lambda: getattr(self._inner, method)(*arguments, self._timeout))
             except TimeoutError:
                 raise timed_out() from None
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 
 from kafka import errors
 
@@ -38,20 +39,23 @@ _CONNECTION_FAILURES = (
 
 
 class _ConnectionFailures(logging.Handler):
-    """Keeps the last reason why a connection failed, which the library logs but does not raise."""
+    """Keeps the reasons why connections failed, which the library logs but does not raise."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._last = (0.0, "")  # As text, since the error itself would keep its socket open.
+        self._recent: deque[tuple[float, str]] = deque(
+            maxlen=64
+        )  # An error itself would keep its socket open.
 
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             if isinstance(argument, _CONNECTION_FAILURES):
-                self._last = (time.monotonic(), str(argument))
+                self._recent.append((time.monotonic(), str(argument)))
 
     def since(self, start: float) -> str:
-        when, failure = self._last
-        return failure if when >= start else ""
+        """Return the last, unless signing in failed: the hang-up that follows would hide that."""
+        failures = ["", *(failure for when, failure in list(self._recent) if when >= start)]
+        return next((failure for failure in failures if "Sasl" in failure), failures[-1])
 
 
 _failures = _ConnectionFailures()
