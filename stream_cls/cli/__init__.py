@@ -3,11 +3,26 @@
 Command modules import the rest of the package inside their functions, so that `--help` stays quick.
 """
 
-import importlib.util
 import sys
 
 import typer
 
+from stream_cls.cli import (
+    classes,
+    compile,
+    demo,
+    evaluate,
+    explain,
+    features,
+    feed,
+    inspect,
+    predict,
+    promote,
+    rollback,
+    run,
+    train,
+    tune,
+)
 from stream_cls.errors import StreamClsError
 
 app = typer.Typer(
@@ -17,37 +32,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-
-# Each is a function, or a group of commands, in the module of the same name.
-COMMANDS = (
-    "run",
-    "demo",
-    "feed",
-    "train",
-    "evaluate",
-    "tune",
-    "features",
-    "predict",
-    "explain",
-    "inspect",
-    "classes",
-    "promote",
-    "rollback",
-    "compile",
-)
-
-for name in COMMANDS:
-    if importlib.util.find_spec(f"{__name__}.{name}"):
-        command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command()(command)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+for command in (
+    run.run,
+    demo.demo,
+    feed.feed,
+    train.train,
+    evaluate.evaluate,
+    tune.tune,
+    features.features,
+    predict.predict,
+    explain.explain,
+    inspect.inspect,
+    promote.promote,
+    rollback.rollback,
+    compile.compile,
+):
+    app.command()(command)
+app.add_typer(classes.classes, name="classes")
 
 
 def main() -> None:
