@@ -18,7 +18,6 @@ def compile(config: Config = None, assignments: Assignments = None) -> None:
     warm_up(load_settings(config, assignments or ()))
     with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
         _rehearse(Path(folder))
-    _compile_for_groups()
 
 
 def _rehearse(folder: Path) -> None:
@@ -35,12 +34,3 @@ def _rehearse(folder: Path) -> None:
         with source.open("a") as file:
             file.writelines(f"{json.dumps(event)}\n" for event in events)
         Worker(job, changed(Settings(), {"model.memory_mb": 16})).run()
-
-
-def _compile_for_groups() -> None:
-    """A group cannot be rehearsed without a broker, so call its one kernel on no records."""
-    import numpy as np
-
-    from stream_cls.join.records import Buffer, renumber
-
-    renumber(Buffer.over(np.zeros(0, np.uint8)), 0, 0, 0, np.zeros(0, np.int64))

@@ -11,6 +11,7 @@ from stream_cls.engine.explanation import explain
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
 from stream_cls.join.index import Index
+from stream_cls.join.records import Buffer, renumber
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.encoder import EncoderSettings
@@ -49,6 +50,7 @@ def warm_up(settings: Settings) -> None:
     engine.process(events)
     engine.process(events)  # Now the documents come from the store.
     Index.empty().with_room_for(1 << 16)
+    renumber(Buffer.over(np.zeros(0, np.uint8)), 0, 0, 0, np.zeros(0, np.int64))  # Only a group calls it.
     explain(engine.learner, events.documents, 0)
     table = engine.learner.served_by.model.table
     table.vocabulary.grow(table.capacity)
