@@ -3,10 +3,13 @@
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Events
-from stream_cls.engine import explain
+from stream_cls.engine import Learner, explain
 from stream_cls.engine.encoding import Encoder
+from stream_cls.web.replies import Refusal
+from stream_cls.web.submissions import Submission
 from stream_cls.worker import Worker
+
+_BEHIND = ("starting", "replaying", "catching up")  # The model is then blank, or older than was served.
 
 
 class Answerer:
@@ -14,21 +17,30 @@ class Answerer:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._encoder = Encoder(worker.settings)  # Guarded by the worker's lock.
+        self._settings, self._encoder = worker.settings, Encoder(worker.settings)  # Guarded by the lock.
 
-    def predictions(self, events: Events) -> list[bytes]:
-        size = events.documents.size
+    def predictions(self, submission: Submission) -> list[bytes]:
+        events, size = submission.events, submission.events.documents.size
         if not size:
             return []
         with self._worker.lock:
-            decisions = self._worker.engine.learner.peek(events.documents)
+            decisions = self._learner_for(submission).peek(events.documents)
+            if self._settings is not submission.settings:
+                self._settings, self._encoder = submission.settings, Encoder(submission.settings)
             lines = self._encoder.encode(decisions, np.arange(size), events.ids)
         return [lines.raw(i) for i in range(size)]
 
-    def explanations(self, events: Events, top: int) -> list[bytes]:
-        return [self._explanation(events, i, top) for i in range(events.documents.size)]
+    def explanations(self, submission: Submission, top: int) -> list[bytes]:
+        return [self._explanation(submission, i, top) for i in range(submission.events.documents.size)]
 
-    def _explanation(self, events: Events, i: int, top: int) -> bytes:
+    def _explanation(self, submission: Submission, i: int, top: int) -> bytes:
         with self._worker.lock:
-            explanation = explain(self._worker.engine.learner, events.documents, i, top)
+            explanation = explain(self._learner_for(submission), submission.events.documents, i, top)
         return msgspec.json.encode(explanation)
+
+    def _learner_for(self, submission: Submission) -> Learner:
+        if (unready := self._worker.status.unready) in _BEHIND:
+            raise Refusal(503, "unavailable", f"the worker is still {unready}")
+        if submission.settings is not self._worker.settings:
+            raise Refusal(503, "unavailable", "the group's settings changed while the request was read")
+        return self._worker.engine.learner

@@ -25,7 +25,7 @@ class Receipt(msgspec.Struct, frozen=True):
 
 
 def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRouter:
-    router, reader, answerer = APIRouter(), SubmissionReader(worker.settings), Answerer(worker)
+    router, reader, answerer = APIRouter(), SubmissionReader(worker), Answerer(worker)
 
     @router.post("/predict", **described.taking_events(MAX_EVENTS, Prediction | list[Prediction]))
     async def predict(request: Request) -> Json:
@@ -33,7 +33,7 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
 
         def answer(body: bytes) -> bytes:
             submission = reader.documents(body)
-            return submission.reply(answerer.predictions(submission.events))
+            return submission.reply(answerer.predictions(submission))
 
         return Json(await run_in_threadpool(answer, await read_body(request)))
 
@@ -45,11 +45,11 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
 
         def answer(body: bytes) -> bytes:
             submission = reader.documents(body, MAX_EXPLAINED)
-            return submission.reply(answerer.explanations(submission.events, top))
+            return submission.reply(answerer.explanations(submission, top))
 
         return Json(await run_in_threadpool(answer, await read_body(request)))
 
-    @router.post("/events", **described.taking_events(MAX_EVENTS, Receipt, 202, 409, 503))
+    @router.post("/events", **described.taking_events(MAX_EVENTS, Receipt, 202, 409))
     async def events(request: Request) -> Json:
         """Append events to the input topic or followed file, from which the worker will read them."""
 

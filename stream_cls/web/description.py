@@ -30,7 +30,7 @@ _REFUSALS = {
     409: "The input cannot be appended to",
     413: "The body, the list or an event is too large",
     422: "An event or a parameter is not valid",
-    503: "The events may not have been appended, and may be sent again",
+    503: "The model is not up to date yet, or the events may not have been appended; try again",
 }
 
 
@@ -60,7 +60,7 @@ class Description:
         body = _json({"anyOf": [event, {"type": "array", "items": event, "maxItems": most}]})
         return {
             "status_code": status,
-            "responses": self._responses(status, reply, (400, 401, 403, 413, 422, *refusals)),
+            "responses": self._responses(status, reply, (400, 401, 403, 413, 422, 503, *refusals)),
             "openapi_extra": {"requestBody": {"required": True, **body}},
         }
 

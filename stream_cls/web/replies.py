@@ -9,16 +9,19 @@ from starlette.exceptions import HTTPException
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Why a request was refused. `index` is the place in the list of the event at fault."""
+    """Why a request was refused. `field` names what is at fault, and `index` is its event's place."""
 
     reason: str
     detail: str
+    field: str | None = None
     index: int | None = None
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, reason: str, detail: str, index: int | None = None) -> None:
-        self.status, self.problem = status, Problem(reason, detail, index)
+    def __init__(
+        self, status: int, reason: str, detail: str, field: str | None = None, index: int | None = None
+    ) -> None:
+        self.status, self.problem = status, Problem(reason, detail, field, index)
 
 
 class Json(Response):
@@ -39,7 +42,8 @@ def answer_errors_in_json(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Json:
         first = error.errors()[0]
-        return Json(Problem("invalid_parameter", f"{first['loc'][-1]}: {first['msg']}"), 422)
+        name = str(first["loc"][-1])
+        return Json(Problem("invalid_parameter", f"{name}: {first['msg']}", name), 422)
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Json:

@@ -13,7 +13,9 @@ from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.events import MAX_NESTING, Reason
 from stream_cls.settings import Settings
+from stream_cls.web.blame import field_at_fault
 from stream_cls.web.replies import Refusal
+from stream_cls.worker import Worker
 
 MAX_BODY_BYTES = 4 << 20
 MAX_EVENTS = 1000
@@ -26,6 +28,7 @@ class Submission(NamedTuple):
     texts: list[bytes]  # Each event's JSON, as it was sent.
     events: Events
     is_list: bool
+    settings: Settings  # Those that the events were read by.
 
     def lines(self) -> list[bytes]:
         return [text.translate(_ON_ONE_LINE) for text in self.texts]
@@ -50,8 +53,9 @@ async def read_body(request: Request) -> bytes:
 class SubmissionReader:
     """One bad event refuses the whole request. Any thread may call this."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._decoder, self._names = Decoder(settings), settings.input
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._settings, self._decoder = worker.settings, Decoder(worker.settings)
         self._lock = threading.Lock()
 
     def events(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
@@ -61,20 +65,25 @@ class SubmissionReader:
         is_list = body.startswith(b"[")
         texts = _split(body, most) if is_list else [body]
         with self._lock:
+            settings = self._worker.settings
+            if settings is not self._settings:  # A group's worker takes them from the log, at any time.
+                self._settings, self._decoder = settings, Decoder(settings)
             events, letters = self._decoder.decode(Records("body", texts, np.arange(len(texts))))
         if letters:
             first = letters[0]
             index = int(first.source.removeprefix("body:")) if is_list else None
-            raise Refusal(_STATUSES.get(first.reason, 422), first.reason, first.detail, index)
+            field = field_at_fault(first, settings)
+            raise Refusal(_STATUSES.get(first.reason, 422), first.reason, first.detail, field, index)
         if len(events.records) < len(texts):  # A stream skips these without a word.
             raise Refusal(422, Reason.INVALID_EVENT, "an event must be a JSON object")
-        return Submission(texts, events, is_list)
+        return Submission(texts, events, is_list, settings)
 
     def documents(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
         submission = self.events(body, most)
         if others := np.flatnonzero(submission.events.kinds != DOCUMENT).tolist():
-            detail = f"the event has no {self._names.text_field!r} or {self._names.title_field!r}"
-            raise Refusal(422, Reason.INVALID_EVENT, detail, others[0] if submission.is_list else None)
+            names, index = submission.settings.input, others[0] if submission.is_list else None
+            detail = f"the event has no {names.text_field!r} or {names.title_field!r}"
+            raise Refusal(422, Reason.INVALID_EVENT, detail, names.text_field, index)
         return submission
 
 

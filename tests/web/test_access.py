@@ -27,6 +27,7 @@ def statuses(tmp_path):
         (tmp_path / "token").write_text(f"{token}\n")
         settings = changed(Settings(), {"http.token_from": "" if token is None else f"file:{tmp_path}/token"})
         worker = Worker(Job([str(tmp_path / "in.jsonl")], follow=True), settings)
+        worker.status.unready = None
         with contextlib.closing(worker), application(worker, Gate(settings.http, bound_to, bound_to)) as app:
             return asyncio.run(visit(app, headers))
 

@@ -102,6 +102,39 @@ def test_a_bad_request_is_refused_whole_and_by_name(taught, path, body, status, 
     assert taught.input.stat().st_size == size
 
 
+@pytest.mark.parametrize(
+    ("path", "event", "field"),
+    [
+        ("/events", {"id": [], "text": "a"}, "id"),
+        ("/events", {"id": "a" * 2000, "text": "a"}, "id"),
+        ("/events", {"label": "a"}, "id"),
+        ("/events", {"retract": True}, "id"),
+        ("/events", {"title": {}}, "title"),
+        ("/events", {"text": []}, "text"),
+        ("/events", {"id": "a"}, "text"),
+        ("/events", {"text": "a", "label": ["a"]}, "label"),
+        ("/events", {"text": "a", "label": "a" * 300}, "label"),
+        ("/events", {"text": "a", "weight": 0}, "weight"),
+        ("/events", {"id": "a", "retract": "perhaps"}, "retract"),
+        ("/events", {"id": "a", "text": "a", "retract": True}, "retract"),
+        ("/events", 3, None),
+        ("/predict", {"id": "a", "label": "a"}, "text"),
+        ("/explain?top=0", {"text": "a"}, "top"),
+    ],
+)
+def test_a_refusal_gives_the_field_at_fault(taught, path, event, field):
+    reply = taught.client.post(path, json=event)
+    assert (reply.is_client_error, reply.json().get("field")) == (True, field)
+
+
+def test_a_refusal_names_a_field_as_the_input_does(tmp_path):
+    settings = {"input.text_field": "mail.body", "model.multi_label": True, "model.allowed_labels": ["a"]}
+    events = [{"mail": {"body": []}}, *({"id": 1, "labels": each} for each in (["b"], [[]], ["a"] * 300))]
+    with live(tmp_path, settings) as worker:
+        fields = [worker.client.post("/events", json=event).json()["field"] for event in events]
+    assert fields == ["mail.body", "labels", "labels", "labels"]
+
+
 def test_posted_events_are_in_the_file_and_reach_the_model_through_it(tmp_path):
     events = [{"id": "a", "text": "two\nlines", "other": 1}, {"id": "a", "label": "x"}]
     with live(tmp_path) as worker:

@@ -4,8 +4,10 @@ import time
 import httpx
 import pytest
 
+from stream_cls.engine import Engine
 from stream_cls.errors import SettingsError
-from stream_cls.settings import Settings
+from stream_cls.join import MemoryStore
+from stream_cls.settings import Settings, changed
 from stream_cls.web import serve
 from stream_cls.web.monitoring import STALLED_SECONDS
 from stream_cls.worker import Job, Worker
@@ -30,6 +32,30 @@ def test_probes_tell_starting_from_ready_from_stalled(worker):
             assert probes() == [(200, "ok\n"), (200, "ready\n")]
         worker.status.active_at -= STALLED_SECONDS + 1
         assert probes()[0] == (503, "stalled\n")
+
+
+def test_a_model_that_is_behind_gives_no_answer_but_one_cut_off_from_kafka_does(worker):
+    with (
+        serve(worker, "127.0.0.1:0") as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
+    ):
+
+        def statuses(unready):
+            worker.status.unready = unready
+            return {client.post(path, json={"text": "a"}).status_code for path in ("/predict", "/explain")}
+
+        assert statuses("starting") == statuses("replaying") == statuses("catching up") == {503}
+        assert statuses("no broker answers") == statuses(None) == {200}
+
+
+def test_answers_follow_settings_that_a_group_hands_the_worker_later(worker):
+    rule = {"name": "boss", "when": 'sender = "boss"', "label": "urgent"}
+    with serve(worker, "127.0.0.1:0") as url:
+        worker.settings = changed(worker.settings, {"rules": [rule]})
+        worker.engine, worker.status.unready = Engine(worker.settings, MemoryStore()), None
+        event = {"text": "a", "sender": "boss"}
+        answer = httpx.post(f"{url}/predict", json=event, trust_env=False, timeout=120).json()
+    assert (answer["label"], answer["rule"]) == ("urgent", "boss")
 
 
 def test_a_port_in_use_is_named_and_is_free_again_afterwards(worker):
