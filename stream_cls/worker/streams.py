@@ -13,6 +13,7 @@ from stream_cls.streams.kafka.address import is_topic, parse_topic
 from stream_cls.streams.kafka.client import client_for
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.dead_letters import DeadLetterFiles
 from stream_cls.worker.job import Job, place_of
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class Streams:
         elif stored_dead_letters:
             job.refuse_overlaps(dead_letter=str(stored_dead_letters))
             # Its position is kept without its path, so that the state directory can be moved.
-            self.dead_letters = self._sinks["dead letters"] = FileSink(stored_dead_letters)
+            self.dead_letters = self._sinks["dead letters"] = DeadLetterFiles(stored_dead_letters)
         else:
             self.dead_letters = _LogSink()
 
@@ -81,9 +82,10 @@ class Streams:
             sink.write(lines, origin, records)
 
     def positions(self) -> dict[str, Position]:
-        """Make the sinks durable, and return where everything stands."""
-        sinks = {key: sink.position() for key, sink in self._sinks.items()}
-        return self._positions | sinks | {self._source_key: self.source.position()}
+        """Make the sinks durable, and return where everything stands, with what was used last at the end."""
+        own = {key: sink.position() for key, sink in self._sinks.items()}
+        own[self._source_key] = self.source.position()
+        return {key: position for key, position in self._positions.items() if key not in own} | own
 
     def close(self) -> None:
         self.source.close()
@@ -110,14 +112,20 @@ class Streams:
 
 
 def _as_moved(positions: dict[str, Position], state: Path) -> dict[str, Position]:
-    """If the state directory has moved, also know each file by where it would be had it moved along."""
+    """If the state directory has moved, also know each file by where it would be had it moved along.
+
+    Of two positions for one path the later holds, or moving back would repeat what was done meanwhile.
+    """
     here = os.path.abspath(state)  # noqa: PTH100
-    before, moved = positions.get(_STATE_KEY, here), {}
+    before = positions.get(_STATE_KEY, here)
+    known: dict[str, Position] = {}
     for key, position in positions.items():
         role, _, path = key.partition(" /")
-        if path and before != here:
-            moved[f"{role} {os.path.normpath(Path(here, os.path.relpath(f'/{path}', before)))}"] = position
-    return moved | positions | {_STATE_KEY: here}
+        moved = f"{role} {os.path.normpath(Path(here, os.path.relpath(f'/{path}', before)))}"
+        for name in (moved, key) if path and before != here else (key,):
+            known.pop(name, None)
+            known[name] = position
+    return known | {_STATE_KEY: here}
 
 
 class _LogSink:

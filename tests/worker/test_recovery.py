@@ -8,7 +8,8 @@ from stream_cls.engine import stored_settings
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
-from stream_cls.worker import Job, Worker
+from stream_cls.worker import Job, Worker, dead_letters
+from tests.state.checkpoints import checkpoint_bytes
 from tests.worker.events import as_lines, labelled, read_lines, with_late_labels
 from tests.worker.running import Crash, Running, checkpoint, crash, injected, settings
 
@@ -87,6 +88,51 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, unbroken, ca
     Worker(job_in(tmp_path), settings()).run()
     assert "using the checkpoint before it" in caplog.text
     assert results(tmp_path) == unbroken
+
+
+def test_a_checkpoint_of_a_newer_format_is_refused_and_nothing_is_touched(tmp_path):
+    append(tmp_path, labelled(0, 10))
+    Worker(job_in(tmp_path), settings()).run()
+    append(tmp_path, labelled(10, 20))
+    max((tmp_path / "state/checkpoints").iterdir()).write_bytes(checkpoint_bytes(b"{}", version=2))
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for _ in range(2):  # The first refusal must let go of the lock.
+        with pytest.raises(StateError, match=r"format 2.*upgrade"):
+            Worker(job_in(tmp_path), settings())
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize("with_files", [True, False])
+def test_a_state_that_moves_there_and_back_repeats_nothing(tmp_path, unbroken, with_files):
+    home, away = tmp_path / "home", tmp_path / "away"
+    for folder in (home, away):
+        folder.mkdir()
+    for start, here, there in ((0, home, away), (400, away, home), (800, home, home)):
+        files = here if with_files else home
+        append(files, EVENTS[start : start + 400])
+        Worker(job_in(files, state=here / "state"), settings()).run()
+        for path in list(here.iterdir()) if with_files else [here / "state"]:
+            path.rename(there / path.name)
+    assert results(home) == unbroken
+
+
+def test_a_states_oldest_dead_letters_go_with_a_warning_and_a_crash_repeats_none(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(dead_letters, "FULL_BYTES", 10_000)  # Two letters.
+    for number in range(7):
+        append(tmp_path, [b"bad %d " % number * 1000])
+        saving = injected(monkeypatch, "stream_cls.state.directory:StateDirectory.save", call=2, before=crash)
+        with saving, pytest.raises(Crash):
+            Worker(job_in(tmp_path), settings()).run()
+        Worker(job_in(tmp_path), settings()).run()
+    files = (tmp_path / "state").glob("dead-letters*")
+    assert {path.name: [letter["payload"][:5] for letter in read_lines(path)] for path in files} == {
+        "dead-letters.2.jsonl": ["bad 2", "bad 3"],
+        "dead-letters.3.jsonl": ["bad 4", "bad 5"],
+        "dead-letters.jsonl": ["bad 6"],
+    }
+    assert f"deleting the oldest dead letters, {tmp_path}/state/dead-letters.1.jsonl" in caplog.text
 
 
 def test_a_running_worker_is_not_clean_and_holds_its_directory(tmp_path):

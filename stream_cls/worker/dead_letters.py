@@ -1,0 +1,60 @@
+"""The state directory's own dead letters, of which only the latest are kept."""
+
+import logging
+import re
+from pathlib import Path
+
+from stream_cls.state.directory import KEPT_CHECKPOINTS
+from stream_cls.state.durable import sync_folder
+from stream_cls.streams.files import FileSink
+from stream_cls.streams.interface import Position
+
+log = logging.getLogger(__name__)
+
+FULL_BYTES = 64 << 20
+
+
+class DeadLetterFiles(FileSink):
+    """At a checkpoint, a full file is set aside under the next number, and an empty one takes its name."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._current, self._filled = path, 0
+
+    def open(self, position: Position | None) -> None:
+        """Also take back the files that were set aside after this position."""
+        self._filled = position.get("filled", 0) if position else 0
+        with self._explaining_errors():
+            for number in reversed(self._numbers()):
+                if number > self._filled:
+                    self._full(number).replace(self._current)
+        super().open(position)
+
+    def position(self) -> Position:
+        position = super().position()
+        if position and position["offset"] >= FULL_BYTES:
+            with self._explaining_errors():
+                self._set_aside()
+            position = super().position()
+        return position and position | {"filled": self._filled}
+
+    def _set_aside(self) -> None:
+        self._filled += 1
+        self._current.replace(self._full(self._filled))
+        super().open(None)
+        sync_folder(self._current.parent)
+        for number in self._numbers():
+            if number <= self._filled - KEPT_CHECKPOINTS:  # A kept checkpoint may end in any later one.
+                log.warning(
+                    "deleting the oldest dead letters, %s; to keep them all, give --dead-letter",
+                    self._full(number),
+                )
+                self._full(number).unlink()
+
+    def _full(self, number: int) -> Path:
+        return self._current.with_suffix(f".{number}{self._current.suffix}")
+
+    def _numbers(self) -> list[int]:
+        name = re.compile(rf"{re.escape(self._current.stem)}\.([1-9]\d*){re.escape(self._current.suffix)}")
+        paths = self._current.parent.iterdir()
+        return sorted(int(match[1]) for path in paths if (match := name.fullmatch(path.name)))
