@@ -55,7 +55,7 @@ class GroupEngine(Engine):
     def teach(
         self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
     ) -> None:
-        """Send the examples of some lanes, and have each remember its documents under their places in the log."""
+        """Send some lanes' examples, and have each remember its documents under their places in the log."""
         lessons = [examples_of(each.plan, events.ids, each.decisions.answers) for _, events, each in answered]
         places = send_examples([example for examples in lessons for example in examples], send)
         for (lane, _, outcome), examples in zip(answered, lessons, strict=True):

@@ -21,6 +21,7 @@ from stream_cls.state.checkpoint import read_checkpoint
 log = logging.getLogger(__name__)
 
 _KEPT = 2
+_RETRY_SECONDS = 10.0
 _NAME = re.compile(r"(\d{20})\.checkpoint")
 
 
@@ -34,6 +35,7 @@ class SharedCheckpoints:
             raise SettingsError(f"group.checkpoints cannot be used: {error}") from None
         self._folder = f"{root.rstrip('/')}/{group}"
         self._interval, self._due_at = settings.share_seconds, 0.0
+        self._shared_offset: int | None = None
         self._sharing: threading.Thread | None = None
 
     def later_than(self, offset: int) -> Iterator[Snapshot]:
@@ -54,8 +56,9 @@ class SharedCheckpoints:
                 yield checkpoint
 
     def offer(self, checkpoint: Path, offset: int) -> None:
-        """Copy a checkpoint in the background, if it is time for one."""
-        if time.monotonic() >= self._due_at and not (self._sharing and self._sharing.is_alive()):
+        """Copy a checkpoint in the background, if it is time for one and this one was not yet copied."""
+        busy = self._sharing and self._sharing.is_alive()
+        if offset != self._shared_offset and time.monotonic() >= self._due_at and not busy:
             self._due_at = time.monotonic() + self._interval
             arguments = checkpoint.open("rb"), offset  # Once open, it may be deleted.
             self._sharing = threading.Thread(target=self._share, args=arguments, name="share", daemon=True)
@@ -69,11 +72,14 @@ class SharedCheckpoints:
                 with self._files.open(partial, "wb") as copy:
                     shutil.copyfileobj(checkpoint, copy, 1 << 20)
             self._files.mv(partial, self._path(offset))
-            oldest = f"{self._offsets()[-_KEPT:][0]:020}"
+            self._shared_offset = offset
+            # A later one may be left from an earlier group of this name, and must not push this one out.
+            oldest = f"{[each for each in self._offsets() if each <= offset][-_KEPT:][0]:020}"
             for name in self._names():
                 if _NAME.match(name) and name < oldest:  # With what was left half written.
                     self._files.rm_file(f"{self._folder}/{name}")
         except Exception as error:
+            self._due_at = max(self._due_at, time.monotonic() + _RETRY_SECONDS)
             log.warning("cannot share a checkpoint in group.checkpoints: %s", error)
 
     def _path(self, offset: int) -> str:

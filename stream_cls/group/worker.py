@@ -72,7 +72,7 @@ class GroupWorker(Worker):
         self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
         self._own_checkpoint = self._stored | {"engine": learned} if learned else None
         self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
-        self._partitions, self._saved_offset = 0, 0
+        self._partitions, self._saved_offset, self._saved_durably = 0, 0, False
         self._refused: list[DeadLetter] = []
 
         lanes = Lanes(directory.documents_path)
@@ -157,7 +157,7 @@ class GroupWorker(Worker):
         self.status.unready = None
 
     def _serve(self, fetched: Sequence[Records], read_at: float) -> None:
-        """Answer one topic at a time, since a lane must know its examples' places before it takes more events."""
+        """Answer one topic at a time, since a lane needs its examples' places before more events."""
         done: list[tuple[Events, list[DeadLetter], Outcome]] = []
         for _, of_topic in groupby(sorted(fetched, key=_topic_of), _topic_of):
             answered = []
@@ -219,14 +219,19 @@ class GroupWorker(Worker):
         )
 
     def _checkpoint(self) -> Snapshot:
-        self._saved_offset = self._replica.reader.offset
+        self._saved_offset, self._saved_durably = self._replica.reader.offset, False
         return self._replica.snapshot()
 
     def _release(self, *, wait: bool) -> None:
-        if self._checkpoints.settle(wait=wait) and not self._patience.stopping:
+        directory, settled = self._checkpoints.directory, self._checkpoints.settle(wait=wait)
+        if self._patience.stopping:
+            return
+        if settled:
+            self._saved_durably = True
             self._committer.trim()
-            if self._shared and self._checkpoints.directory and 0 in self.engine.join.owned:
-                self._shared.offer(self._checkpoints.directory.newest_path, self._saved_offset)
+        # Offered at every turn, since a group that falls idle writes no later checkpoint.
+        if self._shared and directory and self._saved_durably and 0 in self.engine.join.owned:
+            self._shared.offer(directory.newest_path, self._saved_offset)
 
 
 def _topic_of(records: Records) -> str:

@@ -138,7 +138,7 @@ def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(brok
 
 
 def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(broker, tmp_path):
-    sharing = {"group__checkpoints": f"memory://{tmp_path.name}", "group__share_seconds": 0}
+    sharing = {"group__checkpoints": f"memory://{tmp_path.name}", "group__share_seconds": 1}
     with Team(broker, tmp_path, state__checkpoint_seconds=0.05) as team:
         team.start("a", **sharing)
         team.stop("a")
