@@ -1,5 +1,7 @@
 """The format of the examples topic. Each record is one JSON entry, or a piece of a stored model."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -98,13 +100,16 @@ def decode_entry(value: bytes, place: str) -> Entry | None:
     try:
         entry = _decoder.decode(value)
     except ValueError:
-        try:
-            require_known_format(msgspec.json.decode(value, type=_Versioned).format, place)
-        except ValueError:
-            return None
+        refuse_if_newer(value, msgspec.json.decode, place)
         return None
     require_known_format(entry.format, place)
     return entry
+
+
+def refuse_if_newer(value: bytes, decode: Callable[..., Any], place: str) -> None:
+    """Look at a record's format alone, since a later release may have given the rest another shape."""
+    with contextlib.suppress(ValueError):
+        require_known_format(decode(value, type=_Versioned).format, place)
 
 
 def require_known_format(version: int, place: str) -> None:

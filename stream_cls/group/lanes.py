@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_cls.batch import Records, Snapshot
 from stream_cls.errors import StateError
-from stream_cls.group.entries import FORMAT, require_known_format
+from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Join, JoinReport, MemoryStore
 from stream_cls.join.report import COUNTS
@@ -58,6 +58,7 @@ class Lane:
             try:
                 piece = msgspec.msgpack.decode(value or b"", type=Piece)
             except ValueError as error:
+                refuse_if_newer(value or b"", msgspec.msgpack.decode, place)
                 raise StateError(f"{place} was not written by this group: {error}") from None
             require_known_format(piece.format, place)
             if self._end is None:

@@ -11,7 +11,7 @@ import msgspec
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import Command, carry_out
 from stream_cls.errors import StateError
-from stream_cls.group.entries import FORMAT, Change, Order, Rollback, require_known_format
+from stream_cls.group.entries import FORMAT, Change, Order, Rollback, refuse_if_newer
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.replica import Replica
 from stream_cls.group.topics import Topics
@@ -46,12 +46,13 @@ class Address(msgspec.Struct):
 
     @staticmethod
     def read(folder: Path) -> "Address":
+        path = folder / GROUP_FILE
         try:
-            address = msgspec.json.decode((folder / GROUP_FILE).read_bytes(), type=Address)
+            content = path.read_bytes()
+            refuse_if_newer(content, msgspec.json.decode, str(path))
+            return msgspec.json.decode(content, type=Address)
         except (OSError, ValueError) as error:
-            raise StateError(f"cannot read {folder / GROUP_FILE}: {error}") from None
-        require_known_format(address.format, str(folder / GROUP_FILE))
-        return address
+            raise StateError(f"cannot read {path}: {error}") from None
 
 
 def send_command(folder: Path, command: Command) -> Learner:
