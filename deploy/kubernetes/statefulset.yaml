@@ -70,7 +70,7 @@ spec:
       volumes:
         - {name: settings, configMap: {name: stream-cls}}
         - {name: secrets, secret: {secretName: stream-cls}}
-        - {name: tmp, emptyDir: {sizeLimit: 256Mi}}
+        - {name: tmp, emptyDir: {sizeLimit: 1Gi}} # The kernels, and two copies of a model during a rollback.
   volumeClaimTemplates:
     - metadata:
         name: state
