@@ -63,7 +63,11 @@ def earlier_model(folder: Path, learner: Learner, version: int | None) -> KeptMo
     present = learner.version
     models = [model for model in kept_models(folder) if model.model_version < present]
     if version is None:
-        models = [m for m in models if not any(a <= m.model_version <= b for a, b in learner.abandoned)]
+        source = present  # A model that has not changed since a rollback is the one that was restored.
+        for restored, left in reversed(learner.abandoned):
+            source = restored if source == left + 1 else source
+            models = [model for model in models if not restored < model.model_version <= left]
+        models = [model for model in models if model.model_version < source]
     if chosen := [model for model in models if version in (None, model.model_version)]:
         return chosen[-1]
     versions = ", ".join(str(model.model_version) for model in models)
