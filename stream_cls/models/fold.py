@@ -172,7 +172,7 @@ def fold(
                 )
                 targets = targets[: _keep_still_learned(targets, serial, columns)]
                 lesson = Lesson(targets, -share * steps.previous_weights[i], -share, serial)
-                if mode != LEARNING or share == 0 or not (len(targets) or recipe.multi_label):
+                if mode != LEARNING or lesson.weight == 0 or not (len(targets) or recipe.multi_label):
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
                 naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
