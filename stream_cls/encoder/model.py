@@ -34,6 +34,7 @@ ENCODED, HEAD_RIGHT = 1, 2  # What became of a label.
 
 _MOST_WEIGHT = 1e4  # Past this, rounding would spoil taking a label back.
 _MOST_MIXTURE_WEIGHT = 10.0
+_HANDICAP_DISCOUNT = 4.0
 _ONLY_PREDICT = Steps(
     np.full(1, PREDICT, np.uint8),
     np.full((1, 1), NO_CLASS, np.int32),
@@ -183,7 +184,9 @@ class EncodedModel(Model):
         head_right = leader_is_right(mixed.inputs, truth)
         if mode == LEARNING:
             if len(truth) and (multi_label or not missing):
-                self.encoded_mixture.learn(mixed.inputs, truth, min(weight, _MOST_MIXTURE_WEIGHT))
+                # A burst of labels for a new class would teach the mixture to favour whatever is small.
+                say = np.exp(-_HANDICAP_DISCOUNT * float(self.columns.handicaps[targets].sum()))
+                self.encoded_mixture.learn(mixed.inputs, truth, say * min(weight, _MOST_MIXTURE_WEIGHT))
             self.head.learn(embedding, targets, min(weight, _MOST_WEIGHT))
         return ENCODED | HEAD_RIGHT * head_right, verdict
 
@@ -200,8 +203,9 @@ class EncodedModel(Model):
 
     def _read_words(self, features: Features) -> WordReading:
         scores, _ = self.fold(features, _ONLY_PREDICT, _ONLY_PREDICT.previous_serials, FROZEN)
-        blended, priors = self._work.blended[: self.classes], self._work.inputs[PRIORS, : self.classes]
-        probabilities = scores.probabilities[0, : self.classes]
+        classes = slice(self.classes)
+        blended = self._work.blended[classes] - self.columns.handicaps[classes]
+        probabilities, priors = scores.probabilities[0, classes], self._work.inputs[PRIORS, classes]
         return WordReading(
             probabilities, blended.astype(float), priors.astype(float), probabilities >= 0, scores.familiar[0]
         )

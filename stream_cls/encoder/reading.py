@@ -14,7 +14,7 @@ class WordReading(NamedTuple):
     """One entry for each class."""
 
     probabilities: Floats  # What the word model would serve.
-    scores: Doubles  # Its blend, before class weights and balance.
+    scores: Doubles  # Its blend less any new class's handicap, before class weights and balance.
     priors: Doubles
     labelled: Flags
     familiar: bool

@@ -11,7 +11,7 @@ from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, 
 from stream_cls.errors import SettingsError
 from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
 from tests.encoder.examples import DESCRIPTIONS, MODEL, TAUGHT, UNSEEN, encoded
-from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, unlabelled
+from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, text_about, unlabelled
 
 VARIANTS = {
     "plain": {},
@@ -82,6 +82,16 @@ def test_a_class_described_later_joins_and_a_dropped_one_stays_out(tmp_path):
 def test_descriptions_that_cannot_work_are_refused(changes, message):
     with pytest.raises(SettingsError, match=message):
         encoded(encoder__descriptions=DESCRIPTIONS, **changes)
+
+
+def test_a_burst_of_labels_for_a_new_class_does_not_capture_the_others():
+    harness, rng, test = encoded(), random.Random(0), labelled(100, classes=2, seed=1, clarity=0.2)
+    harness.send(labelled(600, classes=2, clarity=0.2))
+    before = harness.test(test)
+    new = [{"text": text_about(9, rng, clarity=0.3), "label": "new"} for _ in range(50)]
+    harness.send(new[:10])
+    assert harness.test(new[10:]) > 0.8
+    assert harness.test(test) > before - 0.2  # Where classes are this alike, the words alone lose some too.
 
 
 def test_a_useless_encoder_is_ignored(monkeypatch):
