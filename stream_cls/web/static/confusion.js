@@ -1,6 +1,6 @@
 // Which labels are served for which. With many classes, the matrix keeps those that are confused most.
 
-import { byId, empty, html, name, number, setText } from "./dom.js";
+import { byId, empty, html, name, number, setText, wrappingName } from "./dom.js";
 import { count } from "./format.js";
 
 const MOST_ROWS = 10;
@@ -57,7 +57,7 @@ function matrix(labels, confusion) {
       };
       return html("td", attributes, times && count(times));
     });
-    const heading = html("th", { scope: "row" }, numbered && number(`${i + 1}`), name(label));
+    const heading = html("th", { scope: "row" }, numbered && number(`${i + 1}`), wrappingName(label));
     return html("tr", {}, heading, cells);
   });
   return html(

@@ -24,6 +24,10 @@ export const number = (text) => html("span", { class: "number" }, text);
 
 export const name = (text) => html("span", { class: "name", title: text }, html("bdi", {}, text));
 
+// A name that may wrap, and does so between the words of a label such as card_not_working.
+export const wrappingName = (text) =>
+  html("span", { class: "name", title: text }, html("bdi", {}, ...text.split(/(?<=[_/.])/).flatMap((part) => [part, html("wbr", {})])));
+
 export const empty = (text) => html("p", { class: "empty" }, text);
 
 // Writing the same text again would make a screen reader repeat it.

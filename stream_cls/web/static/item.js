@@ -5,7 +5,7 @@ import { input, parseLabels, retract, sendLabels } from "./events.js";
 import { listed, percent } from "./format.js";
 
 const MOST_CHOICES = 4;
-const REASONS = { uncertain: "Unsure", random: "Drawn at random" };
+const REASONS = { uncertain: "Among the least sure", random: "Drawn at random" };
 
 // `settle` is handed a function that sends an event, and resolves to whether it was appended.
 export function itemElement(item, classes, settle) {
