@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 from typer import Argument, BadParameter, Option
 
-from stream_cls.cli.options import Assignments, Config
+from stream_cls.cli.options import AsJson, Assignments, Config
 
 File = Annotated[str, Argument(metavar="FILE", help="JSON Lines, CSV or TSV, plain or gzipped; or -.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every random choice.")]
 Passes = Annotated[int, Option(min=1, metavar="N", help="Go over the examples this many times.")]
-AsJson = Annotated[bool, Option("--json", help="Write JSON in place of tables.")]
 
 
 def evaluate(

@@ -22,6 +22,9 @@ def explain(
 
     It reads the last checkpoint and changes nothing, so the worker may be running.
     """
+    if not (text or title or fields):
+        raise typer.BadParameter("give a text to explain")
+
     import msgspec
 
     from stream_cls import engine

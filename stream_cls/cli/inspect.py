@@ -33,5 +33,5 @@ def inspect(
     fill = found.table_rows / found.table_capacity
     print_line(f"Table: {found.table_rows:,} of {found.table_capacity:,} rows ({fill:.1%})")
     print_line()
-    rows = [(c.label, f"{c.labels:,.0f}", f"{c.bias:+.2f}", " ".join(c.words)) for c in found.classes]
+    rows = [(c.label, f"{c.labels_learned:,.0f}", f"{c.bias:+.2f}", " ".join(c.words)) for c in found.classes]
     print_table(("class", "labels", "bias", "most telling words"), rows)

@@ -32,6 +32,8 @@ def predict(
     """
     if bool(text or title) == bool(source):
         raise typer.BadParameter("give either a text or --input")
+    if source and fields:
+        raise typer.BadParameter("the events of --input bring their own fields", param_hint="--field")
 
     import numpy as np
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import BadParameter, Option
 
-from stream_cls.cli.evaluate import AsJson, File, Seed
-from stream_cls.cli.options import Assignments, Config
+from stream_cls.cli.evaluate import File, Seed
+from stream_cls.cli.options import AsJson, Assignments, Config
 from stream_cls.errors import StreamClsError
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from stream_cls.models.table import DOCUMENTS
 
 class ClassSummary(msgspec.Struct):
     label: str
-    labels: float  # Their summed weight, as far as it is still in the model.
+    labels_learned: float  # Their summed weight, as far as it is still in the model.
     bias: float
     words: list[str]  # The most telling first.
 

@@ -67,7 +67,18 @@ def test_predict_explain_and_inspect_answer_while_a_worker_owns_the_state(desk, 
     ]
     for each in inspected["classes"]:
         assert [word[:2] for word in each["words"]] == [f"t{each['label'][1]}"] * 5
-    assert sum(each["labels"] for each in inspected["classes"]) == 500
+    assert sum(each["labels_learned"] for each in inspected["classes"]) == 500
+
+
+def test_a_long_label_stays_on_one_line_in_a_pipe(desk):
+    desk("classes", "rename", "k0", "long" * 30)
+    assert "long" * 30 in desk("classes", "list")
+
+
+@pytest.mark.parametrize("words", [["explain"], ["predict", "--input", "in.jsonl", "--field", "a=b"]])
+def test_a_question_that_lacks_a_text_or_would_ignore_a_flag_is_refused(words, tmp_path):
+    result = CliRunner().invoke(app, [*words, "--state", str(tmp_path)])
+    assert result.exit_code == 2
 
 
 def test_class_changes_and_promotion_reach_the_next_run(desk):
