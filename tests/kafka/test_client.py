@@ -10,7 +10,7 @@ from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition, client_for
-from tests.kafka.broker import wait_until
+from tests.kafka.broker import LIBRARIES, wait_until
 
 pytestmark = pytest.mark.kafka
 
@@ -45,6 +45,22 @@ def test_a_transaction_publishes_records_and_offsets_together(broker, client):
     assert read(client, Partition(sink, 1), 2) == [(b"k", b"a"), (None, b"b")]
     with contextlib.closing(client.consumer(sink)) as consumer:
         assert consumer.committed([source, Partition(sink, 0)]) == {source: Commit(7, "note")}
+
+
+@pytest.mark.parametrize("other", LIBRARIES)
+def test_each_library_reads_the_notes_of_the_other(broker, client, other):
+    partition, reading = (
+        Partition(broker.topic(), 0),
+        client_for([broker.address], KafkaSettings(client=other)),
+    )
+    with (
+        contextlib.closing(client.consumer(partition.topic)) as writer,
+        contextlib.closing(reading.consumer(partition.topic)) as reader,
+    ):
+        writer.assign({partition: 0})
+        for note in ("n" * length for length in range(12)):
+            writer.commit({partition: 1}, note)
+            assert reader.committed([partition]) == {partition: Commit(1, note)}
 
 
 def test_a_fenced_producer_cannot_commit(broker, client):

@@ -32,6 +32,9 @@ from stream_cls.streams.kafka.watchdog import Watchdog
 
 T = TypeVar("T")
 
+# confluent-kafka writes this after a note, and reads on through memory until it finds one.
+_END_OF_NOTE = "\0"
+
 
 class PythonClient:
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
@@ -139,7 +142,11 @@ class PythonConsumer(_Guarded):
         def commit_of(partition: Partition) -> Any:
             return self._call(lambda: self._inner.committed(TopicPartition(*partition), metadata=True))
 
-        return {p: Commit(found.offset, found.metadata or "") for p in partitions if (found := commit_of(p))}
+        return {
+            partition: Commit(found.offset, (found.metadata or "").removesuffix(_END_OF_NOTE))
+            for partition in partitions
+            if (found := commit_of(partition))
+        }
 
     def commit(self, offsets: Offsets, note: str) -> None:
         self._call(lambda: self._inner.commit(_noted(offsets, note), timeout_ms=1000 * self._timeout))
@@ -287,4 +294,4 @@ def _records(partition: Partition, messages: list[Any]) -> Records:
 
 
 def _noted(offsets: Offsets, note: str) -> dict[Any, Any]:
-    return {TopicPartition(*p): OffsetAndMetadata(offset, note, -1) for p, offset in offsets.items()}
+    return {TopicPartition(*p): OffsetAndMetadata(at, note + _END_OF_NOTE, -1) for p, at in offsets.items()}
