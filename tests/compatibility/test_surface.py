@@ -1,0 +1,73 @@
+"""Every public name. A program written against a release keeps working, so lines are only ever added."""
+
+import inspect
+from pathlib import Path
+
+import msgspec
+import typer.main
+
+import stream_cls
+from stream_cls.cli import app
+from stream_cls.events import DeadLetter, Reason
+from stream_cls.settings import Settings
+from stream_cls.settings.loading import flatten
+from stream_cls.settings.rules import Rule
+from tests.engine.streams import Harness
+from tests.web.live import LESSONS, live
+
+LISTED = Path(__file__).with_name("surface.txt")
+
+
+def python_names():
+    yield from (f"python {name}" for name in stream_cls.__all__)
+    for name in vars(stream_cls.Classifier):
+        if name == "__init__" or not name.startswith("_"):
+            member = getattr(stream_cls.Classifier, name)
+            parameters = inspect.signature(member).parameters if callable(member) else ()
+            yield f"python Classifier.{name}({', '.join(each for each in parameters if each != 'self')})"
+
+
+def command_names(command, path):
+    for name, inner in getattr(command, "commands", {}).items():
+        yield f"command {path} {name}"
+        yield from command_names(inner, f"{path} {name}")
+    for parameter in command.params:
+        yield from (f"command {path} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts))
+
+
+def setting_names():
+    yield from (f"setting {key}" for key in flatten(msgspec.to_builtins(Settings())))
+    yield from (f"setting rules.{name}" for name in Rule.__struct_fields__)
+
+
+def event_names():
+    rules = [{"name": "r", "when": '"hi"', "label": "a"}]
+    for multi_label in (False, True):
+        harness = Harness(rules=rules, model__multi_label=multi_label, review={"share": 1, "random_share": 1})
+        yield from (f"prediction {field}" for field in harness.ask("hi"))
+        yield from (f"review {field}" for field in flatten(harness.reviews[0]))
+        yield from (f"event {field}" for field in harness.settings.input.field_names.values())
+    yield from (f"dead letter {field}" for field in DeadLetter.__struct_fields__)
+    yield from (f"dead letter reason {reason}" for reason in Reason)
+
+
+def served_names(folder):
+    with live(folder, state=folder / "state") as worker:
+        worker.append(LESSONS)
+        page, description = worker.client.get("/metrics").text, worker.client.get("/openapi.json").json()
+    yield from (f"metric {line[7:]}" for line in page.splitlines() if line.startswith("# TYPE stream_cls"))
+    for path, methods in description["paths"].items():
+        yield from (f"route {method.upper()} {path}" for method in methods)
+    for name, schema in description["components"]["schemas"].items():
+        yield from (f"api {name}.{field}" for field in schema.get("properties", ()))
+
+
+def surface(folder):
+    commands = command_names(typer.main.get_command(app), "stream-cls")
+    return {*python_names(), *commands, *setting_names(), *event_names(), *served_names(folder)}
+
+
+def test_the_public_surface_is_the_listed_one(tmp_path):
+    listed, found = set(LISTED.read_text().splitlines()), surface(tmp_path)
+    assert not listed - found, "these are promised to keep working"
+    assert not found - listed, f"add these to {LISTED.name}, if they are meant to be public"

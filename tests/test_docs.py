@@ -1,0 +1,80 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import itertools
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from stream_cls.cli import app
+from stream_cls.settings import load_settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=f"{page.name} {n}")
+        for page in PAGES
+        for n, block in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+    ]
+
+
+@pytest.mark.parametrize("block", blocks("toml"))
+def test_settings_are_accepted(block, tmp_path):
+    (tmp_path / "settings.toml").write_text(block)
+    assert load_settings(tmp_path / "settings.toml", [], {}) != load_settings(None, [], {})
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_python_runs(block, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if "SMSSpam" in block:  # River reads its download from here, if it is there and of the right size.
+        from river import datasets
+
+        monkeypatch.setenv("RIVER_DATA", str(tmp_path))
+        collection = datasets.SMSSpam()
+        collection.path.parent.mkdir(parents=True)
+        collection.path.write_text("spam\twin cash\n" + "ham\t".ljust(collection.size - 15, "a") + "\n")
+    exec(block, {})
+    if "SMSSpam" in block:
+        first, second = map(json.loads, Path("sms.jsonl").read_text().splitlines())
+        assert (first["text"].strip(), first["label"], second["label"]) == ("win cash", "spam", "ham")
+
+
+@pytest.mark.parametrize("block", [each for each in blocks("sh") if "stream-cls " in each.values[0]])
+def test_commands_are_accepted(block):
+    lines = re.findall(r"^(?:\S+=\S+ )*stream-cls (.*?)(?: [&|>].*)?$", block.replace("\\\n", " "), re.M)
+    for line in lines:
+        words, command = shlex.split(line, comments=True), typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags
+        load_settings(None, [value for flag, value in itertools.pairwise(words) if flag == "--set"], {})
+
+
+def test_the_readmes_first_run_gives_what_it_says(tmp_path):
+    [script] = [each.values[0] for each in blocks("sh") if each.values[0].startswith("pip install .\n")]
+    script = script.removeprefix("pip install .\n").replace("stream-cls ", '"$PYTHON" -m stream_cls ')
+    variables = os.environ | {"PYTHON": sys.executable}
+    output = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=variables)
+    last = json.loads(output.splitlines()[-1])
+    assert (last["id"], last["label"]) == ("c", "billing")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
