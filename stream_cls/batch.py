@@ -207,3 +207,9 @@ class Features(NamedTuple):
     scales: Floats  # The weight of the feature's kind: 1 for a word, less for a bigram.
     blank: Flags  # For each document: its title and text hold nothing but white space.
     forced: Int32s  # For each document: the index in `Settings.rules` of the rule that forces it, or -1.
+
+    def take(self, part: slice) -> "Features":
+        offsets = self.offsets[part.start : part.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        keys, counts, scales = self.keys[entries], self.counts[entries], self.scales[entries]
+        return Features(offsets - offsets[0], keys, counts, scales, self.blank[part], self.forced[part])

@@ -18,7 +18,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, flag, flag, flag])
         instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
+        builder.call(instruction, [address, flag(0), flag(2), flag(1)])  # Read, into L2, data.
 
     return types.none(array, types.int64), generate
 
@@ -38,6 +38,18 @@ def _copy_block(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
 
     return types.none(target, types.int64, source, types.int64), generate
 
+
+def _choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return yes(types.boolean, yes, yes), generate
+
+
+choose = cast(Callable[[Any, Any, Any], Any], intrinsic(_choose))
+"""choose(condition, yes, no) picks a value without a branch, which the processor might guess wrongly."""
 
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
 """Start loading the element at a flat index of a contiguous array. Any index is safe."""

@@ -23,16 +23,25 @@ _register_jitable: Any = register_jitable
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and cannot allocate or return arrays.
+    """Compile a function that Python calls. It cannot allocate or return arrays.
 
     Without allocation there is no reference counting, which would cost more than most loops here.
     A kernel may call compiled functions of its own folder, of `compiled/` and of `batch.py` only,
     because those are the sources that name its cache.
     """
+    return _compiled(function, nogil=False)
+
+
+def long_kernel(function: Function) -> Function:
+    """A `kernel` that lets other threads run. A short one would lose more in waiting for its next turn."""
+    return _compiled(function, nogil=True)
+
+
+def _compiled(function: Function, *, nogil: bool) -> Function:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, folder
     try:
-        return cast(Function, _njit(nogil=True, cache=bool(folder), **_OPTIONS)(function))
+        return cast(Function, _njit(nogil=nogil, cache=bool(folder), **_OPTIONS)(function))
     finally:
         _config.CACHE_DIR = users_folder
 

@@ -7,7 +7,7 @@ are plain sums, so the order of labels does not matter, and a negative weight ta
 import numpy as np
 
 from stream_cls.batch import Doubles, Int32s, Ints, Snapshot
-from stream_cls.compiled import kernel
+from stream_cls.compiled import long_kernel
 
 RIDGE = 0.5
 _LEAST_WEIGHT = 1e-6  # A class with less has had its labels taken back, and the rest is rounding.
@@ -80,7 +80,7 @@ class RidgeHead:
         return True
 
 
-@kernel
+@long_kernel
 def _add_product(symmetric: Doubles, x: Doubles, result: Doubles) -> None:
     for i in range(len(x)):
         row, factor = symmetric[i], x[i]
@@ -88,7 +88,7 @@ def _add_product(symmetric: Doubles, x: Doubles, result: Doubles) -> None:
             result[j] += factor * row[j]
 
 
-@kernel
+@long_kernel
 def _subtract_outer(symmetric: Doubles, k: Doubles, gain: float) -> None:
     for i in range(len(k)):
         row, factor = symmetric[i], k[i]

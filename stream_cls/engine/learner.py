@@ -12,7 +12,6 @@ from stream_cls.batch import (
     Answers,
     Bytes,
     Documents,
-    Features,
     Flags,
     Ints,
     Operations,
@@ -25,6 +24,7 @@ from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidate
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible, describe, settings_from
 from stream_cls.engine.described import described_labels, newly_described
+from stream_cls.engine.featurising import ByModel, featurise
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.reporting import report_of
@@ -83,8 +83,13 @@ class Learner:
     def served_by(self) -> Candidate:
         return self.candidates[self.serving]
 
-    def apply(self, operations: Operations, *, top: int | None = None) -> Decisions:
-        """Carry out the operations in order. `top` overrides how many classes each prediction ranks."""
+    def apply(
+        self, operations: Operations, *, top: int | None = None, ready: ByModel | None = None
+    ) -> Decisions:
+        """Carry out the operations in order.
+
+        `top` overrides how many classes each prediction ranks. `ready` has the documents' features.
+        """
         size, multi_label = len(operations.actions), self.settings.model.multi_label
         answers = Answers.blank(size, self.settings.answer_width)
         if len(operations.recalled.flags):
@@ -102,7 +107,7 @@ class Learner:
             if (operations.actions & UNLEARN).any():
                 previous = Targets.of(operations.previous_labels, self.classes, multi_label=multi_label)
         while start < size:
-            start = self._apply_slice(operations, targets, previous, decisions, start)
+            start = self._apply_slice(operations, targets, previous, decisions, start, ready)
         if decisions.learned:
             self.lexicon.observe(operations.documents, decisions.actions, operations.serials)
         if len(answers.flags) > size:
@@ -180,7 +185,13 @@ class Learner:
         return by_column
 
     def _apply_slice(
-        self, operations: Operations, targets: Targets, previous: Targets, decisions: Decisions, start: int
+        self,
+        operations: Operations,
+        targets: Targets,
+        previous: Targets,
+        decisions: Decisions,
+        start: int,
+        ready: ByModel | None,
     ) -> int:
         """Carry out operations from `start` up to the next new class, and return where that is."""
         actions, documents = decisions.actions, operations.documents
@@ -192,7 +203,10 @@ class Learner:
             end = next((i for i in creating if i > start), end)
 
         part = slice(start, end)
-        features = self._featurise(documents.take(part))
+        if ready:
+            features = {name: each.take(part) for name, each in ready.items()}
+        else:
+            features = self._featurise(documents.take(part))
         blank, decisions.rules[part] = features[self.serving].blank, features[self.serving].forced
         if start in creating[:1] and not blank[0]:
             labels = targets.new_labels(start)
@@ -207,12 +221,8 @@ class Learner:
         end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 32))
         return _end_within_bytes(documents, start, end, _SLICE_BYTES)
 
-    def _featurise(self, documents: Documents) -> dict[str, Features]:
-        done: dict[int, Features] = {}
-        for candidate in self.candidates.values():
-            if id(candidate.featuriser) not in done:
-                done[id(candidate.featuriser)] = candidate.featuriser.transform(documents)
-        return {name: done[id(candidate.featuriser)] for name, candidate in self.candidates.items()}
+    def _featurise(self, documents: Documents) -> ByModel:
+        return featurise({name: each.featuriser for name, each in self.candidates.items()}, documents)
 
     def _add_classes(self, labels: list[str], serial: int, decisions: Decisions, i: int) -> None:
         if len(self.classes) + len(labels) > self.settings.model.max_classes:
@@ -236,7 +246,7 @@ class Learner:
         previous: Targets,
         decisions: Decisions,
         part: slice,
-        features: dict[str, Features],
+        features: ByModel,
     ) -> None:
         actions, serials, served = decisions.actions[part], operations.serials[part], operations.served[part]
         blank, learning = features[self.serving].blank, not self.settings.model.frozen

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from stream_cls.batch import PREDICT, TEXT, TITLE, Events, Ints, Snapshot, Strings
+from stream_cls.batch import PREDICT, TEXT, TITLE, UNLEARN, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.admission import Admission
 from stream_cls.engine.encoding import Encoder
+from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.reviews import encode_reviews
 from stream_cls.events import DeadLetter, Reason
@@ -40,7 +41,8 @@ class Engine:
         self._admission = Admission(settings.model, stored and stored.get("admission"))
         self._encoder = Encoder(settings)
 
-    def process(self, events: Events) -> Outcome:
+    def process(self, events: Events, ready: ByModel | None = None) -> Outcome:
+        """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
         refusals = self._admission.refusals(events, self.learner.classes)
         if refusals:
             admitted = np.delete(np.arange(len(events.kinds)), list(refusals))
@@ -48,7 +50,11 @@ class Engine:
             plan.events = admitted[plan.events]
         else:
             plan = self.join.plan(events)
-        decisions = self.learner.apply(plan.operations)
+        # Any other operation is about a remembered document.
+        own_documents = np.count_nonzero(plan.operations.actions & (PREDICT | UNLEARN) == PREDICT)
+        decisions = self.learner.apply(
+            plan.operations, ready=ready if own_documents == len(events.kinds) else None
+        )
         self.join.remember(plan, decisions.answers)
         self._admission.settle(self.learner.classes)
         refusals |= {int(plan.events[i]): label for i, label in decisions.refused}

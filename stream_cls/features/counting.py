@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import Floats, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, long_kernel
 from stream_cls.features.intrinsics import signed, trailing_zeros
 from stream_cls.features.kinds import Kind, scales_by_kind
 from stream_cls.features.spelling import chain
@@ -110,7 +110,7 @@ class Counter:
         self._tally: _Tally = tally
 
 
-@kernel
+@long_kernel
 def _count_features(
     items: Table,
     passages: Int32s,

@@ -18,7 +18,8 @@ class Featuriser:
     `stored` is an earlier `snapshot()`. Scratch space is reused, so only one thread may call at a time.
     """
 
-    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+    def __init__(self, settings: Settings, stored: Snapshot | None = None, *, reusing: bool = True) -> None:
+        self._reusing = reusing
         self._part_names = ("title", "text", *settings.event_fields)
         self._tokeniser = Tokeniser(settings.features)
         self._lists = Lists(stored and stored.get("lists"))
@@ -28,7 +29,7 @@ class Featuriser:
         self._counter, self._describing_counter = Counter(settings.features), Counter(settings.features)
 
     def transform(self, documents: Documents) -> Features:
-        """Return the features of a batch. The next call overwrites their keys, counts and scales."""
+        """Return the features of a batch. If `reusing`, the next call overwrites their arrays."""
         size, parts = documents.starts.shape
         if parts < len(self._part_names):
             raise ValueError(f"documents need the parts {self._part_names}, but have only {parts}")
@@ -50,7 +51,10 @@ class Featuriser:
                 others = self._found.by_document()
             self._counter.count(tokens, others, offsets[first:], None)
             first = last
-        return Features(offsets, *self._counter.finish(offsets.item(size)), blank, forced)
+        keys, counts, scales = self._counter.finish(offsets.item(size))
+        if not self._reusing:
+            keys, counts, scales = keys.copy(), counts.copy(), scales.copy()
+        return Features(offsets, keys, counts, scales, blank, forced)
 
     def describe(self, documents: Documents, i: int) -> list[Feature]:
         """Return the entries that `transform` gives document i, in that order, with names and places.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_cls.batch import Bytes, Documents, Flags, Int32s
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import mix
 from stream_cls.features import characters as ch
 from stream_cls.features.characters import Characters, decode
@@ -22,7 +22,7 @@ _EACH_BYTE = 0x0101010101010101
 _FIRST_BYTES = np.array([(1 << 8 * min(max(count, 0), 8)) - 1 for count in range(-8, 17)], np.uint64)
 
 
-@kernel
+@long_kernel
 def tokenise(
     documents: Documents,
     first: int,

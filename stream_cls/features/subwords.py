@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cls.batch import Documents, Int32s
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import mix
 from stream_cls.features.characters import Characters
 from stream_cls.features.kinds import Kind
@@ -54,7 +54,7 @@ class Soundex(Step):
         return f"{chr(ord('A') + detail // 1000)}{detail % 1000:03}"
 
 
-@kernel
+@long_kernel
 def _find_ngrams(tokens: Tokens, characters: Characters, n: int, marked: Int32s, found: Table) -> int:
     data, items, passages = tokens
     count = 0

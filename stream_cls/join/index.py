@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import Bytes, Ints
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import hash_bytes
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.join.records import ID, STATE, Buffer, size_of, string_span
@@ -120,7 +120,7 @@ def prefetch_records(slots: Ints, buffer: Buffer) -> None:
         record += size_of(buffer, record)
 
 
-@kernel
+@long_kernel
 def add_records(index: Index, buffer: Buffer, position: int, states: Bytes) -> None:
     """Index the records that begin at `position` of the log. `states` keeps the state in each slot."""
     record = 0
@@ -151,7 +151,7 @@ def latest_in_state(slots: Ints, buffer: Buffer, position: int, state: int, foun
     return count
 
 
-@kernel
+@long_kernel
 def _rehash(old: Ints, new: Ints) -> None:
     for i in range(len(old)):
         if old[i, LOCATOR]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cls.batch import Bytes, Doubles, Flags, Floats, Int32s, Ints
 from stream_cls.models.lanes import padded
@@ -86,18 +87,22 @@ class Vector(NamedTuple):
     """Scratch for one document, with an entry for each feature."""
 
     cells: Ints  # Where its row starts.
-    known: Ints  # The features that count toward a score.
+    known: NDArray[np.uint32]  # The features that count toward a score. Unsigned indices are quicker.
     counts: Floats
     scales: Floats
     documents: Floats
     totals: Floats
+    inverse_totals: Floats
     lifts: Floats
     values: Floats
+    amounts: Floats  # What a label adds to a count, or takes from a weight.
+    decays: Floats
+    step_sizes: Floats
 
     @staticmethod
     def blank(features: int) -> "Vector":
         size = padded(features) + padded(0)
-        return Vector(*np.zeros((2, size), np.int64), *np.zeros((6, size), np.float32))
+        return Vector(np.zeros(size, np.int64), np.zeros(size, np.uint32), *np.zeros((10, size), np.float32))
 
 
 class Work(NamedTuple):

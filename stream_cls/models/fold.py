@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s, Ints
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.models import blend, judging, log_linear, naive_bayes, newcomers
 from stream_cls.models.arrays import (
@@ -134,7 +134,7 @@ def _tick(recipe: Recipe, totals: Doubles, lesson: Lesson) -> int:
     return FADE_DUE if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0 else 0
 
 
-@kernel
+@long_kernel
 def fold(
     core: Core,
     features: Features,

@@ -21,6 +21,7 @@ Real = Any  # A float32 or a float64: a piece is compiled for whichever its call
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
+_ROOT_OF_HALF = _INTS([0x3F3504F3] * LANES)  # As the bits of a float32.
 
 
 class _LanesType(types.Type):
@@ -131,9 +132,25 @@ def _square_root(builder: Any, x: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v8f32"), [x])
 
 
+def _fused(builder: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.v8f32"), operands)
+
+
+@_instruction_of
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """multiply_add(a, b, c) gives a · b + c, rounded once."""
+    return _lanes(a, b, c), _lowered(_fused)
+
+
 def _nearest_exponent(builder: Any, x: Any) -> Any:
-    bits = builder.sub(builder.bitcast(x, _INTS), _INTS([0x3F3504F3] * LANES))  # The bits of √½.
+    bits = builder.sub(builder.bitcast(x, _INTS), _ROOT_OF_HALF)
     return builder.sitofp(builder.ashr(bits, _INTS([23] * LANES)), _FLOATS)
+
+
+def _mantissa_near_one(builder: Any, x: Any) -> Any:
+    bits = builder.and_(builder.sub(builder.bitcast(x, _INTS), _ROOT_OF_HALF), _INTS([2**23 - 1] * LANES))
+    return builder.bitcast(builder.add(bits, _ROOT_OF_HALF), _FLOATS)
 
 
 def _two_to_the(builder: Any, whole: Any) -> Any:
@@ -146,6 +163,7 @@ sqrt = _unary(_square_root)
 total = _folded(lambda builder, a, b: builder.fadd(a, b))
 largest = _folded(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _exponent = _unary(_nearest_exponent)
+_mantissa = _unary(_mantissa_near_one)
 _power_of_two = _unary(_two_to_the)
 
 _LN2 = float(np.log(2))
@@ -159,12 +177,11 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """ln x = e ln 2 + 2 atanh((m - 1) / (m + 1)), where x = m 2^e with m near 1. Needs x > 0."""
-    e = _exponent(x)
-    m = x * _power_of_two(0 - e)
-    s = (m - 1) / (m + 1)
-    t = s * s
-    return e * _LN2 + s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7))))
+    """ln x = e ln 2 + ln(1 + f), where x = (1 + f) 2^e, by a minimax polynomial good to 3e-7. Needs x > 0."""
+    f, series = _mantissa(x) - 1, spread(0.1198641)
+    for coefficient in (-0.18761726, 0.2049257, -0.24897765, 0.33315545, -0.50001486, 1.0):
+        series = multiply_add(series, f, coefficient)
+    return multiply_add(series, f, _exponent(x) * _LN2)
 
 
 @inlined
@@ -172,8 +189,9 @@ def exp(x: Lanes) -> Lanes:
     """e^x = 2^k e^r with |r| <= ln 2 / 2, and 0 below -40, which keeps subnormals out. Needs x < 88."""
     bounded = maximum(x, -41)
     k = (bounded * (1 / _LN2) + _ROUNDER) - _ROUNDER
-    r = bounded - k * _LN2
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    r, series = bounded - k * _LN2, spread(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = multiply_add(series, r, coefficient)
     return where_above(x, -40, series * _power_of_two(k), 0)
 
 

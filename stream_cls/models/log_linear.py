@@ -19,8 +19,8 @@ from stream_cls.models.arrays import (
 from stream_cls.models.core import Core
 from stream_cls.models.lanes import LANES, Real, exp, load, log, maximum, spread, store, total, where_above
 from stream_cls.models.losses import hinge_gradient, log_gradient
-from stream_cls.models.optimisers import step_row
-from stream_cls.models.recipe import Recipe
+from stream_cls.models.optimisers import step_document, step_row
+from stream_cls.models.recipe import ADAGRAD, Recipe
 from stream_cls.models.table import Layout
 
 _LOWEST_PRIOR = -3.0
@@ -46,12 +46,14 @@ def logits(
         score, labels = load(columns.bias, c), load(columns.labels, c)
         if recipe.multi_label:
             score += maximum(log((labels + 1) / (maximum(totals[WEIGHT] - labels, 0) + 1)), _LOWEST_PRIOR)
-        for j in vector.known[:known]:
-            weights = load(cells, vector.cells[j] + layout.weights + c)
-            if recipe.lazy_penalty:
+        if recipe.lazy_penalty:
+            for j in vector.known[:known]:
                 factor, shrink = penalty.owed(clocks, vector.cells[j], totals)
-                weights = maximum(weights * factor - shrink, 0) - maximum(weights * -factor - shrink, 0)
-            score += weights * vector.values[j]
+                weights = load(cells, vector.cells[j] + layout.weights + c) * factor
+                score += (maximum(weights - shrink, 0) - maximum(0 - weights - shrink, 0)) * vector.values[j]
+        else:
+            for j in vector.known[:known]:
+                score += load(cells, vector.cells[j] + layout.weights + c) * vector.values[j]
         store(scores, c, where_above(labels, 0, score, 0))
 
 
@@ -143,6 +145,9 @@ def descend(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -
     for c in work.active[:active]:
         columns.bias[c] -= recipe.bias_rate * work.gradient[c]
 
+    if active and recipe.optimiser == ADAGRAD and recipe.batch_size == 1 and recipe.l1 == 0:
+        step_document(recipe, layout, cells, vector, size, work, active, np.float32(squares))
+        active = 0
     for j in range(size if active else 0):
         row, value = vector.cells[j], vector.values[j]
         if row == 0 or value == 0:

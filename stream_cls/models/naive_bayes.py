@@ -8,8 +8,20 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
+from stream_cls.compiled.intrinsics import choose
 from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Lesson, Vector
-from stream_cls.models.lanes import LANES, Lanes, Real, load, log, maximum, spread, store, where_above
+from stream_cls.models.lanes import (
+    LANES,
+    Lanes,
+    Real,
+    load,
+    log,
+    maximum,
+    multiply_add,
+    spread,
+    store,
+    where_above,
+)
 from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
 from stream_cls.models.table import BORN, DOCUMENTS, TOTAL, Layout
 
@@ -29,6 +41,55 @@ def _plus(count: Real, change: Real) -> Real:
 
 
 @inlined
+def _add_counts(
+    recipe: Recipe, layout: Layout, cells: Floats, now: Real, vector: Vector, size: int, lesson: Lesson
+) -> tuple[float, int, bool]:
+    """Return the sum added, the number of new features, and whether a count has passed the limit."""
+    weight, most = np.float32(lesson.weight), np.float32(COUNT_LIMIT * max(1.0, lesson.weight))
+    amounts, mass, features, full = vector.amounts, 0.0, 0, False
+    for j in range(size):
+        row, amounts[j] = vector.cells[j], 0
+        if row == 0:
+            continue
+        amounts[j] = amount = weight * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
+        before, everywhere = cells[np.uint64(row + DOCUMENTS)], cells[np.uint64(row + TOTAL)] + amount
+        cells[np.uint64(row + BORN)] = choose(before > 0, cells[np.uint64(row + BORN)], now)
+        cells[np.uint64(row + DOCUMENTS)], cells[np.uint64(row + TOTAL)] = before + np.float32(1), everywhere
+        features += before == 0
+        full |= (before >= np.float32(COUNT_LIMIT)) | (everywhere > most)
+        mass += amount
+    for c in lesson.targets:
+        for j in range(size):
+            cells[np.uint64(vector.cells[j] + layout.counts + c)] += amounts[j]
+    return mass, features, full
+
+
+@inlined
+def _take_counts(
+    recipe: Recipe, layout: Layout, cells: Floats, vector: Vector, size: int, lesson: Lesson
+) -> tuple[float, int, bool]:
+    """Return what `_add_counts` does, for a lesson with negative amounts."""
+    mass, features = 0.0, 0
+    for j in range(size):
+        row = vector.cells[j]
+        if row == 0:
+            continue
+        amount = np.float32(lesson.weight) * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
+        before = cells[row + DOCUMENTS]
+        after = _plus(before, np.float32(lesson.documents))
+        features += int(after > 0) - int(before > 0)
+        cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
+        mass += amount
+        for c in lesson.targets:
+            cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
+        if after == 0:  # No document is left, so whatever else is left is rounding.
+            cells[row + TOTAL] = 0
+            for c in range(layout.width):
+                cells[row + layout.counts + c] = 0
+    return mass, features, False
+
+
+@inlined
 def count(
     recipe: Recipe,
     layout: Layout,
@@ -41,31 +102,18 @@ def count(
 ) -> bool:
     """Add a document to its classes, or take it out. Return whether counts must now be halved."""
     targets, weight, documents, _ = lesson
-    mass, features, largest = 0.0, 0, np.float32(0)
-    for j in range(size):
-        row = vector.cells[j]
-        if row == 0:
-            continue
-        amount = np.float32(weight) * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
-        before = cells[row + DOCUMENTS]
-        after = _plus(before, np.float32(documents))
-        features += int(after > 0) - int(before > 0)
-        cells[row + BORN] = cells[row + BORN] if before > 0 else np.float32(totals[CLOCK])
-        cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
-        largest = max(largest, after, cells[row + TOTAL] / np.float32(max(1.0, weight)))
-        mass += amount
-        for c in targets:
-            cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
-        if after == 0:  # No document is left, so whatever else is left is rounding.
-            cells[row + TOTAL] = 0
-            for c in range(layout.width):
-                cells[row + layout.counts + c] = 0
+    if documents > 0:
+        mass, features, full = _add_counts(
+            recipe, layout, cells, np.float32(totals[CLOCK]), vector, size, lesson
+        )
+    else:
+        mass, features, full = _take_counts(recipe, layout, cells, vector, size, lesson)
     for c in targets:
         columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
     totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)
     totals[MASS] = _plus(totals[MASS], mass)
     totals[FEATURES] += features
-    return bool(largest > COUNT_LIMIT)
+    return full
 
 
 @inlined
@@ -76,12 +124,12 @@ def find_inverse_shares(columns: Columns, mass: float, inverse_shares: Floats) -
 
 
 @inlined
-def _interpolated(counts: Lanes, count: Real, inverse_shares: Lanes) -> Lanes:
+def _interpolated(counts: Lanes, inverse_total: Real, inverse_shares: Lanes) -> Lanes:
     """ln(1 + 0.3 · (N[j,c] / T[c]) / (N[j] / T)): the class's frequency mixed with that of all classes.
 
     Unlike add-α smoothing, it does not hold a class's small size against it.
     """
-    return log(1 + counts * inverse_shares * (np.float32(_TRUST) / max(count, np.float32(1e-12))))
+    return log(multiply_add(counts * inverse_total, inverse_shares * _TRUST, 1))
 
 
 @inlined
@@ -110,10 +158,16 @@ def likelihoods(
     for c in range(0, len(scores), LANES):
         score, inverse, mass = spread(0), load(inverse_shares, c), load(columns.mass, c)
         own_mass, other_mass = mass + smoothing, maximum(totals[MASS] - mass, 0) + smoothing
-        for j in vector.known[:known]:
+        usual = recipe.bayes == INTERPOLATED and recipe.blends
+        for j in vector.known[: known if usual else 0]:  # The loop below, without its choices.
+            term = _interpolated(
+                load(cells, vector.cells[j] + layout.counts + c), vector.inverse_totals[j], inverse
+            )
+            score = multiply_add(term, vector.values[j], score)
+        for j in vector.known[: 0 if usual else known]:
             counts, everywhere = load(cells, vector.cells[j] + layout.counts + c), vector.totals[j]
             if recipe.bayes == INTERPOLATED:
-                term = _interpolated(counts, everywhere, inverse)
+                term = _interpolated(counts, vector.inverse_totals[j], inverse)
             elif recipe.bayes == COMPLEMENT and not recipe.multi_label:
                 term = 0 - _multinomial(everywhere - counts, recipe.alpha, other_mass)
             else:

@@ -4,8 +4,9 @@ import numpy as np
 
 from stream_cls.batch import Floats
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import Work
-from stream_cls.models.lanes import Real
+from stream_cls.compiled.intrinsics import choose
+from stream_cls.models.arrays import Vector, Work
+from stream_cls.models.lanes import LANES, Real, load, maximum, sqrt, store
 from stream_cls.models.penalty import penalised
 from stream_cls.models.recipe import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Recipe
 from stream_cls.models.table import SQUARES, Layout
@@ -15,14 +16,14 @@ BETA1, BETA2, RMS_DECAY, EPSILON = 0.9, 0.999, 0.99, 1e-8
 
 
 @inlined
-def _adagrad(cells: Floats, row: int, value: Real, squares: Real) -> np.float32:
-    """G += x² · ‖g‖², with one G for all of a feature's classes. Return 1 / √(G + 0.2).
+def _add_squares(cells: Floats, row: int, value: Real, squares: Real) -> Real:
+    """G += x² · ‖g‖², with one G for all of a feature's classes. Return G + 0.2, whose root divides the rate.
 
     Negative `squares` take a step back, at the size that it had.
     """
-    before = cells[row + SQUARES]
-    after = cells[row + SQUARES] = max(before + value * value * squares, np.float32(0))
-    return np.float32(1) / np.float32(np.sqrt(max(before, after) + ADAGRAD_FLOOR))
+    before = cells[np.uint64(row + SQUARES)]
+    after = cells[np.uint64(row + SQUARES)] = max(before + value * value * squares, np.float32(0))
+    return max(before, after) + ADAGRAD_FLOOR
 
 
 @inlined
@@ -42,6 +43,37 @@ def _adam(cells: Floats, first: int, second: int, gradient: float, steps: float)
 
 
 @inlined
+def step_document(
+    recipe: Recipe,
+    layout: Layout,
+    cells: Floats,
+    vector: Vector,
+    size: int,
+    work: Work,
+    active: int,
+    squares: Real,
+) -> None:
+    """Do as `step_row` does under AdaGrad without L1, for a whole document, in loops without a branch."""
+    values, sizes = vector.values, vector.step_sizes
+    for j in range(size):
+        row = vector.cells[j]
+        value = choose(row != 0, values[j], np.float32(0))
+        sizes[j] = _add_squares(cells, row, value, squares)
+        sizes[j] = choose(value != 0, sizes[j], np.float32(np.inf))
+    for j in range(0, size, LANES):
+        store(sizes, j, 1 / sqrt(load(sizes, j)))
+    for c in work.active[:active]:
+        rate, gradient = work.rates[c], work.gradient[c]
+        for j in range(0, size, LANES):
+            rates = load(sizes, j) * rate
+            store(vector.amounts, j, rates * (load(values, j) * gradient))
+            store(vector.decays, j, maximum(1 - rates * recipe.l2, 0))
+        for j in range(size):
+            at = np.uint64(vector.cells[j] + layout.weights + c)
+            cells[at] = cells[at] * vector.decays[j] - vector.amounts[j]
+
+
+@inlined
 def step_row(
     recipe: Recipe,
     layout: Layout,
@@ -56,7 +88,7 @@ def step_row(
     one, zero = np.float32(1), np.float32(0)
     l2, l1 = (zero, zero) if recipe.lazy_penalty else (np.float32(recipe.l2), np.float32(recipe.l1))
     if recipe.optimiser in (ADAGRAD, SGD):
-        size = _adagrad(cells, row, value, squares) if recipe.optimiser == ADAGRAD else one
+        size = one / np.sqrt(_add_squares(cells, row, value, squares)) if recipe.optimiser == ADAGRAD else one
         for c in work.active[:active]:
             at, rate = np.uint64(row + layout.weights + c), work.rates[np.uint64(c)] * size
             weight = cells[at] * max(one - rate * l2, zero) - rate * value * work.gradient[np.uint64(c)]

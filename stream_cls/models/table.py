@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import Doubles, Flags, Floats, Int32s, Snapshot
-from stream_cls.compiled import kernel
+from stream_cls.compiled import long_kernel
 from stream_cls.models.lanes import LANES, load, store
 from stream_cls.models.vocabulary import MAX_ROWS, SLOTS_PER_ROW, UNKNOWN, Vocabulary
 
@@ -150,13 +150,13 @@ class Table:
         self.keep(kept)
 
 
-@kernel
+@long_kernel
 def _estimate_frequencies(rows: Floats, horizon: float, frequencies: Floats) -> None:
     for row in range(len(rows)):
         frequencies[row] = rows[row, DOCUMENTS] / max(horizon - rows[row, BORN], 1)
 
 
-@kernel
+@long_kernel
 def _compact(cells: Floats, stride: int, kept: Flags, new_rows: Int32s) -> int:
     count = 0
     for row in range(len(kept)):
@@ -171,7 +171,7 @@ def _compact(cells: Floats, stride: int, kept: Flags, new_rows: Int32s) -> int:
     return count
 
 
-@kernel
+@long_kernel
 def _widen(cells: Floats, rows: int, header: int, planes: int, old_width: int, width: int) -> None:
     """Spread the rows out in place, from the last number back."""
     source, target = rows * (header + planes * old_width), rows * (header + planes * width)

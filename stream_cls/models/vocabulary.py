@@ -7,7 +7,7 @@ so an unknown feature is told from a known one but for a chance of rows / 2^38.
 import numpy as np
 
 from stream_cls.batch import LEARN, Bytes, Features, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 
 UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
@@ -76,7 +76,7 @@ def _find(slots: Keys, key: np.uint64) -> np.uint64:
     return at
 
 
-@kernel
+@long_kernel
 def _assign(
     slots: Keys,
     used: int,
@@ -105,14 +105,14 @@ def _assign(
     return end, used
 
 
-@kernel
+@long_kernel
 def _copy_entries(old: Keys, new: Keys) -> None:
     for entry in old:
         if entry != 0:
             new[_find(new, entry)] = entry
 
 
-@kernel
+@long_kernel
 def _renumber(slots: Keys, new_rows: Int32s) -> None:
     """Take each entry out and put it back. Starting at a gap keeps every probe sequence whole."""
     at = 0

@@ -13,6 +13,7 @@ from stream_cls.models.lanes import (
     load,
     log,
     maximum,
+    multiply_add,
     spread,
     sqrt,
     store,
@@ -21,6 +22,8 @@ from stream_cls.models.lanes import (
 )
 from stream_cls.models.recipe import COUNT, FREQUENCY, LOG_COUNT, Recipe
 from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
+
+_LEAST_COUNT = np.float32(1e-6)
 
 
 @inlined
@@ -36,16 +39,21 @@ def locate(features: Features, rows: Int32s, i: int, stride: int, vector: Vector
 
 
 @inlined
-def _lift(cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, count: Real) -> float:
-    """Return Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
-    squares, counted = spread(0), spread(0)
-    for c in range(0, len(inverse_shares), LANES):
-        inverse = load(inverse_shares, c)
-        counts = where_above(inverse, 0, load(cells, counts_at + c), 0)
-        squares += counts * counts * inverse
-        counted += counts
-    whole = total(counted) if multi_label else np.float32(count)
-    return float(total(squares) / max(whole * whole, np.float32(1e-12)))
+def _find_lifts(
+    cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, vector: Vector, known: int
+) -> None:
+    """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
+    for j in vector.known[:known]:
+        at, squares = vector.cells[j] + counts_at, spread(0)
+        for c in range(0, len(inverse_shares), LANES):
+            counts = load(cells, at + c)
+            squares = multiply_add(counts * load(inverse_shares, c), counts, squares)
+        vector.lifts[j] = total(squares * (vector.inverse_totals[j] * vector.inverse_totals[j]))
+    for j in vector.known[: known * multi_label]:  # There, a count may be in several classes or in none.
+        at, counted = vector.cells[j] + counts_at, spread(0)
+        for c in range(0, len(inverse_shares), LANES):
+            counted += where_above(load(inverse_shares, c), 0, load(cells, at + c), 0)
+        vector.lifts[j] *= (vector.totals[j] / max(total(counted), _LEAST_COUNT)) ** 2
 
 
 @inlined
@@ -84,17 +92,22 @@ def weigh(
     )
     for j in range(size):
         row = vector.cells[j]
-        documents, count = cells[row + DOCUMENTS], cells[row + TOTAL]
-        vector.documents[j], vector.totals[j] = documents, count
+        vector.documents[j], vector.totals[j] = (
+            cells[np.uint64(row + DOCUMENTS)],
+            cells[np.uint64(row + TOTAL)],
+        )
+    for j in range(0, size, LANES):
+        frequencies = load(vector.documents, j)
+        scales = where_above(low, frequencies, 0, where_above(frequencies, high, 0, load(vector.scales, j)))
+        store(vector.scales, j, scales)
+        store(vector.inverse_totals, j, 1 / maximum(load(vector.totals, j), _LEAST_COUNT))
+    for j in range(size):
+        vector.known[np.uint64(known)] = j
+        known += (vector.documents[j] > 0) & (vector.scales[j] > 0)
+    for j in range(size if recipe.term == FREQUENCY else 0):
         length += vector.counts[j]
-        if documents < low or documents > high:
-            vector.scales[j] = 0
-        vector.known[known] = j
-        known += (documents > 0) & (vector.scales[j] > 0)
     if recipe.specificity:
-        for j in vector.known[:known]:
-            at = vector.cells[j] + layout.counts
-            vector.lifts[j] = _lift(cells, at, inverse_shares, recipe.multi_label, vector.totals[j])
+        _find_lifts(cells, layout.counts, inverse_shares, recipe.multi_label, vector, known)
 
     squares, known_squares = spread(0), spread(0)
     for j in range(0, size, LANES):

@@ -10,9 +10,10 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Events, Records, Snapshot, Strings
+from stream_cls.batch import DOCUMENT, Events, Records, Snapshot, Strings
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Outcome, stored_settings, warm_up
+from stream_cls.engine.featurising import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings, changed
@@ -22,6 +23,7 @@ from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
 from stream_cls.worker.ledger import Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
+from stream_cls.worker.read_ahead import ReadAhead
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
@@ -29,6 +31,8 @@ log = logging.getLogger(__name__)
 
 READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
 _SECTIONS_OF_A_RUN = ("state", "kafka", "group", "http", "metrics", "log")  # They bear on no prediction.
+
+_Prepared = tuple[Events, list[DeadLetter], ByModel | None]
 
 
 class Worker:
@@ -45,6 +49,7 @@ class Worker:
         self.first_rejection: DeadLetter | None = None
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self._patience = Patience(self.status)
+        self._ahead: ReadAhead[_Prepared] | None = None
         with contextlib.ExitStack() as resources:
             self._checkpoints = Checkpoints(
                 job.state_folder, configure(Settings()), self.status, in_group=bool(job.group)
@@ -124,10 +129,18 @@ class Worker:
         self._release(wait=True)
         if self._ledger:
             self._ledger.claim()
+        if not self.job.endless and self.source.position() is not None:
+            self._read_ahead()
         self.status.unready = None
         if self.job.endless:
             kept = f", with state in {self.job.state_folder}" if self.job.state_folder else ""
             log.info("reading %s%s", ", ".join(self.job.inputs), kept)
+
+    def _read_ahead(self) -> None:
+        learner = self.engine.learner
+        prepare = partial(self._prepare, Lookahead(learner.candidates))
+        self._streams.source = self._ahead = ReadAhead(self.source, prepare)
+        learner.served_by.model.before_loop = self._ahead.top_up
 
     def _turn(self) -> None:
         try:
@@ -154,11 +167,18 @@ class Worker:
             self._reject(unmatched)
         self._commit(time.monotonic(), 0, last=True)
 
+    def _prepare(self, lookahead: Lookahead | None, records: Records) -> _Prepared:
+        """Do the work that needs no model. The documents of late labels are not known before the join."""
+        events, invalid = self._decoder.decode(records)
+        if lookahead and (events.kinds == DOCUMENT).all():
+            return events, invalid, lookahead.featurise(events.documents)
+        return events, invalid, None
+
     def _process(self, records: Records, *, replaying: bool = False) -> int:
         """Put records through the engine, hand the results to the sinks, and count the predictions."""
-        events, invalid = self._decoder.decode(records)
+        events, invalid, ready = self._ahead.next_prepared() if self._ahead else self._prepare(None, records)
         with self.lock:
-            outcome = self.engine.process(events)
+            outcome = self.engine.process(events, ready)
         self._publish(records, invalid, outcome, replaying=replaying)
         if not replaying:
             self._count(events, invalid, outcome)

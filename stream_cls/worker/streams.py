@@ -39,7 +39,7 @@ class Streams:
         self._sinks: dict[str, Sink] = {}
         self._source_key = source_key(job)
         self.outboxes: dict[tuple[str, ...], Outbox] = {}
-        self.source = self._source(job)
+        self.source: Source = self._source(job)
         self.output = self._sink("predictions", job.output)
         self.reviews = self._sink("reviews", job.review) if job.review else None
         if job.dead_letter:
