@@ -3,6 +3,8 @@
 Command modules import the rest of the package inside their functions, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -52,6 +54,9 @@ app.add_typer(classes.classes, name="classes")
 
 
 def main() -> None:
+    # Imports make many objects that last. Looking through them for cycles slows the start and the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except StreamClsError as error:

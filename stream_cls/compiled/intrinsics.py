@@ -8,6 +8,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 BLOCK = 32
+PROBED = 4
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
@@ -45,8 +46,34 @@ def _choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return chosen
 
-    return yes(types.boolean, yes, yes), generate
+    kind = types.unliteral(yes)
+    return kind(types.boolean, kind, kind), generate
 
+
+def _first_empty_or_like(_: Any, slots: Any, start: Any, key: Any, ignored: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, word = context.make_array(slots)(context, builder, arguments[0]), ir.IntType(64)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, builder.add(arguments[1], word(PROBED - 1)), view.nitems)
+        words = ir.VectorType(word, PROBED)
+        found = builder.load(
+            builder.bitcast(builder.gep(view.data, [arguments[1]]), words.as_pointer()), align=8
+        )
+        firsts = (builder.insert_element(words(None), each, word(0)) for each in arguments[2:])
+        keys, low = (
+            builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), PROBED)(None)) for x in firsts
+        )
+        like = builder.icmp_unsigned("==", builder.or_(builder.xor(found, keys), low), low)
+        wanted = builder.or_(like, builder.icmp_unsigned("==", found, words(None)))
+        mask = builder.zext(builder.bitcast(wanted, ir.IntType(PROBED)), word)
+        return builder.cttz(mask, ir.IntType(1)(0))
+
+    return types.int64(slots, types.int64, types.uint64, types.uint64), generate
+
+
+first_empty_or_like = cast(Callable[[Any, Any, Any, Any], int], intrinsic(_first_empty_or_like))
+"""first_empty_or_like(slots, start, key, ignored) looks at `PROBED` slots for one that is 0, or is the key
+but for the ignored bits. It gives the distance from `start`, or 64."""
 
 choose = cast(Callable[[Any, Any, Any], Any], intrinsic(_choose))
 """choose(condition, yes, no) picks a value without a branch, which the processor might guess wrongly."""

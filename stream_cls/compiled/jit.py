@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,7 +20,19 @@ _PACKAGE = Path(__file__).parent.parent
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _config: Any = numba.config  # Its attributes are made at run time.
 _njit: Any = numba.njit
+_FunctionCache: Any = FunctionCache
 _register_jitable: Any = register_jitable
+
+
+class _QuickCache(_FunctionCache):  # type: ignore[misc]
+    """Before it loads machine code, numba imports all that it can compile: a third of the start-up.
+
+    Kernels do not allocate, so they need none of that, and a compilation still imports it by itself.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
@@ -41,7 +54,10 @@ def _compiled(function: Function, *, nogil: bool) -> Function:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, folder
     try:
-        return cast(Function, _njit(nogil=nogil, cache=bool(folder), **_OPTIONS)(function))
+        dispatcher = _njit(nogil=nogil, **_OPTIONS)(function)
+        if folder:
+            dispatcher._cache = _QuickCache(function)
+        return cast(Function, dispatcher)
     finally:
         _config.CACHE_DIR = users_folder
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from stream_cls.compiled import inlined
@@ -118,6 +119,18 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     return _lanes(a, b, yes, no), choose
 
 
+@_instruction_of
+def bits_above(_: Any, a: Any, b: Any) -> Any:
+    """bits_above(a, b) gives a number whose bit i says that a > b in lane i."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.zext(
+            builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(LANES)), ir.IntType(64)
+        )
+
+    return types.int64(a, b), _lowered(emit)
+
+
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         for half in (4, 2, 1):
@@ -162,6 +175,7 @@ spread = _unary(lambda builder, x: x)
 sqrt = _unary(_square_root)
 total = _folded(lambda builder, a, b: builder.fadd(a, b))
 largest = _folded(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+lowest_bit = cast(Callable[[int], int], trailing_zeros)
 _exponent = _unary(_nearest_exponent)
 _mantissa = _unary(_mantissa_near_one)
 _power_of_two = _unary(_two_to_the)

@@ -17,7 +17,20 @@ from stream_cls.models.arrays import (
     Work,
 )
 from stream_cls.models.core import Core
-from stream_cls.models.lanes import LANES, Real, exp, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.lanes import (
+    LANES,
+    Real,
+    bits_above,
+    exp,
+    load,
+    log,
+    lowest_bit,
+    maximum,
+    spread,
+    store,
+    total,
+    where_above,
+)
 from stream_cls.models.losses import hinge_gradient, log_gradient
 from stream_cls.models.optimisers import step_document, step_row
 from stream_cls.models.recipe import ADAGRAD, Recipe
@@ -121,9 +134,13 @@ def _find_gradient(
     # Among very many classes, even a rival that matters has a small gradient.
     least = np.float32(min(recipe.min_gradient, 2 / max(classes, 1)))
     active, squares = 0, 0.0
-    for c in range(min(core.layout.width, len(gradient))):
-        work.active[active] = c
-        active += abs(gradient[c]) > least
+    for first in range(0, len(gradient), 64):
+        large = 0
+        for c in range(first, min(first + 64, len(gradient)), LANES):
+            large |= bits_above(maximum(load(gradient, c), 0 - load(gradient, c)), least) << (c - first)
+        while large:
+            work.active[active] = first + lowest_bit(large)
+            active, large = active + 1, large & (large - 1)
     for c in work.active[:active]:
         gradient[c] *= weight
         squares += gradient[c] * gradient[c]

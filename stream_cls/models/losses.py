@@ -4,7 +4,20 @@ import numpy as np
 
 from stream_cls.batch import NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
-from stream_cls.models.lanes import LANES, exp, largest, load, maximum, spread, store, total, where_above
+from stream_cls.compiled.intrinsics import choose
+from stream_cls.models.lanes import (
+    LANES,
+    bits_above,
+    exp,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    spread,
+    store,
+    total,
+    where_above,
+)
 
 _LOWEST = -3e38
 
@@ -19,11 +32,11 @@ def _highest(scores: Floats, live: Floats) -> np.float32:
 
 @inlined
 def argmax(scores: Floats, live: Floats) -> int:
-    best = _highest(scores, live)
-    for c in range(len(live)):
-        if scores[c] == best and live[c] > 0:
-            return c
-    return NO_CLASS
+    best, first = _highest(scores, live), NO_CLASS
+    for c in range(len(live) - LANES, -1, -LANES):
+        found = bits_above(load(live, c), 0) & ~bits_above(best, load(scores, c))
+        first = choose(found != 0, c + lowest_bit(found), first)
+    return first
 
 
 @inlined

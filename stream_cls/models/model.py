@@ -189,8 +189,7 @@ class Model:
     def _make_room(self) -> None:
         if not self.table.vocabulary.grow(self.table.capacity):
             self._flush()
-            self.table.prune(self.totals[CLOCK])
-            self._count_features()
+            self.totals[FEATURES] = self.table.prune(self.totals[CLOCK])
 
     def _attend_to(self, due: int, drifted: int, serial: int) -> None:
         if due & BATCH_DUE:

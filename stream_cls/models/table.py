@@ -4,12 +4,14 @@ A row is a header and then some planes, each with one float32 for every class. M
 longer and so fewer. When rows run out, those of the features seen least often make way.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_cls.batch import Doubles, Flags, Floats, Int32s, Snapshot
 from stream_cls.compiled import long_kernel
+from stream_cls.compiled.intrinsics import choose, prefetch
 from stream_cls.models.lanes import LANES, load, store
 from stream_cls.models.vocabulary import MAX_ROWS, SLOTS_PER_ROW, UNKNOWN, Vocabulary
 
@@ -21,6 +23,7 @@ CLOCKS = 4  # Two float64 after the header, for a penalty that is applied late.
 
 _KEPT_SHARE = 0.6
 _SAMPLE = 1 << 14
+_CELLS_AHEAD = 1024
 
 
 class Layout(NamedTuple):
@@ -70,8 +73,9 @@ class Table:
     def overfull(self) -> bool:
         return self.vocabulary.rows > self.capacity
 
-    def prune(self, now: float) -> None:
-        self._prune(self.capacity, now)
+    def prune(self, now: float) -> int:
+        """Return how many of the rows that are left have a count."""
+        return self._prune(self.capacity, now)
 
     def widen(self, classes: int, now: float) -> None:
         """Make rows long enough for this many classes."""
@@ -88,10 +92,13 @@ class Table:
     def keep(self, kept: Flags) -> None:
         """Forget the features of all other rows."""
         kept[UNKNOWN] = True
-        new_rows = np.empty(len(kept), np.int32)
-        count = _compact(self.cells, self.layout.stride, kept, new_rows)
-        self.rows[count:] = 0
-        self.vocabulary.renumber(new_rows, count, self.capacity)
+        rows, (new_rows, old_rows) = self.rows, np.empty((2, len(kept)), np.int32)
+        count = _number_kept(kept, new_rows, old_rows)
+        with ThreadPoolExecutor(1) as thread:  # Both wait on memory, and predictions wait on both.
+            renumbered = thread.submit(self.vocabulary.renumber, new_rows, count, self.capacity)
+            _compact(self.cells, self.layout.stride, old_rows[:count])
+            rows[count:] = 0
+            renumbered.result()
 
     def snapshot(self) -> Snapshot:
         return {"width": self.width, "rows": self.rows, "slots": self.vocabulary.slots}
@@ -132,7 +139,7 @@ class Table:
             self._stride_at(width), width, *(starts.get(name, 0) for name in Layout._fields[2:])
         )
 
-    def _prune(self, capacity: int, now: float) -> None:
+    def _prune(self, capacity: int, now: float) -> int:
         """Keep the features of highest documents / (age + the age of a row nine tenths down the table).
 
         That is an estimate of how often a feature comes, in which a newcomer's one sighting counts for
@@ -148,27 +155,42 @@ class Table:
         if np.count_nonzero(kept) > capacity * 0.7:  # Ties, or an unlucky sample.
             kept[np.argsort(-frequencies, kind="stable")[wanted:]] = False
         self.keep(kept)
+        return int(np.count_nonzero(kept & (frequencies > 0)))
 
 
 @long_kernel
 def _estimate_frequencies(rows: Floats, horizon: float, frequencies: Floats) -> None:
+    ahead = max(_CELLS_AHEAD // rows.shape[1], 32)
     for row in range(len(rows)):
+        prefetch(rows, (row + ahead) * rows.shape[1])
         frequencies[row] = rows[row, DOCUMENTS] / max(horizon - rows[row, BORN], 1)
 
 
 @long_kernel
-def _compact(cells: Floats, stride: int, kept: Flags, new_rows: Int32s) -> int:
+def _number_kept(kept: Flags, new_rows: Int32s, old_rows: Int32s) -> int:
     count = 0
     for row in range(len(kept)):
-        new_rows[row] = count if kept[row] else UNKNOWN
-        if kept[row]:
-            whole = stride - stride % LANES
-            for at in range(0, whole, LANES):
-                store(cells, count * stride + at, load(cells, row * stride + at))
-            for at in range(whole, stride):
-                cells[count * stride + at] = cells[row * stride + at]
-            count += 1
+        new_rows[row], old_rows[np.uint64(count)] = choose(kept[row], count, UNKNOWN), row
+        count += kept[row]
     return count
+
+
+@long_kernel
+def _compact(cells: Floats, stride: int, old_rows: Int32s) -> None:
+    ahead = _CELLS_AHEAD // stride + 1
+    for row in range(len(old_rows)):
+        source, target = old_rows[row] * stride, row * stride
+        if source == target:
+            continue
+        coming = old_rows[min(row + ahead, len(old_rows) - 1)] * stride
+        if stride < LANES:
+            for at in range(stride):
+                cells[target + at] = cells[source + at]
+            continue
+        for at in range(0, stride - LANES, LANES):
+            prefetch(cells, coming + at)
+            store(cells, target + at, load(cells, source + at))
+        store(cells, target + stride - LANES, load(cells, source + stride - LANES))
 
 
 @long_kernel

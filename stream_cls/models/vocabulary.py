@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cls.batch import LEARN, Bytes, Features, Int32s, Ints, Keys
 from stream_cls.compiled import inlined, long_kernel
-from stream_cls.compiled.intrinsics import prefetch
+from stream_cls.compiled.intrinsics import PROBED, choose, first_empty_or_like, prefetch
 
 UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
 MAX_ROWS = 1 << 26
@@ -16,7 +16,8 @@ SLOTS_PER_ROW = 2
 
 _ROW_BITS = np.uint64(MAX_ROWS - 1)
 _FIRST_SLOTS = 1 << 10
-_LOOKAHEAD = 24
+_LOOKAHEAD = np.uint64(32)
+_SWEPT = 512  # Slots at a time.
 
 
 class Vocabulary:
@@ -40,12 +41,15 @@ class Vocabulary:
         """Enlarge the index, unless it can already hold `capacity` rows."""
         if len(self.slots) >= capacity * SLOTS_PER_ROW:
             return False
-        self._resize(min(len(self.slots) * 4, capacity * SLOTS_PER_ROW))
+        size = capacity * SLOTS_PER_ROW
+        while size > 8 * len(self.slots):  # Counting down from the end keeps the last, dearest copy small.
+            size //= 4
+        self._resize(size)
         return True
 
     def renumber(self, new_rows: Int32s, rows: int, capacity: int) -> None:
         """Move each feature to new_rows[its row], or forget it where that is `UNKNOWN`."""
-        _renumber(self.slots, new_rows)
+        _renumber(self.slots, new_rows, np.empty(_SWEPT, np.uint64))
         self.rows = rows
         self.fit(capacity)
 
@@ -76,6 +80,17 @@ def _find(slots: Keys, key: np.uint64) -> np.uint64:
     return at
 
 
+@inlined
+def _find_quickly(slots: Keys, key: np.uint64) -> np.uint64:
+    """Do as `_find` does, trying several slots at once, to spare a branch that is hard to guess."""
+    home = _home(slots, key)
+    if home + PROBED <= len(slots):
+        step = first_empty_or_like(slots, home, key, _ROW_BITS)
+        if step < PROBED:
+            return np.uint64(home + step)
+    return _find(slots, key)
+
+
 @long_kernel
 def _assign(
     slots: Keys,
@@ -88,20 +103,22 @@ def _assign(
     end: int,
     rows: Int32s,
 ) -> tuple[int, int]:
-    last, room = offsets[end] - 1, min(capacity, len(slots) // SLOTS_PER_ROW)
+    last, room = np.uint64(offsets[end] - 1), min(capacity, len(slots) // SLOTS_PER_ROW)
     for i in range(start, end):
         learns = (actions[i] & LEARN) != 0
         # One document takes at most a quarter of the rows; the rest of its new features stay unknown.
         limit = used + min(offsets[i + 1] - offsets[i], capacity // 4) if learns else 0
         if limit > room:
             return i, used
-        for j in range(offsets[i], offsets[i + 1]):
-            prefetch(slots, _home(slots, keys[min(j + _LOOKAHEAD, last)]))
-            at = _find(slots, keys[j])
-            if slots[at] == 0 and used < limit:
-                slots[at] = (keys[j] & ~_ROW_BITS) | np.uint64(used)
-                used += 1
-            rows[j] = slots[at] & _ROW_BITS
+        for j in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+            coming = _home(slots, keys[min(j + _LOOKAHEAD, last)])
+            prefetch(slots, coming)
+            prefetch(slots, coming + PROBED - 1)
+            at = _find_quickly(slots, keys[j])
+            new = (slots[at] == 0) & (used < limit)
+            slots[at] = entry = choose(new, (keys[j] & ~_ROW_BITS) | np.uint64(used), slots[at])
+            rows[j] = entry & _ROW_BITS
+            used += new
     return end, used
 
 
@@ -113,15 +130,22 @@ def _copy_entries(old: Keys, new: Keys) -> None:
 
 
 @long_kernel
-def _renumber(slots: Keys, new_rows: Int32s) -> None:
-    """Take each entry out and put it back. Starting at a gap keeps every probe sequence whole."""
-    at = 0
-    while slots[at] != 0:
-        at += 1
-    for _ in range(len(slots)):
-        at = at + 1 if at + 1 < len(slots) else 0
-        prefetch(new_rows, np.int64(slots[min(at + 4 * _LOOKAHEAD, len(slots) - 1)] & _ROW_BITS))
-        entry, slots[at] = slots[at], 0
-        row = new_rows[entry & _ROW_BITS]
-        if row != UNKNOWN:
-            slots[_find(slots, entry)] = (entry & ~_ROW_BITS) | np.uint64(row)
+def _renumber(slots: Keys, new_rows: Int32s, taken: Keys) -> None:
+    """Take the entries out and put them back. Starting at a gap keeps every probe sequence whole."""
+    gap = 0
+    while slots[gap] != 0:
+        gap += 1
+    for start, end in ((gap, len(slots)), (0, gap)):
+        for first in range(start, end, len(taken)):
+            block, count, kept = slots[first : min(first + len(taken), end)], 0, 0
+            for at in range(len(block)):
+                taken[np.uint64(count)] = entry = block[at]
+                prefetch(new_rows, np.int64(entry & _ROW_BITS))
+                block[at] = 0
+                count += entry != 0
+            for k in range(count):
+                row = new_rows[taken[k] & _ROW_BITS]
+                taken[np.uint64(kept)] = (taken[k] & ~_ROW_BITS) | np.uint64(row)
+                kept += row != UNKNOWN
+            for entry in taken[:kept]:
+                slots[_find(slots, entry)] = entry

@@ -45,7 +45,7 @@ class ReadAhead(Generic[Prepared]):
         return items
 
     def top_up(self) -> None:
-        """Set the thread to work. It parses under the GIL, so call this just before giving that up for long."""
+        """Set the thread to work. It parses under the GIL, so call this just before giving that up."""
         while len(self._coming) < _READS_AHEAD:
             self._coming.append(self._thread.submit(self._read))
 

@@ -12,7 +12,7 @@ import zlib
 from stream_cls.errors import StreamError
 from stream_cls.streams.files.formats import STANDARD_STREAM
 
-READ_BYTES = 1 << 19
+READ_BYTES = 1 << 20
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _WITNESS_BYTES = 256

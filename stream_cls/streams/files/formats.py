@@ -8,7 +8,7 @@ from stream_cls.batch import Ints, Records
 from stream_cls.events import DeadLetter
 
 STANDARD_STREAM = "-"
-RECORDS_PER_BATCH = 4096
+RECORDS_PER_BATCH = 16_384
 
 Items = list[Records | DeadLetter]
 

@@ -20,6 +20,7 @@ from stream_cls.streams.files.table import Table
 from stream_cls.streams.interface import Position
 
 _POLL_SECONDS = 0.01
+_READ_BYTES_TO_ENCODE = 1 << 16  # A stop waits for the work on one read.
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class FileSource:
         self.finished = False
         self._settings = settings
         self._follow = follow
+        self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
         self._opened: Content | None = None
         self._landmark = Landmark()  # Just after the last whole record.
         self._pending = b""  # Read, and not yet a whole record.
@@ -96,7 +98,7 @@ class FileSource:
         self._landmark, self._pending, self._format = Landmark(), b"", self._new_format({})
 
     def _read_once(self, timeout: float) -> Items:
-        items = self._parse(self._content.read(timeout), last=self._content.ended)
+        items = self._parse(self._content.read(timeout, self._read_bytes), last=self._content.ended)
         self.finished = self._content.ended
         return items
 
@@ -105,7 +107,7 @@ class FileSource:
             logger.warning("%s was truncated; reading it again from its start", self.name)
             self._start(self._path)
         rotated = self._content.succeeded_by(self._path)  # Asked first, so that no last line is missed.
-        data = self._content.read(0)
+        data = self._content.read(0, self._read_bytes)
         items = self._parse(data, last=rotated and self._content.ended)
         if self._content.ended and rotated:
             logger.info("%s was rotated; reading the new file", self.name)
