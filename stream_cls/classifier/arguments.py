@@ -1,5 +1,6 @@
 """Checks what a caller gives, before anything changes, and brings it to the engine's form."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,10 +22,13 @@ class Arguments:
     def __init__(self, settings: Settings, on: str, stored: Snapshot | None = None) -> None:
         self._on, self._fields, self._multi_label = on, settings.event_fields, settings.model.multi_label
         self._reader = LabelReader(settings)
+        self._text_label = functools.lru_cache(4096)(self._any_label)
         # River's metrics compare labels with ==, so a class taught as True must not come back as "true".
         self._values: dict[int, Any] = {class_id(spell(v)): v for v in stored["values"]} if stored else {}
 
     def parts(self, x: str | Mapping[Any, Any]) -> Parts:
+        if type(x) is str and not self._fields:
+            return "", x
         if isinstance(x, str) or x is None or (isinstance(x, float) and x != x):
             return "", str(_plain(x) or ""), *[""] * len(self._fields)
         if not isinstance(x, Mapping):
@@ -35,6 +39,11 @@ class Arguments:
         return tuple(value or "" for value in as_further_field([_plain(value) for value in values]))
 
     def label(self, y: Any) -> str:
+        if type(y) is str:
+            return self._text_label(y)
+        return self._any_label(y)
+
+    def _any_label(self, y: Any) -> str:
         several = not isinstance(y, str | bytes | Mapping) and isinstance(y, Iterable)
         values = [_plain(each) for each in y] if several else [_plain(y)]
         for value in values:

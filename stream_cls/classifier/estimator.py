@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,16 +48,27 @@ class Classifier(base.MiniBatchClassifier):
 
     def learn_one(self, x: Document, y: Any, w: float = 1.0) -> None:
         """Learn a label or, in multi-label mode, a list of them. `w` is its importance."""
-        weight = checked_weight(w)
-        self._learn([self._arguments.parts(x)], [self._arguments.label(y)], [weight])
+        weight, parts, label = checked_weight(w), self._arguments.parts(x), self._arguments.label(y)
+        if self._model_settings.multi_label or self._classes.column(label) < 0:
+            self._learn([parts], [label], [weight])
+        else:
+            self._history.add(key_of(parts), Lesson(label, weight, self._backlog.add(parts, label, weight)))
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
-        return self._answers([x])[0]
+        if (by_column := self._backlog.ask_one(self._arguments.parts(x))) is None:
+            return self._answers([x])[0]
+        best = by_column.argmax()
+        return self._arguments.value_of(self._classes.names[best]) if by_column[best] >= 0 else None
 
     def predict_proba_one(self, x: Document, **_: Any) -> dict[Any, float]:
         """Return the probability of every class, the likeliest first."""
-        return self._probabilities([x])[0]
+        if (by_column := self._backlog.ask_one(self._arguments.parts(x))) is None:
+            return self._probabilities([x])[0]
+        ranking = sorted(
+            zip(self._classes.names, by_column.tolist(), strict=False), key=itemgetter(1), reverse=True
+        )
+        return {self._arguments.value_of(name): p for name, p in ranking if p >= 0}
 
     def correct_one(self, x: Document, y: Any) -> None:
         """Replace the label that the document was last learned with."""
@@ -152,7 +164,7 @@ class Classifier(base.MiniBatchClassifier):
         operations.previous_labels = Strings.of([earlier.label])
         operations.previous_serials[0] = earlier.serial
         operations.serials[0], operations.served[0] = learner.serial + 1, -1
-        learner.apply(operations)
+        self._backlog.apply(operations)
         if label:
             self._history.add(key, Lesson(label, earlier.weight, learner.serial))
         else:

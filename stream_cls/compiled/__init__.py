@@ -1,5 +1,5 @@
 """What every kernel builds on: the decorators, hashing and a few machine instructions."""
 
-from stream_cls.compiled.jit import inlined, kernel, long_kernel
+from stream_cls.compiled.jit import inlined, kernel, long_kernel, unchecked
 
-__all__ = ["inlined", "kernel", "long_kernel"]
+__all__ = ["inlined", "kernel", "long_kernel", "unchecked"]

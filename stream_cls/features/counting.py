@@ -1,11 +1,13 @@
 """Turns tokens into word n-grams and prefixes, and merges repeated features into counts."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_cls.batch import Floats, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, long_kernel
+from stream_cls.compiled import inlined, long_kernel, unchecked
 from stream_cls.features.intrinsics import signed, trailing_zeros
 from stream_cls.features.kinds import Kind, scales_by_kind
 from stream_cls.features.spelling import chain
@@ -73,25 +75,22 @@ class Counter:
         Returns the length of the trace.
         """
         used, passages = offsets.item(0), tokens.passages
-        room = used + self.most_ngrams(passages.item(-1), len(passages)) + len(others)
-        if room > len(self._tally.keys):
-            self._resize(2 * room, keep=used)
-        if (slots := 2 * (self._most_in_a_document + len(others))) > len(self._slots):
-            self._slots = np.full(max(_FEWEST_SLOTS, 1 << slots.bit_length()), -1, np.int64)
-        return _count_features(
-            tokens.items,
-            passages,
-            others,
-            self._longest,
-            self._boundaries,
-            self._scales,
-            self._title_scale,
-            self._tally,
-            self._slots,
-            self._stamp,
-            offsets,
-            trace,
-        )
+        self._reserve(used, self.most_ngrams(passages.item(-1), len(passages)), len(others))
+        arguments: tuple[Any, ...] = (*self._arguments(tokens, others, offsets, trace), self._stamp)
+        return _count_features(*arguments)
+
+    def bind(self, tokens: Tokens, nothing: Table, offsets: Ints) -> tuple[Callable[[], None], _Tally]:
+        """Return a quick call that counts one document's tokens as they are by then, and its result."""
+        self._reserve(0, self._most_in_a_document, 0)
+        arguments = self._arguments(tokens, nothing, offsets, None)
+        code: Callable[..., int] = unchecked(_count_features, *arguments, 0)
+        count_features = partial(code, *arguments)
+
+        def count() -> None:
+            count_features(self._stamp)
+            self._stamp += self._most_in_a_document
+
+        return count, self._tally
 
     def finish(self, size: int) -> tuple[Keys, Floats, Floats]:
         """End the batch, and return its keys, counts and scales."""
@@ -100,6 +99,18 @@ class Counter:
         if len(keys) > max(_ROOM_KEPT, 8 * size):
             self._resize(0, keep=0)  # One huge batch must not hold its memory for ever.
         return keys[:size], counts[:size], scales[:size]
+
+    def _arguments(
+        self, tokens: Tokens, others: Table, offsets: Ints, trace: Table | None
+    ) -> tuple[Any, ...]:
+        rules = self._longest, self._boundaries, self._scales, self._title_scale
+        return tokens.items, tokens.passages, others, *rules, self._tally, self._slots, offsets, trace
+
+    def _reserve(self, used: int, ngrams: int, others: int) -> None:
+        if (room := used + ngrams + others) > len(self._tally.keys):
+            self._resize(2 * room, keep=used)
+        if (slots := 2 * (self._most_in_a_document + others)) > len(self._slots):
+            self._slots = np.full(max(_FEWEST_SLOTS, 1 << slots.bit_length()), -1, np.int64)
 
     def _resize(self, room: int, keep: int) -> None:
         tally = _Tally(np.empty(room, np.uint64), np.empty(room, np.float32), np.empty(room, np.float32))
@@ -121,9 +132,9 @@ def _count_features(
     title_scale: float,
     tally: _Tally,
     slots: Ints,
-    stamp: int,
     offsets: Ints,
     trace: Table | None,
+    stamp: int,
 ) -> int:
     filled, other = (offsets[0], signed(0)), 0
     for d in range(len(passages) // 2):

@@ -1,11 +1,14 @@
 """The tokeniser, with its tables and scratch space."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from stream_cls.batch import Bytes, Documents, Flags
+from stream_cls.compiled import unchecked
 from stream_cls.features.characters import load_characters
 from stream_cls.features.intrinsics import BLOCK
 from stream_cls.features.scanning import tokenise
@@ -28,18 +31,14 @@ class Tokeniser:
 
     def take(self, documents: Documents, first: int, blank: Flags) -> Tokens:
         """Tokenise one or more documents from `first` on, and mark the blank. The next call overwrites."""
-        taken = tokenise(
-            documents,
-            first,
-            self.characters,
-            self.prefix_letters,
-            self._max_tokens,
-            self.spelling,
-            self._items,
-            self._passages,
-            blank,
-        )
+        taken = tokenise(*self._arguments(documents, first, blank))
         return Tokens(documents.data, self._items, self._passages[: 2 * taken])
+
+    def bind(self, document: Documents, blank: Flags) -> tuple[Callable[[], object], Tokens]:
+        """Return a quick call that tokenises whatever the one document holds by then, and its result."""
+        arguments = self._arguments(document, 0, blank)
+        tokens = Tokens(document.data, self._items, self._passages[:2])
+        return partial(unchecked(tokenise, *arguments), *arguments), tokens
 
     def chunks_of(self, texts: Sequence[str]) -> Iterator[Tokens]:
         """Tokenise each string as the text of a document without a title."""
@@ -56,3 +55,7 @@ class Tokeniser:
 
     def readable(self, data: Bytes, start: int, end: int) -> str:
         return unicodedata.normalize("NFC", self.spelled(data, start, end))
+
+    def _arguments(self, documents: Documents, first: int, blank: Flags) -> tuple[Any, ...]:
+        rules = self.characters, self.prefix_letters, self._max_tokens
+        return documents, first, *rules, self.spelling, self._items, self._passages, blank

@@ -1,10 +1,12 @@
 """One model: its arrays, and the rare work that is done between two documents."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
+from stream_cls.compiled import unchecked
 from stream_cls.models import blend, log_linear, trail
 from stream_cls.models.arrays import (
     CLOCK,
@@ -110,6 +112,32 @@ class Model:
                 self._attend_to(due, drifted, int(serials[start - 1]))
                 drifts += [drifted] * (drifted != NO_CLASS)
         return scores, drifts
+
+    def bind(
+        self, features: Features, steps: Steps, serials: Ints, scores: Scores
+    ) -> Callable[[], int | None]:
+        """Return a quick call that does `fold` for whatever one document these arrays hold by then.
+
+        It gives the number of classes that drifted, or None, having done nothing, if the table needs room.
+        It lasts until the model is changed in any other way, and serves neither unlearning nor mini-batches.
+        """
+        rows = np.empty(len(features.keys), np.int32)
+        if len(self._vector.cells) < len(rows) + 16:
+            self._vector = Vector.blank(len(rows) + 16)
+        assign = self.table.vocabulary.bind(features, steps.actions, self.table.capacity, rows)
+        given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
+        arguments = *given, self._vector, self._work, scores
+        fold_all = partial(unchecked(fold, *arguments), *arguments)
+
+        def fold_one() -> int | None:
+            if not assign():
+                return None
+            _, due, drifted = fold_all()
+            if due or drifted != NO_CLASS:
+                self._attend_to(due, drifted, int(serials[0]))
+            return int(drifted != NO_CLASS)
+
+        return fold_one
 
     def look_up(self, features: Features) -> Int32s:
         """Return each feature's row, giving out none."""

@@ -4,10 +4,12 @@ The index is an open-addressed table. A slot holds the top 38 bits of a key abov
 so an unknown feature is told from a known one but for a chance of rows / 2^38.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stream_cls.batch import LEARN, Bytes, Features, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, long_kernel
+from stream_cls.compiled import inlined, long_kernel, unchecked
 from stream_cls.compiled.intrinsics import PROBED, choose, first_empty_or_like, prefetch
 
 UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
@@ -36,6 +38,17 @@ class Vocabulary:
             self.slots, self.rows, capacity, features.offsets, features.keys, actions, start, end, rows
         )
         return stop
+
+    def bind(self, features: Features, actions: Bytes, capacity: int, rows: Int32s) -> Callable[[], bool]:
+        """Return a quick call that does `assign` for one document, and says whether it could."""
+        rest = capacity, features.offsets, features.keys, actions, 0, 1, rows
+        assign = unchecked(_assign, self.slots, self.rows, *rest)
+
+        def assign_one() -> bool:
+            stop, self.rows = assign(self.slots, self.rows, *rest)
+            return stop == 1
+
+        return assign_one
 
     def grow(self, capacity: int) -> bool:
         """Enlarge the index, unless it can already hold `capacity` rows."""

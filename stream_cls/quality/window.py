@@ -1,11 +1,13 @@
 """The most recent labels, each beside what was served for its document."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_cls.batch import ABSTAINED, LEARN, UNLEARN, Answers, Bytes, Floats, Ints, Snapshot
-from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled import inlined, kernel, unchecked
 
 _NEXT, _LABELS, _RIGHT = range(3)
 
@@ -62,6 +64,11 @@ class Window:
 
     def record(self, verdicts: Verdicts, answers: Answers) -> None:
         _record(self._ring, self._counts, self._needs_flags, verdicts, answers)
+
+    def bind(self, verdicts: Verdicts, answers: Answers) -> Callable[[], None]:
+        """Return a quick call that records whatever these arrays hold by then."""
+        arguments = self._ring, self._counts, self._needs_flags, verdicts, answers
+        return partial(unchecked(_record, *arguments), *arguments)
 
     def entries(self) -> Entries:
         return Entries._make(column[self._ring.serials > 0] for column in self._ring)

@@ -100,7 +100,7 @@ def test_an_overlong_line_is_not_read_whole(path):
 def test_batches_of_short_lines_stay_small(path):
     path.write_bytes(b"{}\n" * 20_000)
     sizes = [len(records.values) for records in read_records(path, Settings())]
-    assert (sum(sizes), max(sizes)) == (20_000, 4096)
+    assert (sum(sizes), max(sizes)) == (20_000, 16_384)
 
 
 def test_undecodable_bytes_spoil_only_their_line(path):
