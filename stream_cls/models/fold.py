@@ -38,10 +38,17 @@ _CELLS_PER_LINE = 16
 
 @inlined
 def _prefetch_rows(cells: Floats, stride: int, rows: Int32s) -> None:
+    if stride <= _CELLS_PER_LINE:  # An inner loop would cost more than the prefetches.
+        for row in rows:
+            prefetch(cells, row * stride)
+            prefetch(cells, row * stride + stride - 1)
+        return
     for row in rows:
-        for at in range(0, stride - 1, _CELLS_PER_LINE):
-            prefetch(cells, row * stride + at)
-        prefetch(cells, row * stride + stride - 1)
+        at, last = row * stride, row * stride + stride - 1
+        while at < last:
+            prefetch(cells, at)
+            at += _CELLS_PER_LINE
+        prefetch(cells, last)
 
 
 @inlined

@@ -14,6 +14,7 @@ from stream_cls.models.lanes import (
     LANES,
     Lanes,
     Real,
+    bits_above,
     load,
     log,
     maximum,
@@ -44,24 +45,33 @@ def _plus(count: Real, change: Real) -> Real:
 def _add_counts(
     recipe: Recipe, layout: Layout, cells: Floats, now: Real, vector: Vector, size: int, lesson: Lesson
 ) -> tuple[float, int, bool]:
-    """Return the sum added, the number of new features, and whether a count has passed the limit."""
-    weight, most = np.float32(lesson.weight), np.float32(COUNT_LIMIT * max(1.0, lesson.weight))
-    amounts, mass, features, full = vector.amounts, 0.0, 0, False
+    """Add a document that was just weighed.
+
+    Return the sum added, the number of new features, and whether a count has passed the limit.
+    """
+    amounts, most, full = vector.amounts, COUNT_LIMIT * max(1.0, lesson.weight), 0
+    for j in range(0, size, LANES):
+        added = (load(vector.counts, j) if recipe.counts_repeats else spread(1)) * lesson.weight
+        store(amounts, j, added)
+        past = bits_above(load(vector.documents, j) + 1, COUNT_LIMIT)
+        past |= bits_above(load(vector.totals, j) + added, most)
+        full |= past & ((1 << min(size - j, LANES)) - 1)
+    mass, features = 0.0, 0
     for j in range(size):
-        row, amounts[j] = vector.cells[j], 0
+        row, before = np.uint64(vector.cells[j]), vector.documents[j]
         if row == 0:
+            amounts[j] = 0
             continue
-        amounts[j] = amount = weight * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
-        before, everywhere = cells[np.uint64(row + DOCUMENTS)], cells[np.uint64(row + TOTAL)] + amount
-        cells[np.uint64(row + BORN)] = choose(before > 0, cells[np.uint64(row + BORN)], now)
-        cells[np.uint64(row + DOCUMENTS)], cells[np.uint64(row + TOTAL)] = before + np.float32(1), everywhere
+        born = row + np.uint64(BORN)
+        cells[born] = choose(before > 0, cells[born], now)
+        cells[row + np.uint64(DOCUMENTS)] = before + np.float32(1)
+        cells[row + np.uint64(TOTAL)] = vector.totals[j] + amounts[j]
         features += before == 0
-        full |= (before >= np.float32(COUNT_LIMIT)) | (everywhere > most)
-        mass += amount
+        mass += amounts[j]
     for c in lesson.targets:
         for j in range(size):
             cells[np.uint64(vector.cells[j] + layout.counts + c)] += amounts[j]
-    return mass, features, full
+    return mass, features, full != 0
 
 
 @inlined

@@ -43,11 +43,13 @@ def _find_lifts(
     cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, vector: Vector, known: int
 ) -> None:
     """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
+    first_shares = load(inverse_shares, 0)
     for j in vector.known[:known]:
-        at, squares = vector.cells[j] + counts_at, spread(0)
-        for c in range(0, len(inverse_shares), LANES):
+        at = vector.cells[j] + counts_at
+        squares, c = load(cells, at) * first_shares * load(cells, at), LANES
+        while c < len(inverse_shares):
             counts = load(cells, at + c)
-            squares = multiply_add(counts * load(inverse_shares, c), counts, squares)
+            squares, c = multiply_add(counts * load(inverse_shares, c), counts, squares), c + LANES
         vector.lifts[j] = total(squares * (vector.inverse_totals[j] * vector.inverse_totals[j]))
     for j in vector.known[: known * multi_label]:  # There, a count may be in several classes or in none.
         at, counted = vector.cells[j] + counts_at, spread(0)
