@@ -119,6 +119,10 @@ class Records:
     times: Ints | None = None  # Kafka's record times, in milliseconds since 1970.
     partition: int = 0
 
+    def take(self, part: slice) -> "Records":
+        keys, times = self.keys and self.keys[part], None if self.times is None else self.times[part]
+        return Records(self.source, self.values[part], self.places[part], keys, times, self.partition)
+
 
 DOCUMENT, LABEL, RETRACTION = 0, 1, 2
 

@@ -1,6 +1,7 @@
 """`stream-cls run`: the worker."""
 
 import contextlib
+import gc
 import logging
 import sys
 import time
@@ -112,6 +113,7 @@ def run(
             stack.enter_context(serve(worker, address))
         if not job.endless and not (output == "-" and sys.stdout.isatty()):
             stack.enter_context(progress_bar(worker.source.progress))
+        gc.freeze()  # Or each full collection would stop the stream to look through all that was imported.
         started = time.monotonic()
         worker.run()
         seconds = time.monotonic() - started

@@ -23,6 +23,7 @@ class Answerer:
         events, size = submission.events, submission.events.documents.size
         if not size:
             return []
+        self._worker.pieces.expect_questions()
         with self._worker.lock:
             decisions = self._learner_for(submission).peek(events.documents)
             if self._settings is not submission.settings:
@@ -31,6 +32,7 @@ class Answerer:
         return [lines.raw(i) for i in range(size)]
 
     def explanations(self, submission: Submission, top: int) -> list[bytes]:
+        self._worker.pieces.expect_questions()
         return [self._explanation(submission, i, top) for i in range(submission.events.documents.size)]
 
     def _explanation(self, submission: Submission, i: int, top: int) -> bytes:

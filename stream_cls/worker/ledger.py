@@ -29,7 +29,7 @@ from stream_cls.worker.streams import Streams
 
 log = logging.getLogger(__name__)
 
-_PLAIN_COMMIT_SECONDS = 1.0  # Without transactions no reader waits for a commit.
+_PLAIN_COMMIT_SECONDS = 5.0  # Kafka's own default. No reader waits for it, but the next batch does.
 
 
 class Mark(msgspec.Struct, frozen=True):

@@ -23,6 +23,7 @@ from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
 from stream_cls.worker.ledger import Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
+from stream_cls.worker.pieces import Pieces
 from stream_cls.worker.read_ahead import ReadAhead
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
@@ -49,6 +50,7 @@ class Worker:
         self.first_rejection: DeadLetter | None = None
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self._patience = Patience(self.status)
+        self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
         with contextlib.ExitStack() as resources:
             self._checkpoints = Checkpoints(
@@ -154,7 +156,7 @@ class Worker:
                 self.status.events += 1
                 self._reject([item])
             else:
-                predictions += self._process(item)
+                predictions += sum(map(self._process, [item] if self._ahead else self.pieces.of(item)))
         self._commit(read_at, predictions)
         if isinstance(self.source, KafkaSource):
             self.status.lag = self.source.lag()

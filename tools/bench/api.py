@@ -15,7 +15,6 @@ import os
 import random
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -31,6 +30,7 @@ from playwright.sync_api import Browser, sync_playwright
 from stream_cls.demo.stories import labelled_tickets
 
 MEAN_PAUSE_SECONDS = 0.004
+TURN_SECONDS = 2  # Short turns, because a shared machine's speed wanders.
 
 
 class RunningWorker:
@@ -92,6 +92,7 @@ def throughput(worker: RunningWorker, browser: Browser | None, seconds: float) -
             page = stack.enter_context(contextlib.closing(browser.new_page()))
             page.goto(worker.url)
             page.wait_for_selector(".status.live", timeout=0)
+        time.sleep(0.5)  # Opening or closing a tab is no part of keeping it open.
         worker.wait_for(1)
         before, started = worker.consumed_of_backlog(), time.monotonic()
         time.sleep(seconds)
@@ -107,9 +108,9 @@ def write_repeated(path: Path, events: Sequence[dict[str, Any]], count: int) -> 
 
 def main(
     file: Annotated[Path | None, typer.Argument(help="Labelled documents, as plain JSON Lines.")] = None,
-    backlog: Annotated[int, typer.Option(help="Events, enough to last one measurement.")] = 8_000_000,
-    seconds: Annotated[float, typer.Option(help="The length of each measurement.")] = 8.0,
-    rounds: Annotated[int, typer.Option(help="Pairs of runs, without and with the page.")] = 5,
+    backlog: Annotated[int, typer.Option(help="Events, enough to last one measurement.")] = 25_000_000,
+    seconds: Annotated[float, typer.Option(help="The length of each measurement of latency.")] = 12.0,
+    rounds: Annotated[int, typer.Option(help="Pairs of turns, without and with the page.", min=2)] = 16,
     assignments: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE")] = None,
 ) -> None:
     events = list(map(json.loads, file.read_bytes().splitlines()) if file else labelled_tickets(10_000))
@@ -128,16 +129,17 @@ def main(
             rate = (worker.consumed_of_backlog() - before) / seconds
             print(f"/predict, beside {rate:,.0f} events a second: {summary}")
 
-        browser, costs = playwright.chromium.launch(executable_path=chromium), []
-        for _ in range(rounds):
-            rates = []
-            for viewer in (None, browser):
-                with worker_on(long, backlog, settings) as worker:
-                    rates.append(throughput(worker, viewer, seconds))
-            costs.append(1 - rates[1] / rates[0])
-            print(f"events a second: {rates[0]:,.0f} without the page, {rates[1]:,.0f} with it")
-        if costs:
-            print(f"an open page costs {statistics.median(costs):.1%} ({min(costs):.1%} to {max(costs):.1%})")
+        browser = playwright.chromium.launch(executable_path=chromium)
+        with worker_on(long, backlog, settings) as worker:
+            turns = [
+                [throughput(worker, viewer, TURN_SECONDS) for viewer in (None, browser)]
+                for _ in range(rounds)
+            ]
+        closed, opened = np.array(turns).T
+        costs = 1 - opened / closed
+        print(f"events a second: {closed.mean():,.0f} without the page, {opened.mean():,.0f} with it")
+        error = costs.std(ddof=1) / rounds**0.5
+        print(f"an open page costs {costs.mean():.1%}, with a standard error of {error:.1%}")
 
 
 if __name__ == "__main__":

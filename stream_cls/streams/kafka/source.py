@@ -1,7 +1,6 @@
 """Topics of one cluster, read from offsets that the caller keeps."""
 
 import contextlib
-import dataclasses
 import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -102,9 +101,9 @@ class KafkaSource:
         records = self._ahead.pop(name)
         count = int(np.searchsorted(records.places, end))
         if count < len(records.places):
-            self._ahead[name] = _part(records, slice(count, None))
+            self._ahead[name] = records.take(slice(count, None))
         self._offsets[partition] = end if name in self._ahead else int(records.places[-1]) + 1
-        return _part(records, slice(count)) if count else None
+        return records.take(slice(count)) if count else None
 
     def has_reached(self, partition: Partition, offset: int) -> bool:
         """Whether nothing is left to read before the offset. Nothing is, in a topic that is no input."""
@@ -201,14 +200,3 @@ class KafkaSource:
             log.warning("%s; going on from %d", problem, firsts[p])
             self._offsets[p] = firsts[p]
         self._assign(consumer, self._assigned)
-
-
-def _part(records: Records, span: slice) -> Records:
-    assert records.keys is not None and records.times is not None
-    return dataclasses.replace(
-        records,
-        values=records.values[span],
-        places=records.places[span],
-        keys=records.keys[span],
-        times=records.times[span],
-    )
