@@ -17,6 +17,7 @@ import gzip
 import itertools
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -333,7 +334,7 @@ def main():
         "--events", type=int, default=200_000, help="for CPU; accuracy takes the file at most once"
     )
     parser.add_argument("--rate", type=int, default=1000, help="events a second, for latency and accuracy")
-    parser.add_argument("--seconds", type=float, default=10, help="of each run for latency")
+    parser.add_argument("--seconds", type=float, default=30, help="of each run for latency")
     given = parser.parse_args()
     with (gzip.open if given.file.suffix == ".gz" else open)(given.file, "rt", encoding="utf-8-sig") as file:
         found = (json.loads(line) for line in file if line.strip())
@@ -345,6 +346,8 @@ def main():
     if not events:
         parser.error("the file has no event with a text and a label")
     given.client, given.in_file = given.client or LIBRARIES, len(events)
+    # As Kafka's own start script has it. The tests' small heap stops the broker for 1% of the time.
+    os.environ.setdefault("KAFKA_HEAP_OPTS", "-Xmx1G -Xms1G -XX:+UseG1GC -XX:MaxGCPauseMillis=20")
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker")) as broker:
         bench = Bench(broker, Path(folder), events)
         for part in given.part or PARTS[:3]:
