@@ -44,6 +44,7 @@ TECHNIQUES: dict[str, list[str]] = {
     "Complement Naive Bayes": [BAYES, "naive_bayes.variant=complement"],
     "Softmax regression alone": [LINEAR],
     "Linear SVM alone": [LINEAR, "logistic.loss=hinge"],
+    "Multi-label, on sets with one label each": ["model.multi_label=true"],
     "Multinomial in the blend": ["naive_bayes.variant=multinomial"],
     "Complement in the blend": ["naive_bayes.variant=complement"],
     "Hinge loss in the blend": ["logistic.loss=hinge"],
@@ -105,6 +106,9 @@ TECHNIQUES: dict[str, list[str]] = {
     "Synonyms: words that share six first letters": ["features.synonyms_file={synonyms}"],
     "Word list of 200 common words": ["features.word_lists={words}"],
     "A rule as a feature": ["""rules=[{{name="asks", when='"?" and not "!"'}}]"""],
+    "A rule that forces the rarest class": [
+        """rules=[{{name="asks", when='"?" and "!"', label={rarest}}}]"""
+    ],
     "Title scaled as the text": ["features.title_scale=1"],
     "Title counted twice": ["features.title_weight=2"],
     "First sentences counted twice": ["features.first_sentence_weight=2"],
@@ -149,14 +153,14 @@ def measure_file(
     """Measure the defaults, and then each technique."""
     results, read = [], {}
     with tempfile.TemporaryDirectory() as folder:
-        examples = read[base.event_fields] = read_examples(file, base)[0]
+        examples = read[base.event_fields, base.model.multi_label] = read_examples(file, base)[0]
         split = hold_out(examples, 0.2, shuffle=False, seed=0)
         lists = make_lists(examples, split, Path(folder))
         for name, assignments in ({"": []} | techniques).items():
             settings = load_settings(None, [each.format(**lists) for each in assignments], {}, base)
-            if settings.event_fields not in read:
-                read[settings.event_fields] = read_examples(file, settings)[0]
-            examples = read[settings.event_fields]
+            if (shape := (settings.event_fields, settings.model.multi_label)) not in read:
+                read[shape] = read_examples(file, settings)[0]
+            examples = read[shape]
             if name == WEIGHTED:
                 examples = replace(examples, weights=np.linspace(0.5, 1.5, examples.size, dtype=np.float32))
             results.append(measure(examples, split, settings, repeats))
