@@ -38,7 +38,7 @@ class Model:
 
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self.recipe = recipe_of(settings)
-        self.before_loop: Callable[[], None] = lambda: None  # The best moment to give another thread work.
+        self.before_loop: Callable[[], None] | None = None  # The best moment to give another thread work.
         self._half_life = settings.model.half_life
         self.table = Table(settings.model.memory_mb, planes_of(settings), clocks=self.recipe.lazy_penalty)
         self.ledger = Ledger(stored and stored["ledger"])
@@ -93,7 +93,8 @@ class Model:
             remaining = steps.previous_weights
             if (steps.actions & UNLEARN).any():
                 remaining = self.ledger.remaining(steps.previous_serials)
-            self.before_loop()
+            if self.before_loop:
+                self.before_loop()
             start, due, drifted = fold(
                 self.core,
                 features,

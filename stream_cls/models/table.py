@@ -4,7 +4,9 @@ A row is a header and then some planes, each with one float32 for every class. M
 longer and so fewer. When rows run out, those of the features seen least often make way.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -94,11 +96,16 @@ class Table:
         kept[UNKNOWN] = True
         rows, (new_rows, old_rows) = self.rows, np.empty((2, len(kept)), np.int32)
         count = _number_kept(kept, new_rows, old_rows)
+        renumber = partial(self.vocabulary.renumber, new_rows, count, self.capacity)
         with ThreadPoolExecutor(1) as thread:  # Both wait on memory, and predictions wait on both.
-            renumbered = thread.submit(self.vocabulary.renumber, new_rows, count, self.capacity)
+            try:
+                finish: Callable[[], None] = thread.submit(renumber).result
+            except RuntimeError:  # No thread can start once the program's main one has ended.
+                thread.shutdown(cancel_futures=True)
+                finish = renumber
             _compact(self.cells, self.layout.stride, old_rows[:count])
             rows[count:] = 0
-            renumbered.result()
+            finish()
 
     def snapshot(self) -> Snapshot:
         return {"width": self.width, "rows": self.rows, "slots": self.vocabulary.slots}

@@ -139,10 +139,8 @@ class Worker:
             log.info("reading %s%s", ", ".join(self.job.inputs), kept)
 
     def _read_ahead(self) -> None:
-        learner = self.engine.learner
-        prepare = partial(self._prepare, Lookahead(learner.candidates))
+        prepare = partial(self._prepare, Lookahead(self.engine.learner.candidates))
         self._streams.source = self._ahead = ReadAhead(self.source, prepare)
-        learner.served_by.model.before_loop = self._ahead.top_up
 
     def _turn(self) -> None:
         try:
@@ -180,7 +178,12 @@ class Worker:
         """Put records through the engine, hand the results to the sinks, and count the predictions."""
         events, invalid, ready = self._ahead.next_prepared() if self._ahead else self._prepare(None, records)
         with self.lock:
-            outcome = self.engine.process(events, ready)
+            model = self.engine.learner.served_by.model
+            model.before_loop = self._ahead.top_up if self._ahead else None
+            try:
+                outcome = self.engine.process(events, ready)
+            finally:  # A question from another thread runs the same loop, and must not start a read.
+                model.before_loop = None
         self._publish(records, invalid, outcome, replaying=replaying)
         if not replaying:
             self._count(events, invalid, outcome)

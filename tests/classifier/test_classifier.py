@@ -1,5 +1,7 @@
 import copy
 import doctest
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -144,3 +146,16 @@ def test_bad_input_is_refused_before_anything_changes(call, message):
 def test_an_unknown_setting_is_named():
     with pytest.raises(SettingsError, match=r"did you mean model\.kind"):
         Classifier({"model.kinds": "blend"})
+
+
+def test_a_full_table_makes_room_even_while_the_program_ends():
+    program = """
+import atexit
+from stream_cls import Classifier
+model = Classifier({"model.memory_mb": 1})
+model.learn_one("first", "a")
+model.predict_one("first")
+texts = [" ".join(f"w{i}x{j}" for j in range(50)) for i in range(1000)]
+atexit.register(lambda: print(model.learn_many(texts, ["a", "b"] * 500) or model.model_version))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "1001\n"

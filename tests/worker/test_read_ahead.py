@@ -6,13 +6,14 @@ import threading
 import numpy as np
 import pytest
 
-from stream_cls.batch import Records
+from stream_cls.batch import Documents, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine
 from stream_cls.errors import StreamError
 from stream_cls.join import MemoryStore
 from stream_cls.streams.files import source
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.read_ahead import ReadAhead
 from tests.worker.events import as_lines, labelled, read_lines, with_late_labels
 from tests.worker.running import settings
 
@@ -55,3 +56,22 @@ def test_a_fault_ahead_is_raised_only_after_all_before_it_is_published(tmp_path)
     with pytest.raises(StreamError, match="cut short"):
         Worker(Job([str(tmp_path / "in.jsonl.gz")], str(tmp_path / "out.jsonl")), settings()).run()
     assert len(read_lines(tmp_path / "out.jsonl")) == 600
+
+
+def test_a_question_starts_no_read_during_the_run_or_after_it(tmp_path, monkeypatch):
+    (tmp_path / "in.jsonl").write_bytes(as_lines(labelled(0, 600)))
+    worker, top_up, calls = (
+        Worker(Job([str(tmp_path / "in.jsonl")], "/dev/null"), settings()),
+        ReadAhead.top_up,
+        [],
+    )
+    monkeypatch.setattr(ReadAhead, "top_up", lambda self: calls.append(top_up(self)))
+
+    def ask(*_):
+        before = len(calls)
+        assert worker.engine.learner.peek(Documents.of([""], ["bi1 bi2"])).labels(0)
+        assert len(calls) == before > 0
+
+    worker.observers.append(ask)
+    worker.run()
+    ask()
