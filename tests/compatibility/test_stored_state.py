@@ -56,6 +56,10 @@ def test_a_stored_state_carries_on_as_it_did(archive, tmp_path, monkeypatch):
         assert got == pytest.approx(wanted, abs=1e-3)
 
 
+def without_owner(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
 def make_archive(path):
     events = [*({"text": text, "label": "k1"} for text in TEXTS), *messy(120), {"text": TEXTS[1]}]
     with (
@@ -73,9 +77,9 @@ def make_archive(path):
         )
         classifier.save("classifier.bin")
         for each in sorted(Path().iterdir()):
-            files.add(each, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+            files.add(each, filter=without_owner)
         Path("expected.json").write_text(json.dumps(carry_on()))
-        files.add("expected.json", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+        files.add("expected.json", filter=without_owner)
 
 
 if __name__ == "__main__":
