@@ -111,24 +111,19 @@ def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, librar
     assert "refused the user name or password" in json.loads(done.stderr.splitlines()[-1])["message"]
 
 
-def test_an_untrusted_broker_is_a_clear_error(broker, tmp_path, library):
-    kafka = TLS | {"ca_file": "client.crt", "timeout_seconds": 2, "client": library}
-    with (
-        pytest.raises(StreamError, match="not trusted"),
-        running_on(broker, "TLS", tmp_path, kafka) as running,
-    ):
+@pytest.mark.parametrize(
+    ("listener", "kafka", "message"),
+    [
+        ("TLS", TLS | {"ca_file": "client.crt"}, "not trusted"),
+        ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL"}, "does not offer"),
+    ],
+)
+def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
+    broker, tmp_path, library, listener, kafka, message
+):
+    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library})
+    with pytest.raises(StreamError, match=message), running:
         running.until_ready()
-
-
-def test_a_wrong_mechanism_is_named(broker, tmp_path, library):
-    kafka = SIGN_IN | TLS | {"security_protocol": "SASL_SSL", "timeout_seconds": 2, "client": library}
-    try:
-        with running_on(broker, "SASLTLS", tmp_path, kafka) as running:
-            running.until(
-                lambda: library == "kafka-python" and "kafka.sasl_mechanism" in running.status.unready
-            )
-    except StreamError as error:
-        assert "does not offer" in str(error)
 
 
 @pytest.mark.parametrize(("listener", "kafka"), [("MUTUAL", TLS), ("TLS", {}), ("SASL", {})])

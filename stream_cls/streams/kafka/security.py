@@ -8,10 +8,7 @@ from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.secrets import read_secret
 
 # A listener that expects another protocol, or a client certificate, just hangs up.
-# kafka-python drops a reply that arrives together with the hang-up, as the refusal of a mechanism can.
-_HANG_UP_HINT = (
-    "; if it is up, check kafka.security_protocol, kafka.sasl_mechanism and kafka.certificate_file"
-)
+_HANG_UP_HINT = "; if it is up, check kafka.security_protocol and kafka.certificate_file"
 
 
 def tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
