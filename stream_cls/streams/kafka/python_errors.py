@@ -34,6 +34,7 @@ _REFUSALS = (
 )
 _CONNECTION_FAILURES = (
     OSError,
+    errors.InvalidReceiveError,  # What a TLS listener says to a plain client.
     errors.KafkaConnectionError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
