@@ -14,8 +14,8 @@ OF_ENCODER = slice(HEAD, INPUTS)
 
 _FIRST_THETA = (0.7, 0.0, 0.0, 2.0, 2.0, 20.0)
 _FIRST_MULTI_LABEL_THETA = (1.0, 0.0, 0.0, 2.0, 0.0, 15.0)
-_FIRST_CURVATURE = np.diag([30, 10, 10, 0.3, 0.3, 0.1])  # One over the variance of the first θ.
-_MEMORY = 1000  # Labels. Both parts keep improving, at different rates, so old evidence must fade.
+_FIRST_CURVATURE = np.diag([30, 10, 10, 0.1, 0.1, 0.1])  # One over the variance of the first θ.
+_MEMORY = 300  # Labels. Both parts keep improving, at different rates, so old evidence must fade.
 
 
 class Mixture:
