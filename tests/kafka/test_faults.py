@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import pytest
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_cls.errors import StreamError
 from stream_cls.worker import Job
@@ -20,8 +20,16 @@ pytestmark = pytest.mark.kafka
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    """A broker of its own, which may be killed, and which makes no topics unasked."""
-    with Broker(tmp_path_factory.mktemp("faulty"), "--set", "auto.create.topics.enable=false") as running:
+    """A broker of its own, which may be killed, and which makes no topics unasked.
+
+    A lone broker that restarts has no leaders for a moment, and leaves hanging any transaction that it ends
+    then. So this one leaves it to the worker to end them.
+    """
+    options = (
+        "--set=auto.create.topics.enable=false",
+        "--set=transaction.abort.timed.out.transaction.cleanup.interval.ms=600000",
+    )
+    with Broker(tmp_path_factory.mktemp("faulty"), *options) as running:
         yield running
 
 
@@ -69,8 +77,16 @@ def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, lib
 def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, monkeypatch, caplog, library):
     pipeline.changes["kafka__client"] = library
     pipeline.publish(200)
+
+    def kill():
+        # A commit returns before its markers are written. Records get in only after that.
+        wait_until(
+            lambda: len(broker.records(pipeline.output, "read_uncommitted")) > running.status.predictions
+        )
+        broker.kill()
+
     with (
-        injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, before=broker.kill),
+        injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, before=kill),
         pipeline.running() as running,
     ):
         until_outage(running, "ECONNREFUSED" if library == "kafka-python" else "refused")
@@ -80,6 +96,21 @@ def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, mo
     assert "does not answer" in caplog.text
     pipeline.assert_exactly_once()
     wait_until(lambda: not [t for t in threading.enumerate() if "kafka" in t.name.lower()], 30)
+
+
+def test_a_transaction_that_holds_the_offsets_is_named_and_waited_for(pipeline, broker, library):
+    pipeline.changes |= {"kafka__client": library, "kafka__name": pipeline.input}
+    pipeline.publish(20)
+    with broker.producer(transactional_id=f"other-{library}") as other:
+        other.init_transactions()
+        other.begin_transaction()
+        offsets = {TopicPartition(pipeline.input, 0): OffsetAndMetadata(1, "", -1)}
+        other.send_offsets_to_transaction(offsets, pipeline.input)
+        with pipeline.running() as running:
+            until_outage(running, f"withholds the offsets of the group {pipeline.input}")
+            other.abort_transaction()
+            pipeline.wait_for_end(running)
+    pipeline.assert_exactly_once()
 
 
 def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, broker, library):

@@ -21,6 +21,7 @@ from stream_cls.batch import Records
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import Assignment, Commit, Layout, Listener, Offsets, Partition, Receipt
 from stream_cls.streams.kafka.python_errors import translate
+from stream_cls.streams.kafka.python_mends import end_abandoned_waits, keep_last_words
 from stream_cls.streams.kafka.python_options import (
     Options,
     admin_options,
@@ -34,6 +35,9 @@ T = TypeVar("T")
 
 # confluent-kafka writes this after a note, and reads on through memory until it finds one.
 _END_OF_NOTE = "\0"
+
+keep_last_words()
+end_abandoned_waits()
 
 
 class PythonClient:

@@ -3,10 +3,8 @@
 import logging
 import time
 from collections import deque
-from typing import Any
 
 from kafka import errors
-from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
@@ -61,22 +59,6 @@ class _ConnectionFailures(logging.Handler):
         return next((failure for failure in failures if "Sasl" in failure), failures[-1])
 
 
-def _keep_last_words(transport: Any) -> None:
-    """The library drops a reply that it reads together with the hang-up, as a refusal to sign in often is.
-
-    Hand over the reply first. The next read meets the hang-up again.
-    """
-    receive = transport._sock_recv
-
-    def receive_reply_first(self: Any) -> tuple[bytes, Exception | None]:
-        data, error = receive(self)
-        return data, None if data else error
-
-    transport._sock_recv = receive_reply_first
-
-
-_keep_last_words(KafkaTCPTransport)
-_keep_last_words(KafkaSSLTransport)
 _failures = _ConnectionFailures()
 # The library's own log repeats each failed attempt, and at debug level it holds records and secrets.
 logging.getLogger("kafka").addHandler(_failures)

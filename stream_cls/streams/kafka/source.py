@@ -122,8 +122,16 @@ class KafkaSource:
         return dict(self._lag)
 
     def committed(self, partitions: Collection[Partition] | None = None) -> Mapping[Partition, Commit]:
-        with self._connected() as consumer:
-            return consumer.committed(self._assigned if partitions is None else partitions)
+        self.connect()
+        try:
+            with self._connected() as consumer:
+                return consumer.committed(self._assigned if partitions is None else partitions)
+        except Outage as outage:
+            self.connect()  # To a client, offsets that a transaction holds look like brokers that are away.
+            raise Outage(
+                f"Kafka withholds the offsets of the group {self.group}; "
+                "if that lasts, look for a hanging transaction with kafka-transactions.sh"
+            ) from outage
 
     def commit(self, note: str) -> None:
         with self._connected() as consumer:

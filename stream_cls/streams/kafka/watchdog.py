@@ -9,11 +9,19 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_own_thread = threading.local()
+
+
+def abandoned() -> bool:
+    """Whether this thread makes the calls of a watchdog that was closed."""
+    return hasattr(_own_thread, "watchdog") and bool(_own_thread.watchdog.closed)
+
 
 class Watchdog:
     """Makes calls on a daemon thread, since an executor's stuck thread would keep the process from ending."""
 
     def __init__(self, seconds: float) -> None:
+        self.closed = False
         self._seconds = seconds
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         threading.Thread(target=self._serve, name="kafka-watchdog", daemon=True).start()
@@ -26,10 +34,12 @@ class Watchdog:
 
     def close(self, release: Callable[[], None]) -> threading.Thread:
         """End the thread. `release` runs on the one returned, where it can free a call that is stuck."""
+        self.closed = True
         self._calls.put(None)
         return release_quietly(release)
 
     def _serve(self) -> None:
+        _own_thread.watchdog = self
         for function, result in iter(self._calls.get, None):
             try:
                 result.set_result(function())
