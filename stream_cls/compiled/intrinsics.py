@@ -5,10 +5,11 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.cpython.unsafe.numbers import trailing_zeros as _trailing_zeros
 from numba.extending import intrinsic
 
 BLOCK = 32
-PROBED = 4
+PROBED = 8
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
@@ -50,6 +51,10 @@ def _choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     return kind(types.boolean, kind, kind), generate
 
 
+def _count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
 def _first_empty_or_like(_: Any, slots: Any, start: Any, key: Any, ignored: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view, word = context.make_array(slots)(context, builder, arguments[0]), ir.IntType(64)
@@ -74,6 +79,11 @@ def _first_empty_or_like(_: Any, slots: Any, start: Any, key: Any, ignored: Any)
 first_empty_or_like = cast(Callable[[Any, Any, Any, Any], int], intrinsic(_first_empty_or_like))
 """first_empty_or_like(slots, start, key, ignored) looks at `PROBED` slots for one that is 0, or is the key
 but for the ignored bits. It gives the distance from `start`, or 64."""
+
+trailing_zeros = cast(Callable[[Any], Any], _trailing_zeros)
+"""Return the index of the lowest bit that is set, or 64, in the type of the argument."""
+
+count_bits = cast(Callable[[Any], Any], intrinsic(_count_bits))
 
 choose = cast(Callable[[Any, Any, Any], Any], intrinsic(_choose))
 """choose(condition, yes, no) picks a value without a branch, which the processor might guess wrongly."""

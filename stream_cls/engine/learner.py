@@ -218,7 +218,7 @@ class Learner:
         return end
 
     def _slice_end(self, documents: Documents, start: int) -> int:
-        end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 32))
+        end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 8))
         return _end_within_bytes(documents, start, end, _SLICE_BYTES)
 
     def _featurise(self, documents: Documents) -> ByModel:

@@ -8,7 +8,8 @@ import numpy as np
 
 from stream_cls.batch import Floats, Int32s, Ints, Keys
 from stream_cls.compiled import inlined, long_kernel, unchecked
-from stream_cls.features.intrinsics import signed, trailing_zeros
+from stream_cls.compiled.intrinsics import trailing_zeros
+from stream_cls.features.intrinsics import signed
 from stream_cls.features.kinds import Kind, scales_by_kind
 from stream_cls.features.spelling import chain
 from stream_cls.features.tokens import Table, Tokens, named_key

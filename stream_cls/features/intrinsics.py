@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros as _trailing_zeros
 from numba.extending import intrinsic
 
 BLOCK = 64
@@ -51,6 +50,3 @@ bytes_between = cast(Callable[[Any, int, int, int], np.uint64], intrinsic(_bytes
 
 signed = cast(Callable[[Any], int], np.int64)
 """Convert to a 64-bit integer. Numba's own `int` keeps an unsigned type, which then spreads."""
-
-trailing_zeros = cast(Callable[[np.uint64], np.uint64], _trailing_zeros)
-"""Return the index of the lowest bit that is set, or 64."""

@@ -10,9 +10,10 @@ import numpy as np
 from stream_cls.batch import Bytes, Documents, Flags, Int32s
 from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import mix
+from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.features import characters as ch
 from stream_cls.features.characters import Characters, decode
-from stream_cls.features.intrinsics import BLOCK, bytes_between, eight_bytes, signed, trailing_zeros
+from stream_cls.features.intrinsics import BLOCK, bytes_between, eight_bytes, signed
 from stream_cls.features.spelling import prefix_key, spell, spelling_key
 from stream_cls.features.tokens import CHARACTER, EMOJI, PUNCTUATION, WORD, Table
 

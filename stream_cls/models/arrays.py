@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_cls.batch import Bytes, Doubles, Flags, Floats, Int32s, Ints
 from stream_cls.models.lanes import padded
@@ -84,17 +83,20 @@ class Scores(NamedTuple):
 
 
 class Vector(NamedTuple):
-    """Scratch for one document, with an entry for each feature."""
+    """Scratch for one document, with an entry for each feature, padded to whole lanes with unknown ones."""
 
     cells: Ints  # Where its row starts.
-    known: NDArray[np.uint32]  # The features that count toward a score. Unsigned indices are quicker.
+    held: Floats  # 1 if it has a row of its own, and else 0.
     counts: Floats
     scales: Floats
-    documents: Floats
+    documents: Floats  # This and the next three are its row's header.
     totals: Floats
+    squares: Floats
+    born: Floats
     inverse_totals: Floats
     lifts: Floats
     values: Floats
+    known_values: Floats  # 0 for a feature that no learned document has, and so counts toward no score.
     amounts: Floats  # What a label adds to a count, or takes from a weight.
     decays: Floats
     step_sizes: Floats
@@ -102,7 +104,11 @@ class Vector(NamedTuple):
     @staticmethod
     def blank(features: int) -> "Vector":
         size = padded(features) + padded(0)
-        return Vector(np.zeros(size, np.int64), np.zeros(size, np.uint32), *np.zeros((10, size), np.float32))
+        return Vector(np.zeros(size, np.int64), *np.zeros((len(Vector._fields) - 1, size), np.float32))
+
+    @property
+    def room(self) -> int:
+        return len(self.cells) - padded(0)
 
 
 class Work(NamedTuple):

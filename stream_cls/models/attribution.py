@@ -22,9 +22,8 @@ def attribute(
     """
     size, recipe = int(features.offsets[1]), model.recipe
     blended, work = np.zeros((size + 1, len(classes))), Work.blank(model.classes)
-    trust = _score_each_feature(
-        model.core, features, model.look_up(features), classes, Vector.blank(size), work, blended
-    )
+    rows, whole, alone = model.look_up(features), Vector.blank(size), Vector.blank(1)
+    trust = _score_each_feature(model.core, features, rows, classes, whole, alone, work, blended)
     bias = (
         blended[size]
         + (model.columns.log_weights - model.columns.handicaps)[classes]
@@ -39,16 +38,22 @@ def attribute(
 
 @kernel
 def _score_each_feature(
-    core: Core, features: Features, rows: Int32s, classes: Ints, vector: Vector, work: Work, blended: Doubles
+    core: Core,
+    features: Features,
+    rows: Int32s,
+    classes: Ints,
+    vector: Vector,
+    alone: Vector,
+    work: Work,
+    blended: Doubles,
 ) -> float:
     """The last row of `blended` gets the scores without features, and row j what feature j adds."""
     size = locate(features, rows, 0, core.layout.stride, vector)
-    known, known_share = assess(core, vector, size, work)
-    for k in range(-1, known):
-        j, alone = (size, 0) if k < 0 else (vector.known[k], 1)
-        if alone:
-            vector.known[0] = j
-        score(core, vector, alone, 1.0, work)
+    known_share = assess(core, vector, size, work)
+    for j in range(size, -1, -1):
+        alone.cells[0], alone.counts[0], alone.totals[0] = vector.cells[j], vector.counts[j], vector.totals[j]
+        alone.inverse_totals[0], alone.known_values[0] = vector.inverse_totals[j], vector.known_values[j]
+        score(core, alone, int(j < size), 1.0, work)
         for place, c in enumerate(classes):
-            blended[j, place] = work.blended[c] - (blended[size, place] if alone else 0)
+            blended[j, place] = work.blended[c] - (blended[size, place] if j < size else 0)
     return blend.trust_in(core.recipe, known_share)

@@ -71,23 +71,23 @@ def _keep_still_learned(targets: Int32s, serial: int, columns: Columns) -> int:
 
 
 @inlined
-def assess(core: Core, vector: Vector, size: int, work: Work) -> tuple[int, float]:
-    """Weigh and score the located document. Return how many of its features are known, and their share."""
+def assess(core: Core, vector: Vector, size: int, work: Work) -> float:
+    """Weigh and score the located document. Return the share of it that is known."""
     recipe, layout, cells, _, columns, totals = core[:6]
     naive_bayes.find_inverse_shares(columns, totals[MASS], work.inverse_shares)
-    known, known_share = weigh(recipe, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
-    score(core, vector, known, blend.trust_in(recipe, known_share), work)
-    return known, known_share
+    known_share = weigh(recipe, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
+    score(core, vector, size, blend.trust_in(recipe, known_share), work)
+    return known_share
 
 
 @inlined
-def score(core: Core, vector: Vector, known: int, trust: float, work: Work) -> None:
+def score(core: Core, vector: Vector, size: int, trust: float, work: Work) -> None:
     recipe, layout, cells, clocks, columns, totals = core[:6]
     if layout.weights:
-        log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, known, work.inputs[LOGITS])
+        log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, size, work.inputs[LOGITS])
     if recipe.bayes != NO_BAYES:
         live, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
-        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, known, scores)
+        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, size, scores)
     blend.mix(recipe, core.mixture, columns, totals, trust, work)
 
 
@@ -190,7 +190,7 @@ def fold(
                     targets, np.float64(steps.weights[i]), 0.0 if mode == REHEARSING else 1.0, serials[i]
                 )
             if not scored:
-                familiar, scored = assess(core, vector, size, work)[1] >= recipe.min_known_share, True
+                familiar, scored = assess(core, vector, size, work) >= recipe.min_known_share, True
 
             if action == PREDICT:
                 for c in range(0, len(live), LANES):

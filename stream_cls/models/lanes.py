@@ -11,7 +11,6 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from stream_cls.compiled import inlined
@@ -20,9 +19,9 @@ LANES = 8
 Lanes = Any
 Real = Any  # A float32 or a float64: a piece is compiled for whichever its caller gives.
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(ir.IntType(32), LANES)
-_ROOT_OF_HALF = _INTS([0x3F3504F3] * LANES)  # As the bits of a float32.
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INTS = ir.VectorType(ir.IntType(32), LANES)
+_ROOT_OF_HALF = INTS([0x3F3504F3] * LANES)  # As the bits of a float32.
 
 
 class _LanesType(types.Type):
@@ -30,10 +29,10 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+lanes_type = _LanesType()
 _untyped: Any = (register_model, type_callable, lower_builtin)
 _register_model, _type_callable, _lower_builtin = _untyped
-_register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+_register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
 def padded(count: int) -> int:
@@ -42,11 +41,11 @@ def padded(count: int) -> int:
 
 
 def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == _lanes:
+    if kind == lanes_type:
         return value
     scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    first = builder.insert_element(FLOATS(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, INTS(None))
 
 
 def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,7 +59,7 @@ def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    _type_callable(function)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+    _type_callable(function)(lambda _: lambda a, b: lanes_type if lanes_type in (a, b) else None)
     generate = _lowered(lambda builder, a, b: getattr(builder, instruction)(a, b))
     for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         _lower_builtin(function, *kinds)(generate)
@@ -76,12 +75,12 @@ for _function, _instruction in (
     _define_operator(_function, _instruction)
 
 
-def _instruction_of(typer: Callable[..., Any]) -> Callable[..., Any]:
+def instruction_of(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
-def _unary(emit: Callable[..., Any], result: Any = _lanes) -> Callable[..., Any]:
-    return _instruction_of(lambda _, x: (result(x), _lowered(emit)))
+def _unary(emit: Callable[..., Any], result: Any = lanes_type) -> Callable[..., Any]:
+    return instruction_of(lambda _, x: (result(x), _lowered(emit)))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -93,33 +92,33 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(data.data, [arguments[1]]), kind.as_pointer())
 
 
-@_instruction_of
+@instruction_of
 def load(_: Any, array: Any, index: Any) -> Any:
     """load(array, i) gives the eight values from flat index i of a contiguous array of floats."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = builder.load(_address(context, builder, signature, arguments), align=4)
-        return values if array.dtype == types.float32 else builder.fptrunc(values, _FLOATS)
+        return values if array.dtype == types.float32 else builder.fptrunc(values, FLOATS)
 
-    return _lanes(array, types.int64), generate
+    return lanes_type(array, types.int64), generate
 
 
-@_instruction_of
+@instruction_of
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.none(array, types.int64, _lanes), generate
+    return types.none(array, types.int64, lanes_type), generate
 
 
-@_instruction_of
+@instruction_of
 def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """where_above(a, b, yes, no) gives `yes` in the lanes where a > b, and `no` in the others."""
     choose = _lowered(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">", a, b), yes, no))
-    return _lanes(a, b, yes, no), choose
+    return lanes_type(a, b, yes, no), choose
 
 
-@_instruction_of
+@instruction_of
 def bits_above(_: Any, a: Any, b: Any) -> Any:
     """bits_above(a, b) gives a number whose bit i says that a > b in lane i."""
 
@@ -134,48 +133,47 @@ def bits_above(_: Any, a: Any, b: Any) -> Any:
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         for half in (4, 2, 1):
-            x = combine(builder, x, builder.shuffle_vector(x, x, _INTS([i ^ half for i in range(LANES)])))
+            x = combine(builder, x, builder.shuffle_vector(x, x, INTS([i ^ half for i in range(LANES)])))
         return builder.extract_element(x, ir.IntType(32)(0))
 
     return _unary(emit, types.float32)
 
 
 def _square_root(builder: Any, x: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+    kind = ir.FunctionType(FLOATS, [FLOATS])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v8f32"), [x])
 
 
 def _fused(builder: Any, *operands: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.v8f32"), operands)
 
 
-@_instruction_of
+@instruction_of
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """multiply_add(a, b, c) gives a · b + c, rounded once."""
-    return _lanes(a, b, c), _lowered(_fused)
+    return lanes_type(a, b, c), _lowered(_fused)
 
 
 def _nearest_exponent(builder: Any, x: Any) -> Any:
-    bits = builder.sub(builder.bitcast(x, _INTS), _ROOT_OF_HALF)
-    return builder.sitofp(builder.ashr(bits, _INTS([23] * LANES)), _FLOATS)
+    bits = builder.sub(builder.bitcast(x, INTS), _ROOT_OF_HALF)
+    return builder.sitofp(builder.ashr(bits, INTS([23] * LANES)), FLOATS)
 
 
 def _mantissa_near_one(builder: Any, x: Any) -> Any:
-    bits = builder.and_(builder.sub(builder.bitcast(x, _INTS), _ROOT_OF_HALF), _INTS([2**23 - 1] * LANES))
-    return builder.bitcast(builder.add(bits, _ROOT_OF_HALF), _FLOATS)
+    bits = builder.and_(builder.sub(builder.bitcast(x, INTS), _ROOT_OF_HALF), INTS([2**23 - 1] * LANES))
+    return builder.bitcast(builder.add(bits, _ROOT_OF_HALF), FLOATS)
 
 
 def _two_to_the(builder: Any, whole: Any) -> Any:
-    biased = builder.add(builder.fptosi(whole, _INTS), _INTS([127] * LANES))
-    return builder.bitcast(builder.shl(biased, _INTS([23] * LANES)), _FLOATS)
+    biased = builder.add(builder.fptosi(whole, INTS), INTS([127] * LANES))
+    return builder.bitcast(builder.shl(biased, INTS([23] * LANES)), FLOATS)
 
 
 spread = _unary(lambda builder, x: x)
 sqrt = _unary(_square_root)
 total = _folded(lambda builder, a, b: builder.fadd(a, b))
 largest = _folded(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-lowest_bit = cast(Callable[[int], int], trailing_zeros)
 _exponent = _unary(_nearest_exponent)
 _mantissa = _unary(_mantissa_near_one)
 _power_of_two = _unary(_two_to_the)

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats, Int32s
 from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.models import penalty, trail
 from stream_cls.models.arrays import (
     LOGITS,
@@ -24,8 +25,8 @@ from stream_cls.models.lanes import (
     exp,
     load,
     log,
-    lowest_bit,
     maximum,
+    multiply_add,
     spread,
     store,
     total,
@@ -34,7 +35,8 @@ from stream_cls.models.lanes import (
 from stream_cls.models.losses import hinge_gradient, log_gradient
 from stream_cls.models.optimisers import step_document, step_row
 from stream_cls.models.recipe import ADAGRAD, Recipe
-from stream_cls.models.table import Layout
+from stream_cls.models.shuffles import turned
+from stream_cls.models.table import Layout, overhang
 
 _LOWEST_PRIOR = -3.0
 
@@ -48,25 +50,30 @@ def logits(
     columns: Columns,
     totals: Doubles,
     vector: Vector,
-    known: int,
+    size: int,
     scores: Floats,
 ) -> None:
     """scores[c] = bias[c] + Σ_j x[j] · w[j,c]
 
     One class against the rest, it starts from the class's log odds, but from no lower than -3.
     """
+    starts, values = vector.cells, vector.known_values
     for c in range(0, len(scores), LANES):
         score, labels = load(columns.bias, c), load(columns.labels, c)
         if recipe.multi_label:
             score += maximum(log((labels + 1) / (maximum(totals[WEIGHT] - labels, 0) + 1)), _LOWEST_PRIOR)
         if recipe.lazy_penalty:
-            for j in vector.known[:known]:
-                factor, shrink = penalty.owed(clocks, vector.cells[j], totals)
-                weights = load(cells, vector.cells[j] + layout.weights + c) * factor
-                score += (maximum(weights - shrink, 0) - maximum(0 - weights - shrink, 0)) * vector.values[j]
+            for j in range(size):
+                factor, shrink = penalty.owed(clocks, starts[j], totals)
+                weights = load(cells, starts[j] + layout.weights + c) * factor
+                score += (maximum(weights - shrink, 0) - maximum(0 - weights - shrink, 0)) * values[j]
         else:
-            for j in vector.known[:known]:
-                score += load(cells, vector.cells[j] + layout.weights + c) * vector.values[j]
+            back, even, odd = overhang(layout, layout.weights + c), spread(0), spread(0)
+            at = layout.weights + c - back
+            for pair in range((size + 1) // 2):  # Two sums, since each addition waits for the last.
+                even = multiply_add(load(cells, starts[2 * pair] + at), values[2 * pair], even)
+                odd = multiply_add(load(cells, starts[2 * pair + 1] + at), values[2 * pair + 1], odd)
+            score += turned(even + odd, back)
         store(scores, c, where_above(labels, 0, score, 0))
 
 
@@ -139,7 +146,7 @@ def _find_gradient(
         for c in range(first, min(first + 64, len(gradient)), LANES):
             large |= bits_above(maximum(load(gradient, c), 0 - load(gradient, c)), least) << (c - first)
         while large:
-            work.active[active] = first + lowest_bit(large)
+            work.active[active] = first + trailing_zeros(large)
             active, large = active + 1, large & (large - 1)
     for c in work.active[:active]:
         gradient[c] *= weight

@@ -4,14 +4,13 @@ import numpy as np
 
 from stream_cls.batch import NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
-from stream_cls.compiled.intrinsics import choose
+from stream_cls.compiled.intrinsics import choose, trailing_zeros
 from stream_cls.models.lanes import (
     LANES,
     bits_above,
     exp,
     largest,
     load,
-    lowest_bit,
     maximum,
     spread,
     store,
@@ -35,7 +34,7 @@ def argmax(scores: Floats, live: Floats) -> int:
     best, first = _highest(scores, live), NO_CLASS
     for c in range(len(live) - LANES, -1, -LANES):
         found = bits_above(load(live, c), 0) & ~bits_above(best, load(scores, c))
-        first = choose(found != 0, c + lowest_bit(found), first)
+        first = choose(found != 0, c + trailing_zeros(found), first)
     return first
 
 

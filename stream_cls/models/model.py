@@ -123,8 +123,7 @@ class Model:
         It lasts until the model is changed in any other way, and serves neither unlearning nor mini-batches.
         """
         rows = np.empty(len(features.keys), np.int32)
-        if len(self._vector.cells) < len(rows) + 16:
-            self._vector = Vector.blank(len(rows) + 16)
+        self._reserve_vector(len(rows))
         assign = self.table.vocabulary.bind(features, steps.actions, self.table.capacity, rows)
         given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
         arguments = *given, self._vector, self._work, scores
@@ -203,14 +202,16 @@ class Model:
 
     def _reserve(self, features: Features) -> None:
         offsets = features.offsets
-        if offsets[-1] - offsets[0] + 16 > len(self._vector.cells):
-            longest = int(np.diff(offsets).max())
-            if longest + 16 > len(self._vector.cells):
-                self._vector = Vector.blank(2 * longest + 16)
+        if offsets[-1] - offsets[0] > self._vector.room:
+            self._reserve_vector(int(np.diff(offsets).max()))
         if self.recipe.batch_size > 1:
             needed = int(self.totals[PENDING_ROWS] + 2 * (offsets[-1] - offsets[0]))
             if needed > len(self._pending):
                 self._pending = np.resize(self._pending, 2 * needed)
+
+    def _reserve_vector(self, features: int) -> None:
+        if features > self._vector.room:
+            self._vector = Vector.blank(max(features, 2 * self._vector.room))
 
     def _labels_to_fade(self) -> int:
         return self.recipe.fade_every - int(self.totals[CLOCK]) % self.recipe.fade_every

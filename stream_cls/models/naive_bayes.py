@@ -8,7 +8,6 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
-from stream_cls.compiled.intrinsics import choose
 from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Lesson, Vector
 from stream_cls.models.lanes import (
     LANES,
@@ -21,10 +20,12 @@ from stream_cls.models.lanes import (
     multiply_add,
     spread,
     store,
+    total,
     where_above,
 )
 from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
-from stream_cls.models.table import BORN, DOCUMENTS, TOTAL, Layout
+from stream_cls.models.shuffles import QUAD, gather, scatter, store_quad, totals_of
+from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
 
 COUNT_LIMIT = 2**23  # A float32 stops counting at 2^24, so all counts are halved before that.
 _PRIOR_MASS = 30
@@ -49,37 +50,34 @@ def _add_counts(
 
     Return the sum added, the number of new features, and whether a count has passed the limit.
     """
-    amounts, most, full = vector.amounts, COUNT_LIMIT * max(1.0, lesson.weight), 0
+    most, full, counted, new = COUNT_LIMIT * max(1.0, lesson.weight), 0, spread(0), spread(0)
     for j in range(0, size, LANES):
-        added = (load(vector.counts, j) if recipe.counts_repeats else spread(1)) * lesson.weight
-        store(amounts, j, added)
-        past = bits_above(load(vector.documents, j) + 1, COUNT_LIMIT)
-        past |= bits_above(load(vector.totals, j) + added, most)
-        full |= past & ((1 << min(size - j, LANES)) - 1)
-    mass, features = 0.0, 0
-    for j in range(size):
-        row, before = np.uint64(vector.cells[j]), vector.documents[j]
-        if row == 0:
-            amounts[j] = 0
-            continue
-        born = row + np.uint64(BORN)
-        cells[born] = choose(before > 0, cells[born], now)
-        cells[row + np.uint64(DOCUMENTS)] = before + np.float32(1)
-        cells[row + np.uint64(TOTAL)] = vector.totals[j] + amounts[j]
-        features += before == 0
-        mass += amounts[j]
+        held, before = (
+            load(vector.held, j),
+            load(vector.documents, j),
+        )  # Row 0 gets zeros, and so stays blank.
+        counts = load(vector.counts, j) * held if recipe.counts_repeats else held
+        documents, totals = before + held, load(vector.totals, j) + counts * lesson.weight
+        born = where_above(before, 0, load(vector.born, j), held * now)
+        scatter(cells, vector.cells, j, 0, (documents, totals, load(vector.squares, j), born))
+        store(vector.amounts, j, counts * lesson.weight)
+        full |= bits_above(documents, COUNT_LIMIT) | bits_above(totals, most)
+        counted += counts
+        new += where_above(before, 0, 0, held)
     for c in lesson.targets:
         for j in range(size):
-            cells[np.uint64(vector.cells[j] + layout.counts + c)] += amounts[j]
-    return mass, features, full != 0
+            cells[np.uint64(vector.cells[j] + layout.counts + c)] += vector.amounts[j]
+    return lesson.weight * total(counted), int(total(new)), full != 0
 
 
 @inlined
 def _take_counts(
     recipe: Recipe, layout: Layout, cells: Floats, vector: Vector, size: int, lesson: Lesson
-) -> tuple[float, int, bool]:
-    """Return what `_add_counts` does, for a lesson with negative amounts."""
-    mass, features = 0.0, 0
+) -> tuple[float, int]:
+    """Take out a document, by a lesson with negative amounts. Return the change in mass and in features."""
+    counted, features = spread(0), 0
+    for j in range(0, size, LANES):  # Rounded just as when it was added.
+        counted += load(vector.held, j) * (load(vector.counts, j) if recipe.counts_repeats else spread(1))
     for j in range(size):
         row = vector.cells[j]
         if row == 0:
@@ -89,14 +87,13 @@ def _take_counts(
         after = _plus(before, np.float32(lesson.documents))
         features += int(after > 0) - int(before > 0)
         cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
-        mass += amount
         for c in lesson.targets:
             cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
         if after == 0:  # No document is left, so whatever else is left is rounding.
             cells[row + TOTAL] = 0
             for c in range(layout.width):
                 cells[row + layout.counts + c] = 0
-    return mass, features, False
+    return lesson.weight * total(counted), features
 
 
 @inlined
@@ -117,7 +114,7 @@ def count(
             recipe, layout, cells, np.float32(totals[CLOCK]), vector, size, lesson
         )
     else:
-        mass, features, full = _take_counts(recipe, layout, cells, vector, size, lesson)
+        (mass, features), full = _take_counts(recipe, layout, cells, vector, size, lesson), False
     for c in targets:
         columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
     totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)
@@ -134,7 +131,7 @@ def find_inverse_shares(columns: Columns, mass: float, inverse_shares: Floats) -
 
 
 @inlined
-def _interpolated(counts: Lanes, inverse_total: Real, inverse_shares: Lanes) -> Lanes:
+def _interpolated(counts: Lanes, inverse_total: Real | Lanes, inverse_shares: Lanes) -> Lanes:
     """ln(1 + 0.3 · (N[j,c] / T[c]) / (N[j] / T)): the class's frequency mixed with that of all classes.
 
     Unlike add-α smoothing, it does not hold a class's small size against it.
@@ -149,6 +146,31 @@ def _multinomial(counts: Lanes, alpha: float, smoothed_mass: Lanes) -> Lanes:
 
 
 @inlined
+def _blended_likelihoods(
+    layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int, scores: Floats
+) -> None:
+    """The usual case of `likelihoods`, for four classes and eight features at a time."""
+    for c in range(0, min(len(scores), layout.width), QUAD):
+        w = x = y = z = spread(0)
+        shares = inverse_shares[c : c + QUAD]
+        first, second, third, fourth = (
+            spread(shares[0]),
+            spread(shares[1]),
+            spread(shares[2]),
+            spread(shares[3]),
+        )
+        for j in range(0, size, LANES):
+            counts = gather(cells, vector.cells, j, layout.counts + c)
+            inverse, values = load(vector.inverse_totals, j), load(vector.known_values, j)
+            w = multiply_add(_interpolated(counts[0], inverse, first), values, w)
+            x = multiply_add(_interpolated(counts[1], inverse, second), values, x)
+            if c + 2 < layout.width:
+                y = multiply_add(_interpolated(counts[2], inverse, third), values, y)
+                z = multiply_add(_interpolated(counts[3], inverse, fourth), values, z)
+        store_quad(scores, c, totals_of(w, x, y, z))
+
+
+@inlined
 def likelihoods(
     recipe: Recipe,
     layout: Layout,
@@ -157,24 +179,23 @@ def likelihoods(
     totals: Doubles,
     inverse_shares: Floats,
     vector: Vector,
-    known: int,
+    size: int,
     scores: Floats,
 ) -> None:
     """scores[c] = Σ_j x[j] · ln P(j | c), where x is the value in the blend, and else the count.
 
     Complement takes -ln P(j | not c) instead; one class against the rest takes both terms.
     """
+    if recipe.bayes == INTERPOLATED and recipe.blends:
+        _blended_likelihoods(layout, cells, inverse_shares, vector, size, scores)
+        return
     smoothing = recipe.alpha * totals[FEATURES]
     for c in range(0, len(scores), LANES):
         score, inverse, mass = spread(0), load(inverse_shares, c), load(columns.mass, c)
         own_mass, other_mass = mass + smoothing, maximum(totals[MASS] - mass, 0) + smoothing
-        usual = recipe.bayes == INTERPOLATED and recipe.blends
-        for j in vector.known[: known if usual else 0]:  # The loop below, without its choices.
-            term = _interpolated(
-                load(cells, vector.cells[j] + layout.counts + c), vector.inverse_totals[j], inverse
-            )
-            score = multiply_add(term, vector.values[j], score)
-        for j in vector.known[: 0 if usual else known]:
+        for j in range(size):
+            if vector.known_values[j] == 0:
+                continue
             counts, everywhere = load(cells, vector.cells[j] + layout.counts + c), vector.totals[j]
             if recipe.bayes == INTERPOLATED:
                 term = _interpolated(counts, vector.inverse_totals[j], inverse)
@@ -185,7 +206,7 @@ def likelihoods(
                 if recipe.multi_label:
                     term = term - _multinomial(everywhere - counts, recipe.alpha, other_mass)
             if recipe.blends:
-                score += term * vector.values[j]
+                score += term * vector.known_values[j]
             else:
                 score += term * vector.counts[j] if recipe.counts_repeats else term
         store(scores, c, where_above(inverse, 0, score, 0))

@@ -4,9 +4,8 @@ import numpy as np
 
 from stream_cls.batch import Floats
 from stream_cls.compiled import inlined
-from stream_cls.compiled.intrinsics import choose
 from stream_cls.models.arrays import Vector, Work
-from stream_cls.models.lanes import LANES, Real, load, maximum, sqrt, store
+from stream_cls.models.lanes import LANES, Real, load, maximum, sqrt, store, where_above
 from stream_cls.models.penalty import penalised
 from stream_cls.models.recipe import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Recipe
 from stream_cls.models.table import SQUARES, Layout
@@ -55,13 +54,13 @@ def step_document(
 ) -> None:
     """Do as `step_row` does under AdaGrad without L1, for a whole document, in loops without a branch."""
     values, sizes = vector.values, vector.step_sizes
-    for j in range(size):
-        row = vector.cells[j]
-        value = choose(row != 0, values[j], np.float32(0))
-        sizes[j] = _add_squares(cells, row, value, squares)
-        sizes[j] = choose(value != 0, sizes[j], np.float32(np.inf))
     for j in range(0, size, LANES):
-        store(sizes, j, 1 / sqrt(load(sizes, j)))
+        own, before = load(values, j) * load(vector.held, j), load(vector.squares, j)
+        after = maximum(before + own * own * squares, 0)
+        store(vector.squares, j, after)
+        store(sizes, j, where_above(own, 0, 1 / sqrt(maximum(before, after) + ADAGRAD_FLOOR), 0))
+    for j in range(size):
+        cells[np.uint64(vector.cells[j] + SQUARES)] = vector.squares[j]
     for c in work.active[:active]:
         rate, gradient = work.rates[c], work.gradient[c]
         for j in range(0, size, LANES):

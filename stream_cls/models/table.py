@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Flags, Floats, Int32s, Snapshot
-from stream_cls.compiled import long_kernel
-from stream_cls.compiled.intrinsics import choose, prefetch
+from stream_cls.batch import Doubles, Flags, Floats, Ints, Snapshot
+from stream_cls.compiled import inlined, long_kernel
+from stream_cls.compiled.intrinsics import prefetch
+from stream_cls.compiled.memory import aligned_zeros
 from stream_cls.models.lanes import LANES, load, store
 from stream_cls.models.vocabulary import MAX_ROWS, SLOTS_PER_ROW, UNKNOWN, Vocabulary
 
@@ -38,6 +39,15 @@ class Layout(NamedTuple):
     first_moments: int
     second_moments: int
     pending: int
+
+
+@inlined
+def overhang(layout: Layout, start: int) -> int:
+    """How far lanes from `start` would reach past the row, into a cache line that was not fetched.
+
+    Reading that much earlier puts each class that many lanes later.
+    """
+    return max(0, min(start + LANES - layout.stride, start))
 
 
 def width_for(classes: int) -> int:
@@ -94,17 +104,16 @@ class Table:
     def keep(self, kept: Flags) -> None:
         """Forget the features of all other rows."""
         kept[UNKNOWN] = True
-        rows, (new_rows, old_rows) = self.rows, np.empty((2, len(kept)), np.int32)
-        count = _number_kept(kept, new_rows, old_rows)
-        renumber = partial(self.vocabulary.renumber, new_rows, count, self.capacity)
+        rows, renumber = self.rows, partial(self.vocabulary.keep, kept, self.capacity)
         with ThreadPoolExecutor(1) as thread:  # Both wait on memory, and predictions wait on both.
             try:
                 finish: Callable[[], None] = thread.submit(renumber).result
             except RuntimeError:  # No thread can start once the program's main one has ended.
                 thread.shutdown(cancel_futures=True)
                 finish = renumber
-            _compact(self.cells, self.layout.stride, old_rows[:count])
-            rows[count:] = 0
+            old_rows = np.flatnonzero(kept)
+            _compact(self.cells, self.layout.stride, old_rows)
+            rows[len(old_rows) :] = 0
             finish()
 
     def snapshot(self) -> Snapshot:
@@ -113,7 +122,7 @@ class Table:
     def restore(self, stored: Snapshot) -> None:
         """Take over stored rows, even if they are more than the budget allows. Call `fit` next."""
         self._set_width(stored["width"])
-        self.vocabulary.slots, self.vocabulary.rows = stored["slots"].copy(), len(stored["rows"])
+        self.vocabulary.restore(stored["slots"], len(stored["rows"]))
         self._allocate(max(self._budget, stored["rows"].nbytes))
         self.rows[:] = stored["rows"]
 
@@ -127,10 +136,9 @@ class Table:
         self.vocabulary.fit(self.capacity)
 
     def _allocate(self, size: int) -> None:
-        """Pages cost memory only once they are written. Lanes may be read just past the last row."""
-        block = np.zeros(size // 8 * 2 + 4 * LANES, np.float32)
-        to_cache_line = -block.ctypes.data % 64 // 4
-        self.cells: Floats = block[to_cache_line:]
+        self.cells: Floats = aligned_zeros(
+            size // 8 * 2 + 2 * LANES, np.float32
+        )  # Lanes may pass the last row.
         self.clocks: Doubles = self.cells.view(np.float64)
 
     def _stride_at(self, width: int) -> int:
@@ -174,16 +182,7 @@ def _estimate_frequencies(rows: Floats, horizon: float, frequencies: Floats) -> 
 
 
 @long_kernel
-def _number_kept(kept: Flags, new_rows: Int32s, old_rows: Int32s) -> int:
-    count = 0
-    for row in range(len(kept)):
-        new_rows[row], old_rows[np.uint64(count)] = choose(kept[row], count, UNKNOWN), row
-        count += kept[row]
-    return count
-
-
-@long_kernel
-def _compact(cells: Floats, stride: int, old_rows: Int32s) -> None:
+def _compact(cells: Floats, stride: int, old_rows: Ints) -> None:
     ahead = _CELLS_AHEAD // stride + 1
     for row in range(len(old_rows)):
         source, target = old_rows[row] * stride, row * stride

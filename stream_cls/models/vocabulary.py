@@ -1,16 +1,18 @@
 """Gives each feature of a labelled document a row of its own, found again by the feature's key.
 
-The index is an open-addressed table. A slot holds the top 38 bits of a key above a 26-bit row number,
-so an unknown feature is told from a known one but for a chance of rows / 2^38.
+The index is an open-addressed table, in buckets of one cache line that fill from the left. A slot holds
+the top 38 bits of a key above a 26-bit row number, so an unknown feature is told from a known one but for a
+chance of rows / 2^38.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from stream_cls.batch import LEARN, Bytes, Features, Int32s, Ints, Keys
+from stream_cls.batch import LEARN, Bytes, Features, Flags, Int32s, Ints, Keys
 from stream_cls.compiled import inlined, long_kernel, unchecked
-from stream_cls.compiled.intrinsics import PROBED, choose, first_empty_or_like, prefetch
+from stream_cls.compiled.intrinsics import PROBED, choose, count_bits, first_empty_or_like, prefetch
+from stream_cls.compiled.memory import aligned_zeros
 
 UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
 MAX_ROWS = 1 << 26
@@ -19,12 +21,12 @@ SLOTS_PER_ROW = 2
 _ROW_BITS = np.uint64(MAX_ROWS - 1)
 _FIRST_SLOTS = 1 << 10
 _LOOKAHEAD = np.uint64(32)
-_SWEPT = 512  # Slots at a time.
+_ONE, _BUCKET = np.uint64(1), np.uint64(PROBED)
 
 
 class Vocabulary:
     def __init__(self) -> None:
-        self.slots: Keys = np.zeros(_FIRST_SLOTS, np.uint64)
+        self.slots: Keys = aligned_zeros(_FIRST_SLOTS, np.uint64)
         self.rows = 1
 
     def assign(
@@ -50,6 +52,10 @@ class Vocabulary:
 
         return assign_one
 
+    def restore(self, slots: Keys, rows: int) -> None:
+        self.slots, self.rows = aligned_zeros(len(slots), np.uint64), rows
+        self.slots[:] = slots
+
     def grow(self, capacity: int) -> bool:
         """Enlarge the index, unless it can already hold `capacity` rows."""
         if len(self.slots) >= capacity * SLOTS_PER_ROW:
@@ -60,48 +66,49 @@ class Vocabulary:
         self._resize(size)
         return True
 
-    def renumber(self, new_rows: Int32s, rows: int, capacity: int) -> None:
-        """Move each feature to new_rows[its row], or forget it where that is `UNKNOWN`."""
-        _renumber(self.slots, new_rows, np.empty(_SWEPT, np.uint64))
-        self.rows = rows
+    def keep(self, kept: Flags, capacity: int) -> None:
+        """Forget the features of all other rows, and close up the numbers.
+
+        A word has the flags of 32 rows below the count of those kept before them. So the words stay in the
+        cache, where a new number for each row would not.
+        """
+        flags = np.zeros(len(kept) // 32 + 1, "<u4")
+        flags.view(np.uint8)[: -(-len(kept) // 8)] = np.packbits(kept, bitorder="little")
+        counts = np.bitwise_count(flags).astype(np.uint64)
+        _renumber(self.slots, (counts.cumsum() - counts) << np.uint64(32) | flags)
+        self.rows = int(counts.sum())
         self.fit(capacity)
 
     def fit(self, capacity: int) -> None:
         """Give back the memory that `capacity` rows do not need."""
-        if len(self.slots) > capacity * SLOTS_PER_ROW:
+        if len(self.slots) >= capacity * SLOTS_PER_ROW + PROBED:
             self._resize(capacity * SLOTS_PER_ROW)
 
     def _resize(self, size: int) -> None:
-        old, self.slots = self.slots, np.zeros(size, np.uint64)
+        old, self.slots = self.slots, aligned_zeros(-(-size // PROBED) * PROBED, np.uint64)
         _copy_entries(old, self.slots)
 
 
 @inlined
-def _home(slots: Keys, key: np.uint64) -> np.int64:
-    """Homes rise with keys, so a sweep over one index writes to another in order."""
-    return np.int64(((key >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32))
+def _home(slots: Keys, key: np.uint64) -> np.uint64:
+    """Return a bucket's first slot. Homes rise with keys, so a sweep of one index writes another in order."""
+    return ((key >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32) & ~(_BUCKET - _ONE)
+
+
+@inlined
+def _next(slots: Keys, bucket: np.uint64) -> np.uint64:
+    return bucket + _BUCKET if bucket + _BUCKET < np.uint64(len(slots)) else np.uint64(0)
 
 
 @inlined
 def _find(slots: Keys, key: np.uint64) -> np.uint64:
     """Return the slot that holds the key, or the empty one where it belongs."""
-    at = np.uint64(_home(slots, key))
-    while slots[at] != 0 and (slots[at] ^ key) > _ROW_BITS:
-        at += np.uint64(1)
-        if at == np.uint64(len(slots)):
-            at = np.uint64(0)
-    return at
-
-
-@inlined
-def _find_quickly(slots: Keys, key: np.uint64) -> np.uint64:
-    """Do as `_find` does, trying several slots at once, to spare a branch that is hard to guess."""
-    home = _home(slots, key)
-    if home + PROBED <= len(slots):
-        step = first_empty_or_like(slots, home, key, _ROW_BITS)
-        if step < PROBED:
-            return np.uint64(home + step)
-    return _find(slots, key)
+    bucket = _home(slots, key)
+    step = first_empty_or_like(slots, bucket, key, _ROW_BITS)
+    while step >= PROBED:
+        bucket = _next(slots, bucket)
+        step = first_empty_or_like(slots, bucket, key, _ROW_BITS)
+    return bucket + np.uint64(step)
 
 
 @long_kernel
@@ -124,10 +131,8 @@ def _assign(
         if limit > room:
             return i, used
         for j in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            coming = _home(slots, keys[min(j + _LOOKAHEAD, last)])
-            prefetch(slots, coming)
-            prefetch(slots, coming + PROBED - 1)
-            at = _find_quickly(slots, keys[j])
+            prefetch(slots, _home(slots, keys[min(j + _LOOKAHEAD, last)]))
+            at = _find(slots, keys[j])
             new = (slots[at] == 0) & (used < limit)
             slots[at] = entry = choose(new, (keys[j] & ~_ROW_BITS) | np.uint64(used), slots[at])
             rows[j] = entry & _ROW_BITS
@@ -142,23 +147,45 @@ def _copy_entries(old: Keys, new: Keys) -> None:
             new[_find(new, entry)] = entry
 
 
+@inlined
+def _move_homeward(slots: Keys, bucket: np.uint64, end: np.uint64) -> None:
+    """Move out of a bucket the entries for which there is now room nearer home."""
+    at = bucket
+    while at < end:
+        place = _find(slots, slots[at])
+        if place == at:
+            at += _ONE
+        else:
+            end -= _ONE
+            slots[place], slots[at] = slots[at], slots[end]
+            slots[end] = 0
+
+
+@inlined
+def _renumbered(entry: np.uint64, words: Keys) -> np.uint64:
+    """Return the entry with its new row, or 0 if it is empty or its row is not kept."""
+    row = entry & _ROW_BITS
+    word = words[row >> np.uint64(5)]
+    up_to_own = word << (np.uint64(63) - (row & np.uint64(31)))
+    new_row = (word >> np.uint64(32)) + count_bits(up_to_own) - _ONE
+    kept: np.uint64 = choose(np.int64(up_to_own) < 0, entry - row + new_row, np.uint64(0))
+    return kept
+
+
 @long_kernel
-def _renumber(slots: Keys, new_rows: Int32s, taken: Keys) -> None:
-    """Take the entries out and put them back. Starting at a gap keeps every probe sequence whole."""
-    gap = 0
-    while slots[gap] != 0:
-        gap += 1
-    for start, end in ((gap, len(slots)), (0, gap)):
-        for first in range(start, end, len(taken)):
-            block, count, kept = slots[first : min(first + len(taken), end)], 0, 0
-            for at in range(len(block)):
-                taken[np.uint64(count)] = entry = block[at]
-                prefetch(new_rows, np.int64(entry & _ROW_BITS))
-                block[at] = 0
-                count += entry != 0
-            for k in range(count):
-                row = new_rows[taken[k] & _ROW_BITS]
-                taken[np.uint64(kept)] = (taken[k] & ~_ROW_BITS) | np.uint64(row)
-                kept += row != UNKNOWN
-            for entry in taken[:kept]:
-                slots[_find(slots, entry)] = entry
+def _renumber(slots: Keys, words: Keys) -> None:
+    """Close up each bucket in turn. Starting after one with room keeps every probe sequence whole."""
+    bucket, after_full = np.uint64(0), False
+    while slots[bucket + _BUCKET - _ONE] != 0:
+        bucket += _BUCKET
+    for _ in range(len(slots) // PROBED):
+        bucket = free = _next(slots, bucket)
+        full = slots[bucket + _BUCKET - _ONE] != 0
+        prefetch(slots, bucket + np.uint64(256))
+        for k in range(np.uint64(0), _BUCKET):
+            entry, slots[bucket + k] = _renumbered(slots[bucket + k], words), 0
+            slots[free] = entry
+            free += np.uint64(entry != 0)
+        if after_full:
+            _move_homeward(slots, bucket, free)
+        after_full = full

@@ -21,7 +21,8 @@ from stream_cls.models.lanes import (
     where_above,
 )
 from stream_cls.models.recipe import COUNT, FREQUENCY, LOG_COUNT, Recipe
-from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
+from stream_cls.models.shuffles import QUAD, gather, totals_of, turned
+from stream_cls.models.table import Layout, overhang
 
 _LEAST_COUNT = np.float32(1e-6)
 
@@ -31,28 +32,62 @@ def locate(features: Features, rows: Int32s, i: int, stride: int, vector: Vector
     """Copy document i into the vector, and return its size."""
     first, last = features.offsets[i], features.offsets[i + 1]
     own_rows, counts, scales = rows[first:last], features.counts[first:last], features.scales[first:last]
-    for j in range(last - first):
-        vector.cells[j], vector.counts[j], vector.scales[j] = own_rows[j] * stride, counts[j], scales[j]
-    store(vector.counts, last - first, spread(1))
-    store(vector.scales, last - first, spread(0))  # So that the lanes past the end have the value 0.
-    return int(last - first)
+    size = last - first
+    for j in range(size):
+        vector.cells[j], vector.held[j] = own_rows[j] * stride, own_rows[j] != 0
+    for j in range(size):
+        vector.counts[j], vector.scales[j] = counts[j], scales[j]
+    for j in range(LANES):
+        vector.cells[np.uint64(size + j)] = 0
+    store(vector.held, size, spread(0))
+    store(vector.counts, size, spread(1))
+    store(vector.scales, size, spread(0))  # So that the lanes past the end have the value 0.
+    return int(size)
+
+
+@inlined
+def _read_headers(recipe: Recipe, cells: Floats, learned: float, vector: Vector, size: int) -> None:
+    """Also strike out the features that are in too few documents or too many."""
+    low, high = recipe.min_df, recipe.max_df * learned if recipe.max_df < 1 else np.inf
+    for j in range(0, size, LANES):
+        documents, totals, squares, born = gather(cells, vector.cells, j, 0)
+        store(vector.documents, j, documents)
+        store(vector.totals, j, totals)
+        store(vector.squares, j, squares)
+        store(vector.born, j, born)
+        store(vector.inverse_totals, j, 1 / maximum(totals, _LEAST_COUNT))
+        scales = where_above(low, documents, 0, where_above(documents, high, 0, load(vector.scales, j)))
+        store(vector.scales, j, scales)
+
+
+@inlined
+def _add_lift(cells: Floats, at: int, inverse_shares: Lanes, so_far: Lanes) -> Lanes:
+    return multiply_add(load(cells, at) * inverse_shares, load(cells, at), so_far)
 
 
 @inlined
 def _find_lifts(
-    cells: Floats, counts_at: int, inverse_shares: Floats, multi_label: bool, vector: Vector, known: int
+    recipe: Recipe, layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int
 ) -> None:
     """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
-    first_shares = load(inverse_shares, 0)
-    for j in vector.known[:known]:
-        at = vector.cells[j] + counts_at
-        squares, c = load(cells, at) * first_shares * load(cells, at), LANES
-        while c < len(inverse_shares):
-            counts = load(cells, at + c)
-            squares, c = multiply_add(counts * load(inverse_shares, c), counts, squares), c + LANES
-        vector.lifts[j] = total(squares * (vector.inverse_totals[j] * vector.inverse_totals[j]))
-    for j in vector.known[: known * multi_label]:  # There, a count may be in several classes or in none.
-        at, counted = vector.cells[j] + counts_at, spread(0)
+    back = 0 if recipe.lazy_penalty else overhang(layout, layout.counts)  # Half of a clock may be no number.
+    first_shares, starts = turned(load(inverse_shares, 0), -back), vector.cells
+    for j in range(0, size, QUAD):
+        w = x = y = z = spread(0)
+        c, shares = 0, first_shares
+        rows = starts[j], starts[j + 1], starts[j + 2], starts[j + 3]
+        while True:
+            at = layout.counts + c - back
+            w, x = _add_lift(cells, rows[0] + at, shares, w), _add_lift(cells, rows[1] + at, shares, x)
+            y, z = _add_lift(cells, rows[2] + at, shares, y), _add_lift(cells, rows[3] + at, shares, z)
+            c += LANES
+            if c >= len(inverse_shares):
+                break
+            shares = load(inverse_shares, c)
+        inverse = load(vector.inverse_totals, j)
+        store(vector.lifts, j, totals_of(w, x, y, z) * (inverse * inverse))
+    for j in range(size * recipe.multi_label):  # There, a count may be in several classes or in none.
+        at, counted = starts[j] + layout.counts, spread(0)
         for c in range(0, len(inverse_shares), LANES):
             counted += where_above(load(inverse_shares, c), 0, load(cells, at + c), 0)
         vector.lifts[j] *= (vector.totals[j] / max(total(counted), _LEAST_COUNT)) ** 2
@@ -82,34 +117,17 @@ def weigh(
     inverse_shares: Floats,
     vector: Vector,
     size: int,
-) -> tuple[int, float]:
-    """Fill in the values and list the known features. Return their number, and their share of Σ x².
+) -> float:
+    """Fill in the values. Return the share of Σ x² that is known.
 
     In that share a feature counts by how few documents have it: knowing a full stop is no knowledge.
     """
-    known, length = 0, np.float32(0)
-    low, high = (
-        np.float32(recipe.min_df),
-        np.float32(recipe.max_df * learned if recipe.max_df < 1 else np.inf),
-    )
-    for j in range(size):
-        row = vector.cells[j]
-        vector.documents[j], vector.totals[j] = (
-            cells[np.uint64(row + DOCUMENTS)],
-            cells[np.uint64(row + TOTAL)],
-        )
-    for j in range(0, size, LANES):
-        frequencies = load(vector.documents, j)
-        scales = where_above(low, frequencies, 0, where_above(frequencies, high, 0, load(vector.scales, j)))
-        store(vector.scales, j, scales)
-        store(vector.inverse_totals, j, 1 / maximum(load(vector.totals, j), _LEAST_COUNT))
-    for j in range(size):
-        vector.known[np.uint64(known)] = j
-        known += (vector.documents[j] > 0) & (vector.scales[j] > 0)
+    _read_headers(recipe, cells, learned, vector, size)
+    length = np.float32(0)
     for j in range(size if recipe.term == FREQUENCY else 0):
         length += vector.counts[j]
     if recipe.specificity:
-        _find_lifts(cells, layout.counts, inverse_shares, recipe.multi_label, vector, known)
+        _find_lifts(recipe, layout, cells, inverse_shares, vector, size)
 
     squares, known_squares = spread(0), spread(0)
     for j in range(0, size, LANES):
@@ -123,10 +141,9 @@ def weigh(
         squares += values * values
         known_squares += where_above(frequencies, 0, values * values * (1 - frequencies / (learned + 2)), 0)
     norm = total(squares)
-    if norm == 0:
-        return known, 0.0
-    if recipe.normalise:
-        scale = np.float32(1) / np.sqrt(norm)
-        for j in range(0, size, LANES):
-            store(vector.values, j, load(vector.values, j) * scale)
-    return known, float(total(known_squares) / norm)
+    scale = np.float32(1) / np.sqrt(norm) if recipe.normalise and norm > 0 else np.float32(1)
+    for j in range(0, size, LANES):
+        values = load(vector.values, j) * scale
+        store(vector.values, j, values)
+        store(vector.known_values, j, where_above(load(vector.documents, j), 0, values, 0))
+    return float(total(known_squares) / norm) if norm > 0 else 0.0
