@@ -23,6 +23,8 @@ from stream_cls.streams.kafka.client import (
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+# A batch of one record costs worker and broker about as much as one of ten, so a trickle would fill a core.
+_LEAST_SECONDS_A_READ = 0.003
 
 
 class RecordsLost(StreamError):
@@ -48,7 +50,7 @@ class KafkaSource:
         self._offsets: dict[Partition, int] = {}  # Just after what was returned.
         self._assigned: list[Partition] = []
         self._ahead: dict[str, Records] = {}  # Fetched by `read_until`, but not yet asked for.
-        self._checked_at = self._heard_at = 0.0
+        self._checked_at = self._heard_at = self._read_at = 0.0
         self._lag: dict[tuple[str, int], int] = {}
 
     def open(self, position: Position | None) -> None:
@@ -74,6 +76,9 @@ class KafkaSource:
             ]
 
     def read(self, timeout: float) -> Sequence[Records]:
+        if (early := self._read_at + _LEAST_SECONDS_A_READ - time.monotonic()) > 0:
+            time.sleep(min(early, timeout))
+        self._read_at = time.monotonic()
         with self._connected() as consumer:
             if self._ahead:
                 fetched, self._ahead = list(self._ahead.values()), {}
