@@ -1,7 +1,7 @@
 """`Classifier`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,7 @@ from river import base
 from stream_cls.batch import LEARN, UNLEARN, Snapshot, Strings
 from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, rows_of
 from stream_cls.classifier.backlog import Backlog, pack
-from stream_cls.classifier.history import History, Lesson, key_of
+from stream_cls.classifier.history import History, key_of
 from stream_cls.engine import Learner, direct_operations
 from stream_cls.labels import class_id, unpack_labels
 from stream_cls.settings import Settings, changed
@@ -52,19 +52,19 @@ class Classifier(base.MiniBatchClassifier):
         if self._model_settings.multi_label or self._classes.column(label) < 0:
             self._learn([parts], [label], [weight])
         else:
-            self._history.add(key_of(parts), Lesson(label, weight, self._backlog.add(parts, label, weight)))
+            self._queue(key_of(parts), parts, label, weight)
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
-        if (by_column := self._backlog.ask_one(self._arguments.parts(x))) is None:
-            return self._answers([x])[0]
-        best = by_column.argmax()
-        return self._arguments.value_of(self._classes.names[best]) if by_column[best] >= 0 else None
+        if (by_column := self._backlog.ask_one(parts := self._arguments.parts(x))) is None:
+            return self._answers([parts])[0]
+        best = int(by_column.argmax())
+        return self._arguments.value_of(self._classes.names[best]) if by_column.item(best) >= 0 else None
 
     def predict_proba_one(self, x: Document, **_: Any) -> dict[Any, float]:
         """Return the probability of every class, the likeliest first."""
-        if (by_column := self._backlog.ask_one(self._arguments.parts(x))) is None:
-            return self._probabilities([x])[0]
+        if (by_column := self._backlog.ask_one(parts := self._arguments.parts(x))) is None:
+            return self._probabilities([parts])[0]
         ranking = sorted(
             zip(self._classes.names, by_column.tolist(), strict=False), key=itemgetter(1), reverse=True
         )
@@ -80,7 +80,7 @@ class Classifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Do as `learn_one` does for each document in turn, having checked them all."""
-        documents = [self._arguments.parts(x) for x in rows_of(X)]
+        documents = self._documents(X)
         labels = [self._arguments.label(each) for each in rows_of(y)]
         weights = [1.0] * len(labels) if w is None else [checked_weight(each) for each in rows_of(w)]
         if not len(documents) == len(labels) == len(weights):
@@ -91,11 +91,11 @@ class Classifier(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         """Return a list of answers, or a series if given pandas data."""
-        return _like(X, "Series", self._answers(rows_of(X)))
+        return _like(X, "Series", self._answers(self._documents(X)))
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a list of dictionaries, or a frame with a column a class if given pandas data."""
-        return _like(X, "DataFrame", self._probabilities(rows_of(X)))
+        return _like(X, "DataFrame", self._probabilities(self._documents(X)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one file, atomically."""
@@ -134,24 +134,30 @@ class Classifier(base.MiniBatchClassifier):
         self._backlog, self._classes, self._model_settings = Backlog(learner), learner.classes, settings.model
         self._arguments, self._history = Arguments(settings, self.on, own), History(self.remember, own)
 
-    def _answers(self, xs: Sequence[Document]) -> list[Any]:
-        decisions, rows = self._backlog.ask([self._arguments.parts(x) for x in xs], 0)
+    def _documents(self, many: Any) -> list[Parts]:
+        return [self._arguments.parts(x) for x in rows_of(many)]
+
+    def _answers(self, documents: list[Parts]) -> list[Any]:
+        decisions, rows = self._backlog.ask(documents, 0)
         answers = [[self._arguments.value_of(name) for name in decisions.labels(i)] for i in rows]
         return (
             answers if self._model_settings.multi_label else [each[0] if each else None for each in answers]
         )
 
-    def _probabilities(self, xs: Sequence[Document]) -> list[dict[Any, float]]:
-        decisions, rows = self._backlog.ask([self._arguments.parts(x) for x in xs], len(self._classes))
+    def _probabilities(self, documents: list[Parts]) -> list[dict[Any, float]]:
+        decisions, rows = self._backlog.ask(documents, len(self._classes))
         value_of = self._arguments.value_of
         return [{value_of(name): p for name, p in decisions.probabilities(i).items()} for i in rows]
 
     def _learn(self, documents: list[Parts], labels: list[str], weights: list[float]) -> None:
         keys, adds_classes = [key_of(parts) for parts in documents], self._adds_classes(labels)
-        for key, parts, label, weight in zip(keys, documents, labels, weights, strict=True):
-            self._history.add(key, Lesson(label, weight, self._backlog.add(parts, label, weight)))
+        for lesson in zip(keys, documents, labels, weights, strict=True):
+            self._queue(*lesson)
         if adds_classes:  # So that the classes are always up to date.
             self._backlog.caught_up()
+
+    def _queue(self, key: int, parts: Parts, label: str, weight: float) -> None:
+        self._history.add(key, (label, weight, self._backlog.add(parts, label, weight)))
 
     def _take_back(self, parts: Parts, label: str) -> None:
         key, learner = key_of(parts), self._backlog.caught_up()
@@ -166,7 +172,7 @@ class Classifier(base.MiniBatchClassifier):
         operations.serials[0], operations.served[0] = learner.serial + 1, -1
         self._backlog.apply(operations)
         if label:
-            self._history.add(key, Lesson(label, earlier.weight, learner.serial))
+            self._history.add(key, (label, earlier.weight, learner.serial))
         else:
             self._history.remove(key)
 

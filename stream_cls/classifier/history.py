@@ -20,10 +20,10 @@ class History:
     def __init__(self, size: int, stored: Snapshot | None = None) -> None:
         self._size = size
         self._lessons = OrderedDict(
-            (key, Lesson(*rest)) for key, *rest in (stored["lessons"] if stored else ())
+            (key, tuple(rest)) for key, *rest in (stored["lessons"] if stored else ())
         )
 
-    def add(self, key: int, lesson: Lesson) -> None:
+    def add(self, key: int, lesson: tuple[str, float, int]) -> None:
         self._lessons[key] = lesson
         self._lessons.move_to_end(key)
         if len(self._lessons) > self._size:
@@ -32,7 +32,7 @@ class History:
     def last(self, key: int) -> Lesson:
         if key not in self._lessons:
             raise ValueError(f"the document is not among the last {self._size:,} that were learned")
-        return self._lessons[key]
+        return Lesson(*self._lessons[key])
 
     def remove(self, key: int) -> None:
         del self._lessons[key]

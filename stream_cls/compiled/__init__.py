@@ -1,5 +1,6 @@
 """What every kernel builds on: the decorators, hashing and a few machine instructions."""
 
-from stream_cls.compiled.jit import inlined, kernel, long_kernel, unchecked
+from stream_cls.compiled.binding import bound
+from stream_cls.compiled.jit import inlined, kernel, long_kernel
 
-__all__ = ["inlined", "kernel", "long_kernel", "unchecked"]
+__all__ = ["bound", "inlined", "kernel", "long_kernel"]

@@ -67,15 +67,6 @@ def inlined(function: Function) -> Function:
     return cast(Function, _register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def unchecked(function: Function, *examples: Any) -> Function:
-    """Return a kernel's code for arguments of exactly these types, which it then takes on trust.
-
-    Checking the types of named tuples takes longer than a short text does.
-    """
-    dispatcher: Any = function
-    return cast(Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, examples))))
-
-
 @functools.cache
 def _cache_folder(source_folder: Path) -> str:
     """Return a writable folder named after everything that shapes the machine code, or "" if none.

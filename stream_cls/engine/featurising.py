@@ -9,9 +9,13 @@ from stream_cls.features import Featuriser
 ByModel = dict[str, Features]
 
 
-def featurise(featurisers: Mapping[str, Featuriser], documents: Documents) -> ByModel:
-    """The next call with the same featurisers overwrites the result."""
+def featurise(
+    featurisers: Mapping[str, Featuriser], documents: Documents, *, lasting: bool = False
+) -> ByModel:
+    """Unless `lasting`, the next call with the same featurisers overwrites the result."""
     done = {each: each.transform(documents) for each in set(featurisers.values())}
+    if lasting:
+        done = {each: Features._make(array.copy() for array in own) for each, own in done.items()}
     return {name: done[each] for name, each in featurisers.items()}
 
 
@@ -20,8 +24,8 @@ class Lookahead:
 
     def __init__(self, candidates: Mapping[str, Candidate]) -> None:
         settings = {each.featuriser: each.settings for each in candidates.values()}
-        twins = {each: Featuriser(own, each.snapshot(), reusing=False) for each, own in settings.items()}
+        twins = {each: Featuriser(own, each.snapshot()) for each, own in settings.items()}
         self._featurisers = {name: twins[each.featuriser] for name, each in candidates.items()}
 
     def featurise(self, documents: Documents) -> ByModel:
-        return featurise(self._featurisers, documents)
+        return featurise(self._featurisers, documents, lasting=True)

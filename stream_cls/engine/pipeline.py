@@ -50,11 +50,11 @@ class Engine:
             plan.events = admitted[plan.events]
         else:
             plan = self.join.plan(events)
-        # Any other operation is about a remembered document.
-        own_documents = np.count_nonzero(plan.operations.actions & (PREDICT | UNLEARN) == PREDICT)
-        decisions = self.learner.apply(
-            plan.operations, ready=ready if own_documents == len(events.kinds) else None
-        )
+        if ready and np.count_nonzero(plan.operations.actions & (PREDICT | UNLEARN) == PREDICT) != len(
+            events.kinds
+        ):
+            ready = None  # Some operation is about a remembered document.
+        decisions = self.learner.apply(plan.operations, ready=ready)
         self.join.remember(plan, decisions.answers)
         self._admission.settle(self.learner.classes)
         refusals |= {int(plan.events[i]): label for i, label in decisions.refused}

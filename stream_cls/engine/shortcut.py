@@ -4,8 +4,10 @@ It leaves the learner exactly as `Learner.apply` would. Whatever is rare it decl
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, Answers, Floats
 from stream_cls.engine.learner import Learner
@@ -21,6 +23,10 @@ class Shortcut:
         columns, (self._serials, zero) = np.zeros((1, 1), np.int32), np.zeros((2, 1), np.int64)
         self._steps = Steps(actions, columns, weights, columns, weights, zero)
         self._truths, self._answers = np.zeros((1, 1), np.int64), Answers.blank(1, 1)
+        self._action, self._target, self._weight = _view(actions), _view(columns), _view(weights)
+        self._serial, self._truth = _view(self._serials), _view(self._truths)
+        self._said, self._confidence = _view(self._answers.classes), _view(self._answers.confidences)
+        self._blank = _view(self._document.features.blank)
         self._fold: Callable[[], int | None] | None = None
 
     @staticmethod
@@ -47,26 +53,24 @@ class Shortcut:
         """Return the probability of each column until the next call, or -1 where no class has labels."""
         if not self._document.load(parts):
             return None
-        self._steps.actions[0] = PREDICT
+        self._action[0] = PREDICT
         (self._fold or self._bind())()
         return self._probabilities
 
     def learn(self, parts: tuple[str, ...], label: str, weight: float) -> bool:
-        learner, steps, column = self._learner, self._steps, self._learner.classes.column(label)
-        if column == NO_CLASS or not self._document.load(parts) or self._document.features.blank[0]:
+        learner, column = self._learner, self._learner.classes.column(label)
+        if column == NO_CLASS or not self._document.load(parts) or self._blank[0]:
             return False
-        steps.actions[0], steps.targets[0, 0], steps.weights[0] = PREDICT | LEARN, column, weight
-        self._serials[0] = learner.serial + 1
+        self._action[0], self._target[0], self._weight[0] = PREDICT | LEARN, column, weight
+        self._serial[0] = learner.serial + 1
         if (drifts := (self._fold or self._bind())()) is None:
             return False
         learner.serial += 1
         learner.version += 1
         learner.class_drifts += drifts
         ids, best = learner.classes.ids, self._probabilities.argmax()
-        confidence, self._truths[0, 0] = self._probabilities[best], ids[column]
-        self._answers.classes[0, 0], self._answers.confidences[0] = (
-            (ids[best], confidence) if confidence >= 0 else (0, 0)
-        )
+        confidence, self._truth[0] = self._probabilities.item(best), ids.item(column)
+        self._said[0], self._confidence[0] = (ids.item(best), confidence) if confidence >= 0 else (0, 0.0)
         self._record()
         return True
 
@@ -84,3 +88,8 @@ class Shortcut:
         self._record = learner.scorecard.recent.bind(verdicts, self._answers)
         self._fold = learner.served_by.model.bind(self._document.features, steps, self._serials, scores)
         return self._fold
+
+
+def _view(array: NDArray[Any]) -> Any:
+    """A memoryview takes or gives one number sooner than its array does."""
+    return array.reshape(-1).data

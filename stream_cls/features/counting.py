@@ -1,13 +1,12 @@
 """Turns tokens into word n-grams and prefixes, and merges repeated features into counts."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_cls.batch import Floats, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, long_kernel, unchecked
+from stream_cls.compiled import bound, inlined, long_kernel
 from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.features.intrinsics import signed
 from stream_cls.features.kinds import Kind, scales_by_kind
@@ -83,12 +82,10 @@ class Counter:
     def bind(self, tokens: Tokens, nothing: Table, offsets: Ints) -> tuple[Callable[[], None], _Tally]:
         """Return a quick call that counts one document's tokens as they are by then, and its result."""
         self._reserve(0, self._most_in_a_document, 0)
-        arguments = self._arguments(tokens, nothing, offsets, None)
-        code: Callable[..., int] = unchecked(_count_features, *arguments, 0)
-        count_features = partial(code, *arguments)
+        count_features = bound(_count_features, self._arguments(tokens, nothing, offsets, None), (0,))
 
         def count() -> None:
-            count_features(self._stamp)
+            count_features((self._stamp,))
             self._stamp += self._most_in_a_document
 
         return count, self._tally

@@ -18,8 +18,7 @@ class Featuriser:
     `stored` is an earlier `snapshot()`. Scratch space is reused, so only one thread may call at a time.
     """
 
-    def __init__(self, settings: Settings, stored: Snapshot | None = None, *, reusing: bool = True) -> None:
-        self._reusing = reusing
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self._part_names = ("title", "text", *settings.event_fields)
         self._tokeniser = Tokeniser(settings.features)
         self._lists = Lists(stored and stored.get("lists"))
@@ -33,7 +32,7 @@ class Featuriser:
         return bool(self._steps)
 
     def transform(self, documents: Documents) -> Features:
-        """Return the features of a batch. If `reusing`, the next call overwrites their arrays."""
+        """Return the features of a batch. The next call overwrites their arrays."""
         size, parts = documents.starts.shape
         if parts < len(self._part_names):
             raise ValueError(f"documents need the parts {self._part_names}, but have only {parts}")
@@ -55,10 +54,7 @@ class Featuriser:
                 others = self._found.by_document()
             self._counter.count(tokens, others, offsets[first:], None)
             first = last
-        keys, counts, scales = self._counter.finish(offsets.item(size))
-        if not self._reusing:
-            keys, counts, scales = keys.copy(), counts.copy(), scales.copy()
-        return Features(offsets, keys, counts, scales, blank, forced)
+        return Features(offsets, *self._counter.finish(offsets.item(size)), blank, forced)
 
     def describe(self, documents: Documents, i: int) -> list[Feature]:
         """Return the entries that `transform` gives document i, in that order, with names and places.

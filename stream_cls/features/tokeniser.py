@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_cls.batch import Bytes, Documents, Flags
-from stream_cls.compiled import unchecked
+from stream_cls.compiled import bound
 from stream_cls.features.characters import load_characters
 from stream_cls.features.intrinsics import BLOCK
 from stream_cls.features.scanning import tokenise
@@ -38,7 +38,7 @@ class Tokeniser:
         """Return a quick call that tokenises whatever the one document holds by then, and its result."""
         arguments = self._arguments(document, 0, blank)
         tokens = Tokens(document.data, self._items, self._passages[:2])
-        return partial(unchecked(tokenise, *arguments), *arguments), tokens
+        return partial(bound(tokenise, arguments), ()), tokens
 
     def chunks_of(self, texts: Sequence[str]) -> Iterator[Tokens]:
         """Tokenise each string as the text of a document without a title."""

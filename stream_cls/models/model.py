@@ -1,12 +1,11 @@
 """One model: its arrays, and the rare work that is done between two documents."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
-from stream_cls.compiled import unchecked
+from stream_cls.compiled import bound
 from stream_cls.models import blend, log_linear, trail
 from stream_cls.models.arrays import (
     CLOCK,
@@ -126,13 +125,12 @@ class Model:
         self._reserve_vector(len(rows))
         assign = self.table.vocabulary.bind(features, steps.actions, self.table.capacity, rows)
         given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
-        arguments = *given, self._vector, self._work, scores
-        fold_all = partial(unchecked(fold, *arguments), *arguments)
+        fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
         def fold_one() -> int | None:
             if not assign():
                 return None
-            _, due, drifted = fold_all()
+            _, due, drifted = fold_all(())
             if due or drifted != NO_CLASS:
                 self._attend_to(due, drifted, int(serials[0]))
             return int(drifted != NO_CLASS)

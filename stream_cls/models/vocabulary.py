@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_cls.batch import LEARN, Bytes, Features, Flags, Int32s, Ints, Keys
-from stream_cls.compiled import inlined, long_kernel, unchecked
+from stream_cls.compiled import bound, inlined, long_kernel
 from stream_cls.compiled.intrinsics import PROBED, choose, count_bits, first_empty_or_like, prefetch
 from stream_cls.compiled.memory import aligned_zeros
 
@@ -37,18 +37,18 @@ class Vocabulary:
         It stops at a document to learn whose features might not fit in the index or in `capacity` rows.
         """
         stop, self.rows = _assign(
-            self.slots, self.rows, capacity, features.offsets, features.keys, actions, start, end, rows
+            self.slots, capacity, features.offsets, features.keys, actions, start, end, rows, self.rows
         )
         return stop
 
     def bind(self, features: Features, actions: Bytes, capacity: int, rows: Int32s) -> Callable[[], bool]:
         """Return a quick call that does `assign` for one document, and says whether it could."""
-        rest = capacity, features.offsets, features.keys, actions, 0, 1, rows
-        assign = unchecked(_assign, self.slots, self.rows, *rest)
+        fixed = self.slots, capacity, features.offsets, features.keys, actions, 0, 1, rows
+        assign = bound(_assign, fixed, (self.rows,))
 
         def assign_one() -> bool:
-            stop, self.rows = assign(self.slots, self.rows, *rest)
-            return stop == 1
+            stop, self.rows = assign((self.rows,))
+            return bool(stop == 1)
 
         return assign_one
 
@@ -114,7 +114,6 @@ def _find(slots: Keys, key: np.uint64) -> np.uint64:
 @long_kernel
 def _assign(
     slots: Keys,
-    used: int,
     capacity: int,
     offsets: Ints,
     keys: Keys,
@@ -122,6 +121,7 @@ def _assign(
     start: int,
     end: int,
     rows: Int32s,
+    used: int,
 ) -> tuple[int, int]:
     last, room = np.uint64(offsets[end] - 1), min(capacity, len(slots) // SLOTS_PER_ROW)
     for i in range(start, end):

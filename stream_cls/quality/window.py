@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import ABSTAINED, LEARN, UNLEARN, Answers, Bytes, Floats, Ints, Snapshot
-from stream_cls.compiled import inlined, kernel, unchecked
+from stream_cls.compiled import bound, inlined, kernel
 
 _NEXT, _LABELS, _RIGHT = range(3)
 
@@ -68,7 +68,7 @@ class Window:
     def bind(self, verdicts: Verdicts, answers: Answers) -> Callable[[], None]:
         """Return a quick call that records whatever these arrays hold by then."""
         arguments = self._ring, self._counts, self._needs_flags, verdicts, answers
-        return partial(unchecked(_record, *arguments), *arguments)
+        return partial(bound(_record, arguments), ())
 
     def entries(self) -> Entries:
         return Entries._make(column[self._ring.serials > 0] for column in self._ring)

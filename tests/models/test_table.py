@@ -41,6 +41,24 @@ def test_each_key_keeps_its_numbers_through_growth_pruning_and_widening(seed):
     assert np.array_equal(table.rows[rows], expected)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_full_index_finds_what_was_kept_after_each_of_many_prunings(seed):
+    rng, table, held = (
+        np.random.default_rng(seed),
+        Table(1, ("counts",), clocks=False),
+        np.zeros(0, np.uint64),
+    )
+    for _ in range(6):
+        for _ in range((table.capacity - table.vocabulary.rows) // 500):
+            held = np.append(held, new := rng.integers(0, 2**64, 500, np.uint64))
+            rows_of(table, new, LEARN)
+        kept = np.append(True, rng.random(len(held)) < rng.uniform(0.2, 0.95))
+        table.keep(kept)
+        assert rows_of(table, held, 0).tolist() == ((kept.cumsum() - 1) * kept)[1:].tolist()
+        held = held[kept[1:]]
+        assert np.count_nonzero(table.vocabulary.slots) == len(held)
+
+
 def with_new_words(events, seed=0):
     rng = random.Random(seed)
     return [
