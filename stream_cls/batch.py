@@ -160,6 +160,7 @@ PREDICT, UNLEARN, LEARN = 1, 2, 4
 
 ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
 NO_CLASS = -1
+LEAST_PROBABILITY = 2.0**-23  # For log loss, as scikit-learn has it for float32.
 
 
 class Answers(NamedTuple):

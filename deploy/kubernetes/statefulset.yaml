@@ -55,7 +55,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-          resources: # For the default model.memory_mb and join.max_megabytes, both full.
+          resources: # For the default model.memory_mib and join.max_mib, both full.
             requests: {cpu: "1", memory: 1536Mi}
             limits: {cpu: "2", memory: 1536Mi}
           securityContext:

@@ -10,6 +10,8 @@ from stream_cls.batch import Snapshot
 from stream_cls.decode.columns import as_further_field, spell
 from stream_cls.decode.faults import Fault
 from stream_cls.decode.label_reader import LabelReader
+from stream_cls.engine.compatibility import describe
+from stream_cls.errors import SettingsError
 from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
 from stream_cls.labels import class_id
 from stream_cls.settings import Settings
@@ -62,6 +64,15 @@ class Arguments:
 
     def snapshot(self) -> Snapshot:
         return {"values": list(self._values.values())}
+
+
+def refuse_unused(changes: Mapping[str, Any]) -> None:
+    sections = {key.partition(".")[0] for key in changes} & set(Settings.__struct_fields__)
+    if unused := sorted(sections - set(describe(Settings()))):
+        raise SettingsError(
+            f"the settings of [{unused[0]}] are for a worker, and would do nothing here"
+            + "; `on` names the text's key" * (unused[0] == "input")
+        )
 
 
 def checked_weight(weight: float) -> float:

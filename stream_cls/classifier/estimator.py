@@ -9,7 +9,7 @@ from typing import Any, Self
 from river import base
 
 from stream_cls.batch import LEARN, UNLEARN, Snapshot, Strings
-from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, rows_of
+from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused, rows_of
 from stream_cls.classifier.backlog import Backlog, pack
 from stream_cls.classifier.history import History, key_of
 from stream_cls.engine import Learner, direct_operations
@@ -36,9 +36,10 @@ class Classifier(base.MiniBatchClassifier):
     """
 
     def __init__(
-        self, settings: Mapping[str, Any] | None = None, on: str = "text", remember: int = 100_000
+        self, settings: Mapping[str, Any] | None = None, *, on: str = "text", remember: int = 100_000
     ) -> None:
         self.settings, self.on, self.remember = settings, on, remember
+        refuse_unused(settings or {})
         self._open(None, None)
 
     @property

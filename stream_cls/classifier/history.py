@@ -24,6 +24,7 @@ class History:
         )
 
     def add(self, key: int, lesson: tuple[str, float, int]) -> None:
+        """Take the fields of a `Lesson`, since making one is a cost that a short text would notice."""
         self._lessons[key] = lesson
         self._lessons.move_to_end(key)
         if len(self._lessons) > self._size:

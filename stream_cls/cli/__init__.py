@@ -6,6 +6,7 @@ Command modules import the rest of the package inside their functions, so that `
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -33,6 +34,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"stream-cls {version('stream-cls')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the release.")] = False,
+) -> None:
+    pass
+
 
 for command in (
     run.run,

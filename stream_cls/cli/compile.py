@@ -33,4 +33,4 @@ def _rehearse(folder: Path) -> None:
     for events in (without_ids, with_ids, unusual):
         with source.open("a") as file:
             file.writelines(f"{json.dumps(event)}\n" for event in events)
-        Worker(job, changed(Settings(), {"model.memory_mb": 16})).run()
+        Worker(job, changed(Settings(), {"model.memory_mib": 16})).run()

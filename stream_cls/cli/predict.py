@@ -39,7 +39,7 @@ def predict(
 
     from stream_cls.batch import Strings
     from stream_cls.engine import Learner, stored_settings
-    from stream_cls.engine.encoding import Encoder
+    from stream_cls.engine.predictions import PredictionWriter
     from stream_cls.settings import load_settings
     from stream_cls.state.models import read_state
     from stream_cls.streams.files import FileSink
@@ -48,7 +48,7 @@ def predict(
     Job([source or "-"], output)  # Refuses to write over the input.
     stored = read_state(state)["engine"]["learner"]
     settings = load_settings(config, assignments or (), base=stored_settings(stored, everything=True))
-    learner, encoder = Learner(settings, stored), Encoder(settings)
+    learner, writer = Learner(settings, stored), PredictionWriter(settings)
     if source:
         batches = _documents_in(source, settings)
     else:
@@ -56,7 +56,7 @@ def predict(
     with contextlib.closing(FileSink(output)) as sink:
         sink.open(None)
         for documents, ids in batches:
-            sink.write(encoder.encode(learner.peek(documents), np.arange(documents.size), ids))
+            sink.write(writer.lines(learner.peek(documents), np.arange(documents.size), ids))
             sink.flush()
 
 

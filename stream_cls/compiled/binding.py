@@ -31,10 +31,14 @@ def _binder(dispatcher: Any, kinds: Arguments, count: int) -> Callable[[Argument
     dispatcher.compile(kinds)
     code = dispatcher.overloads[kinds]
     address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-    first, last = (_nameless(types.Tuple(each)) for each in (kinds[:count], kinds[count:]))
-    words, of_buffer, result = _words_in(first), types.int64[::1], types.TypeRef(code.signature.return_type)
-    pack = cast(Any, _pack).compile((of_buffer, first))
-    call = cast(Any, _call).compile((types.int64, of_buffer, types.TypeRef(first), result, last))
+    of_fixed, rest = (_nameless(types.Tuple(each)) for each in (kinds[:count], kinds[count:]))
+    words, of_buffer, result = (
+        _words_in(of_fixed),
+        types.int64[::1],
+        types.TypeRef(code.signature.return_type),
+    )
+    pack = cast(Any, _pack).compile((of_buffer, of_fixed))
+    call = cast(Any, _call).compile((types.int64, of_buffer, types.TypeRef(of_fixed), result, rest))
 
     def bind(fixed: Arguments) -> Callable[..., Any]:
         buffer = np.zeros(words, np.int64)
@@ -55,6 +59,7 @@ def _nameless(kind: Any) -> Any:
 
 
 def _words_in(kind: Any) -> int:
+    """Numba's array is five words, then its shape and its strides."""
     if isinstance(kind, types.BaseTuple):
         return sum(map(_words_in, cast(Any, kind)))
     return 5 + 2 * int(kind.ndim) if isinstance(kind, types.Array) else 1
@@ -73,11 +78,11 @@ def _store(_: Any, buffer: Any, value: Any) -> Any:
     return types.none(buffer, value), generate
 
 
-def _jump(_: Any, address: Any, buffer: Any, first: Any, result: Any, last: Any) -> Any:
+def _jump(_: Any, address: Any, buffer: Any, of_fixed: Any, result: Any, rest: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kinds, returned = (*first.instance_type, *last), result.instance_type
-        held = builder.load(_place(context, builder, buffer, arguments[1], first.instance_type))
-        values = cgutils.unpack_tuple(builder, held) + cgutils.unpack_tuple(builder, arguments[4], len(last))
+        kinds, returned = (*of_fixed.instance_type, *rest), result.instance_type
+        held = builder.load(_place(context, builder, buffer, arguments[1], of_fixed.instance_type))
+        values = cgutils.unpack_tuple(builder, held) + cgutils.unpack_tuple(builder, arguments[4], len(rest))
         convention = context.call_conv
         code = builder.inttoptr(arguments[0], convention.get_function_type(returned, kinds).as_pointer())
         status, value = convention.call_function(builder, code, returned, kinds, values)
@@ -85,7 +90,7 @@ def _jump(_: Any, address: Any, buffer: Any, first: Any, result: Any, last: Any)
             convention.return_status_propagate(builder, status)
         return value
 
-    return result.instance_type(address, buffer, first, result, last), generate
+    return result.instance_type(address, buffer, of_fixed, result, rest), generate
 
 
 _store_in, _jump_to = (cast(Callable[..., Any], intrinsic(each)) for each in (_store, _jump))
@@ -97,5 +102,5 @@ def _pack(buffer: Any, arguments: Any) -> None:
 
 
 @kernel
-def _call(address: int, buffer: Any, first: Any, result: Any, last: Any) -> Any:
-    return _jump_to(address, buffer, first, result, last)
+def _call(address: int, buffer: Any, of_fixed: Any, result: Any, rest: Any) -> Any:
+    return _jump_to(address, buffer, of_fixed, result, rest)

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -32,7 +33,12 @@ class _QuickCache(_FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            return self._load_overload(signature, context) or _say_compiling()
+
+
+@functools.cache
+def _say_compiling() -> None:
+    logging.getLogger(__name__).info("compiling for this installation; a first start takes about half a minute")
 
 
 def kernel(function: Function) -> Function:

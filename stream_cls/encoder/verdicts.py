@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from stream_cls.batch import Doubles
+from stream_cls.batch import LEAST_PROBABILITY, Doubles
 from stream_cls.encoder.mixture import DESCRIPTION, HEAD
-
-_LEAST = 1e-6  # The probability charged for a class that was given none, or was unknown.
 
 
 def judge(
@@ -16,7 +14,7 @@ def judge(
     if len(p) and not (multi_label and may_be_empty):
         said[p.argmax()] = True
     given = np.where(truth, p, 1 - p) if multi_label else p[truth > 0]
-    loss = -np.log(np.maximum(given, _LEAST)).sum() - missing * np.log(_LEAST)
+    loss = -np.log(np.maximum(given, LEAST_PROBABILITY)).sum() - missing * np.log(LEAST_PROBABILITY)
     return float(loss), not missing and bool((said == truth).all())
 
 

@@ -3,7 +3,6 @@
 import msgspec
 
 from stream_cls.batch import Snapshot
-from stream_cls.engine.compatibility import settings_from
 from stream_cls.engine.learner import Learner
 from stream_cls.errors import StateError
 from stream_cls.quality.scorecard import Scorecard
@@ -61,8 +60,11 @@ def carry_out(learner: Learner, command: Command) -> None:
 
 
 def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
-    """Return the earlier model in the learner's place in the stream, with its record of what was served."""
-    restored = Learner(settings_from(earlier["settings"]), earlier)
+    """Return the earlier model in the learner's place in the stream, with its settings and its scores.
+
+    Raise `SettingsError` if the earlier model cannot work under them.
+    """
+    restored = Learner(learner.settings, earlier)
     restored.skip(restored.serial, learner.serial)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]
     restored.serial, restored.version = learner.serial, learner.version + 1

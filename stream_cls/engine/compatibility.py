@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from stream_cls.batch import Snapshot
-from stream_cls.errors import SettingsError
+from stream_cls.errors import SettingsError, StateError
 from stream_cls.models.recipe import planes_of, recipe_of
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
@@ -13,7 +13,7 @@ from stream_cls.settings.loading import flatten
 MODEL_SECTIONS = ("features", "encoder", "weighting", "model", "naive_bayes", "logistic", "drift")
 _STORED_SECTIONS = (*MODEL_SECTIONS, "rules", "shadows", "prediction", "abstain", "review", "quality")
 _INHERITED = ("features", "encoder", "weighting", "naive_bayes", "logistic", "shadows")
-_INHERITED_OF_MODEL = ("kind", "multi_label", "memory_mb")
+_INHERITED_OF_MODEL = ("kind", "multi_label", "memory_mib")
 _FIXED = (
     "features.",
     "weighting.",
@@ -31,7 +31,12 @@ def describe(settings: Settings) -> dict[str, Any]:
 
 
 def settings_from(description: dict[str, Any]) -> Settings:
-    return changed(Settings(), description)
+    try:
+        return changed(Settings(), description)
+    except SettingsError as error:
+        raise StateError(
+            f"the stored settings are from another release, so upgrade stream-cls: {error}"
+        ) from None
 
 
 def stored_settings(stored: Snapshot, *, everything: bool = False) -> Settings:
@@ -39,13 +44,24 @@ def stored_settings(stored: Snapshot, *, everything: bool = False) -> Settings:
 
     With `everything`, also those that only steer its answers, such as thresholds and abstention.
     """
-    tree = stored["settings"]
+    whole = settings_from(stored["settings"])
     if everything:
-        return settings_from(tree)
+        return whole
+    tree = describe(whole)
     inherited = {section: tree[section] for section in _INHERITED}
     inherited["model"] = {key: tree["model"][key] for key in _INHERITED_OF_MODEL}
     inherited["rules"] = [rule for rule in tree["rules"] if rule["label"] is None]
     return settings_from(inherited)
+
+
+def settings_reset(stored: Snapshot, settings: Settings) -> list[str]:
+    """Name the stored settings that were not at their defaults, and now are."""
+    before, now, usual = (
+        flatten(stored["settings"]),
+        flatten(describe(settings)),
+        flatten(describe(Settings())),
+    )
+    return [key for key, value in before.items() if value != now.get(key) == usual.get(key)]
 
 
 def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> None:

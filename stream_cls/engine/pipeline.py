@@ -1,6 +1,7 @@
 """The stages in order, from events to lines of output. No I/O of its own, and no clock."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from stream_cls.batch import PREDICT, TEXT, TITLE, UNLEARN, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.admission import Admission
-from stream_cls.engine.encoding import Encoder
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
-from stream_cls.engine.reviews import encode_reviews
+from stream_cls.engine.predictions import PredictionWriter
+from stream_cls.engine.reviews import encode_reviews, further_fields
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.join import DocumentStore, Join
 from stream_cls.join.plan import Plan
@@ -39,7 +40,7 @@ class Engine:
         if stored:
             self.join.restore(stored["join"])
         self._admission = Admission(settings.model, stored and stored.get("admission"))
-        self._encoder = Encoder(settings)
+        self._writer = PredictionWriter(settings)
 
     def process(self, events: Events, ready: ByModel | None = None) -> Outcome:
         """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
@@ -50,19 +51,30 @@ class Engine:
             plan.events = admitted[plan.events]
         else:
             plan = self.join.plan(events)
-        if ready and np.count_nonzero(plan.operations.actions & (PREDICT | UNLEARN) == PREDICT) != len(
-            events.kinds
-        ):
+        own_documents = plan.operations.actions & (PREDICT | UNLEARN) == PREDICT
+        if np.count_nonzero(own_documents) != len(events.kinds):
             ready = None  # Some operation is about a remembered document.
         decisions = self.learner.apply(plan.operations, ready=ready)
         self.join.remember(plan, decisions.answers)
         self._admission.settle(self.learner.classes)
         refusals |= {int(plan.events[i]): label for i, label in decisions.refused}
+        refused = [self._too_many_classes(events, i, label) for i, label in refusals.items()]
+        return self._outcome(events, plan, decisions, refused)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "learner": self.learner.snapshot(),
+            "join": self.join.snapshot(),
+            "admission": self._admission.snapshot(),
+        }
+
+    def _outcome(
+        self, events: Events, plan: Plan, decisions: Decisions, refused: list[DeadLetter]
+    ) -> Outcome:
         rows = np.flatnonzero(decisions.actions & PREDICT)
         answered = plan.events[rows]
-        refused = [self._too_many_classes(events, i, label) for i, label in refusals.items()]
         return Outcome(
-            self._encoder.encode(decisions, rows, events.ids.take(answered)),
+            self._writer.lines(decisions, rows, events.ids.take(answered)),
             events.records[answered],
             encode_reviews(self.settings, decisions, plan.operations.documents, events.ids, plan.events),
             plan.dead_letters + refused,
@@ -72,25 +84,20 @@ class Engine:
             decisions,
         )
 
-    def snapshot(self) -> Snapshot:
-        return {
-            "learner": self.learner.snapshot(),
-            "join": self.join.snapshot(),
-            "admission": self._admission.snapshot(),
-        }
-
     def _too_many_classes(self, events: Events, i: int, label: str) -> DeadLetter:
         multi_label, packed = self.settings.model.multi_label, events.labels.text(i)
         labels = unpack_labels(packed, multi_label=multi_label) if packed else [label]
-        event = {
+        by_role: dict[str, Any] = {
             "id": events.ids.text(i),
             "title": events.documents.part(i, TITLE),
             "text": events.documents.part(i, TEXT),
             **({"labels": labels} if multi_label else {"label": labels[0]}),
         }
+        given = (by_role, further_fields(self.settings, events.documents, i))
+        event = self.settings.input.event_of(*({k: v for k, v in each.items() if v} for each in given))
         return DeadLetter(
             Reason.TOO_MANY_CLASSES,
             f"{label!r} would be a class past model.max_classes ({self.settings.model.max_classes})",
             f"{events.source}:{events.places[i]}",
-            msgspec.json.encode({key: value for key, value in event.items() if value}).decode(),
+            msgspec.json.encode(event).decode(),
         )

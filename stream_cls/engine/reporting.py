@@ -33,6 +33,7 @@ def report_of(learner: "Learner") -> Report:
         audit_accuracy=audit.accuracy,
         scored=scored,
         scored_right=scored_right,
+        models=list(learner.candidates),
         serving=learner.serving,
         classes=[
             ClassReport(name, float(model.columns.labels[c]), true, ratio(hits, said), ratio(hits, true))

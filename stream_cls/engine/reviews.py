@@ -1,6 +1,4 @@
-"""Writes the documents that are worth a label. Add `label` to one, and it is an event."""
-
-from typing import Any
+"""Writes the documents that are worth a label. Add a label to one, and it is an event."""
 
 import msgspec
 import numpy as np
@@ -10,18 +8,26 @@ from stream_cls.decide.decisions import Decisions
 from stream_cls.settings import Settings
 
 
+def further_fields(settings: Settings, documents: Documents, i: int) -> dict[str, str]:
+    return {name: documents.part(i, FIRST_FIELD + p) for p, name in enumerate(settings.event_fields)}
+
+
 def encode_reviews(
     settings: Settings, decisions: Decisions, documents: Documents, ids: Strings, events: Ints
 ) -> Strings:
     """`events` gives each operation's place in `ids`."""
     flags, lines = decisions.answers.flags, []
     for i in np.flatnonzero(flags & (DOUBTED | AUDITED)).tolist() if settings.review.share else ():
-        review: dict[str, Any] = {"id": ids.text(events[i]) or None}
-        review |= {name: documents.part(i, FIRST_FIELD + p) for p, name in enumerate(settings.event_fields)}
-        if title := documents.part(i, TITLE):
-            review["title"] = title
-        review["text"] = documents.part(i, TEXT)
-        review["review"] = {
+        review = settings.input.event_of(
+            {"id": ids.text(events[i]) or None}
+            | ({"title": title} if (title := documents.part(i, TITLE)) else {})
+            | {"text": documents.part(i, TEXT)},
+            further_fields(settings, documents, i),
+        )
+        key = "review"
+        while key in review:  # The user's own field has that name.
+            key = f"_{key}"
+        review[key] = {
             "reason": "random" if flags[i] & AUDITED else "uncertain",
             "probabilities": {label: round(p, 6) for label, p in decisions.probabilities(i).items()},
             "model_version": int(decisions.versions[i]),

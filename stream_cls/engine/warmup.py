@@ -20,7 +20,7 @@ from stream_cls.settings.encoder import EncoderSettings
 def warm_up(settings: Settings) -> None:
     """Run a throwaway engine through a new class, a late label, a correction and a full table."""
     small: dict[str, Any] = {
-        "model": {"memory_mb": 1, "frozen": False, "max_classes": 10},
+        "model": {"memory_mib": 1, "frozen": False, "max_classes": 10},
         "quality": {"window": 1},
     }
     if settings.encodes:

@@ -65,7 +65,7 @@ class Figures:
         return [
             ClassFigures(
                 self._names[c],
-                true=int(tally.true[c]),
+                support=int(tally.true[c]),
                 predicted=int(tally.said[c]),
                 right=int(tally.hits[c]),
                 precision=precision[c],

@@ -48,7 +48,7 @@ def render_page(evaluation: Evaluation) -> str:
         wording=wording,
         curves=evaluation.curves,
         micro_curve=evaluation.micro_curve,
-        charted=[each for each in summary.classes[:_CURVES] if each.true],
+        charted=[each for each in summary.classes[:_CURVES] if each.support],
         matrix=_matrix(summary),
     )
 

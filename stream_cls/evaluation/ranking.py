@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Floats
+from stream_cls.batch import LEAST_PROBABILITY, Doubles, Floats
 from stream_cls.evaluation.predictions import Predictions
-
-_EPSILON = float(np.finfo(np.float32).eps)
 
 
 class Curve(NamedTuple):
@@ -69,4 +67,6 @@ def ranking_of(predictions: Predictions, *, multi_label: bool) -> Ranking:
 
 
 def _surprise(probabilities: Floats | Doubles) -> float:
-    return float(-np.log(np.clip(probabilities.astype(float), _EPSILON, 1 - _EPSILON)).sum())
+    return float(
+        -np.log(np.clip(probabilities.astype(float), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)).sum()
+    )

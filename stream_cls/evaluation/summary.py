@@ -46,7 +46,7 @@ class Baseline(Struct):
 
 class ClassFigures(Struct):
     label: str
-    true: int
+    support: int
     predicted: int
     right: int
     precision: float
@@ -79,7 +79,7 @@ class Mistake(Struct):
     id: str | None
     text: str
     true: list[str]
-    predicted: str
+    predicted: str  # The likeliest class.
     confidence: float
 
 

@@ -53,7 +53,7 @@ def print_summary(summary: Summary) -> None:
 def _classes(summary: Summary) -> list[list[str]]:
     return [["Class", "True", "Predicted", "Precision", "Recall", "F1", "Area under PR"]] + [
         [
-            *(each.label, f"{each.true:,}", f"{each.predicted:,}"),
+            *(each.label, f"{each.support:,}", f"{each.predicted:,}"),
             *map(shown, (each.precision, each.recall, each.f1, each.average_precision)),
         ]
         for each in summary.classes

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from stream_cls.batch import LABEL, PREDICT, Documents, Events, Flags, Operations, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
-from stream_cls.engine.encoding import Encoder
-from stream_cls.engine.reviews import encode_reviews
+from stream_cls.engine.predictions import PredictionWriter
 from stream_cls.events import DeadLetter
 from stream_cls.group.entries import Example, Examples
 from stream_cls.group.examples import examples_of, operations_of, send_examples
@@ -30,27 +29,13 @@ class GroupEngine(Engine):
         self.join = lanes
 
     def adopt(self, learner: Learner, settings: Settings) -> None:
-        self.learner, self.settings, self._encoder = learner, settings, Encoder(settings)
+        self.learner, self.settings, self._writer = learner, settings, PredictionWriter(settings)
 
     def answer(self, events: Events, lane: int) -> Outcome:
         """Join and predict. The lane can take no more events until `teach` is given the outcome."""
         self.join.owned[lane].stale = True
         plan = self.join.owned[lane].join.plan(events)
-        decisions = self._predict(plan.operations)
-        rows = np.flatnonzero(decisions.actions & PREDICT)
-        answered = plan.events[rows]
-        return Outcome(
-            predictions=self._encoder.encode(decisions, rows, events.ids.take(answered)),
-            records=events.records[answered],
-            reviews=encode_reviews(
-                self.settings, decisions, plan.operations.documents, events.ids, plan.events
-            ),
-            dead_letters=plan.dead_letters,
-            learned=0,
-            notices=[],
-            plan=plan,
-            decisions=decisions,
-        )
+        return self._outcome(events, plan, self._predict(plan.operations), [])
 
     def teach(
         self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]

@@ -44,11 +44,12 @@ def open_latest(replica: Replica, own: Snapshot | None, shared: SharedCheckpoint
 def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
     settings, stored, origin = configure(Settings()), None, Origin(job.topics)
-    if settings.group.seed:
-        seed = read_state(Path(settings.group.seed))
+    if settings.group.initial_state:
+        seed = read_state(Path(settings.group.initial_state))
         if "group" in seed or not seed["clean"]:
             raise StateError(
-                f"group.seed {settings.group.seed} must be the state of a single worker that stopped cleanly"
+                f"group.initial_state {settings.group.initial_state} must be the state of a single worker "
+                "that stopped cleanly"
             )
         stored = seed["engine"]["learner"]
         settings = configure(stored_settings(stored))
@@ -65,9 +66,9 @@ def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configur
         raise SettingsError(
             f"the group {job.group} reads {', '.join(origin.inputs)}; give --input for just those"
         )
-    if own.group.seed and not origin.seeded:
+    if own.group.initial_state and not origin.seeded:
         raise SettingsError(
-            f"the group {job.group} began without a seed; remove group.seed, or start a new group"
+            f"the group {job.group} began without a seed; remove group.initial_state, or start a new group"
         )
     if settings_hash(own) == settings_hash(theirs):
         return

@@ -55,7 +55,7 @@ class GroupLedger:
         inputs = [Partition(topic, number) for topic in self._source.topics for number in numbers]
         # This waits for any transaction of an earlier owner that can still commit.
         commits = self._patience.persist(partial(self._source.committed, inputs))
-        share = changed(settings, {"join.max_megabytes": settings.join.max_megabytes / partitions})
+        share = changed(settings, {"join.max_mib": settings.join.max_mib / partitions})
         ends = self._patience.persist(partial(self._ends, numbers)) if numbers else {}
         offsets = {Partition.parse(name): offset for name, offset in origin.offsets.items()}
         for (_, number), end in ends.items():

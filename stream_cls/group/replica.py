@@ -179,8 +179,11 @@ class Replica:
                 except StateError as error:
                     self.refusal = str(error)
             case Rollback(model=model):
-                earlier = rolled_back(self.learner, self._examples.download(model))
-                self._roll_back(earlier, self.learner.settings)
+                earlier = self._examples.download(model)
+                try:
+                    self._install(rolled_back(self.learner, earlier))
+                except SettingsError as error:
+                    self.refusal = str(error)
             case Reconfiguration(after=after) if after != self.place.last_order:
                 self.refusal = "another operator changed the model at the same time"
             case Reconfiguration(settings=settings):
@@ -190,13 +193,6 @@ class Replica:
             f"changed nothing: {self.refusal}" if self.refusal else f"gave version {self.learner.version}"
         )
         log.info("the %s at offset %d %s", type(order).__name__.lower(), offset, outcome)
-
-    def _roll_back(self, earlier: Learner, settings: Settings) -> None:
-        """The settings stay as they are now."""
-        try:
-            self._install(earlier if earlier.settings == settings else Learner(settings, earlier.snapshot()))
-        except SettingsError as error:
-            self.refusal = str(error)
 
     def _install(self, learner: Learner) -> None:
         learner.scorecard.watch.start(learner.settings.drift.detector)

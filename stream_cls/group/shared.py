@@ -34,7 +34,7 @@ class SharedCheckpoints:
         except (ImportError, ValueError) as error:
             raise SettingsError(f"group.checkpoints cannot be used: {error}") from None
         self._folder = f"{root.rstrip('/')}/{group}"
-        self._interval, self._due_at = settings.share_seconds, 0.0
+        self._interval, self._due_at = settings.checkpoint_seconds, 0.0
         self._shared_offset: int | None = None
         self._sharing: threading.Thread | None = None
 

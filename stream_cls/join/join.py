@@ -41,7 +41,7 @@ class Join:
         self._letters = LetterWriter(settings)
         self._index = Index.empty()
         self._time = Timekeeper(round(settings.join.max_age_days * 86_400_000), settings.join.idle_events)
-        budget = int(settings.join.max_megabytes * 2**20)
+        budget = int(settings.join.max_mib * 2**20)
         self._ledger = Ledger(np.zeros(3, np.int64), np.zeros(report.COUNTS, np.int64), budget)
         self._ledger.log[SERIAL] = PROVISIONAL if provisional else 0
         self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.

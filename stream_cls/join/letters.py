@@ -10,7 +10,6 @@ from stream_cls.events import DeadLetter, Reason
 from stream_cls.join.records import Buffer, waiting_label
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings
-from stream_cls.settings.input import field_path
 
 
 class LetterWriter:
@@ -18,7 +17,7 @@ class LetterWriter:
 
     def __init__(self, settings: Settings) -> None:
         self._multi_label = settings.model.multi_label
-        self._paths = {role: field_path(name) for role, name in settings.input.field_names.items()}
+        self._input = settings.input
 
     def for_label(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
         """Describe the waiting label that a record holds."""
@@ -35,11 +34,5 @@ class LetterWriter:
         return self._letter("no document or label with this id is remembered", place, event)
 
     def _letter(self, detail: str, place: str, event: dict[str, Any]) -> DeadLetter:
-        payload: dict[str, Any] = {}
-        for role, value in event.items():
-            *parents, name = self._paths.get(role, (role,))
-            table = payload
-            for parent in parents:
-                table = table.setdefault(parent, {})
-            table[name] = value
+        payload = self._input.event_of(event, {})
         return DeadLetter(Reason.UNMATCHED_LABEL, detail, place, msgspec.json.encode(payload).decode())

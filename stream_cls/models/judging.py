@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, Floats, Int32s
+from stream_cls.batch import LEAST_PROBABILITY, NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Lesson, Work
 from stream_cls.models.lanes import LANES, load, log, maximum, scalar_log, spread, total
 from stream_cls.models.losses import argmax
 from stream_cls.models.recipe import Recipe
 
-_LEAST = 1e-6  # The probability charged for a class that was given none, or was unknown.
 _TOLERANCE = 0.3
 
 
@@ -17,12 +16,12 @@ _TOLERANCE = 0.3
 def _judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[float, int]:
     """Return the log loss and the bits of `Scores.hits`."""
     if target == NO_CLASS:
-        return float(-scalar_log(_LEAST)), 0
+        return float(-scalar_log(LEAST_PROBABILITY)), 0
     hits = int(top == target)
     if blends:
         hits |= int(argmax(work.inputs[LOGITS], work.inverse_shares) == target) << 1
         hits |= int(argmax(work.inputs[LIKELIHOODS], work.inverse_shares) == target) << 2
-    return float(-scalar_log(max(work.probabilities[target], _LEAST))), hits
+    return float(-scalar_log(max(work.probabilities[target], LEAST_PROBABILITY))), hits
 
 
 @inlined
@@ -30,12 +29,12 @@ def _judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool
     """Return the log loss summed over classes, and 1 if those at 0.5 or more are exactly the targets."""
     p, losses, said, hits = work.probabilities, spread(0), 0, 0
     for c in range(0, len(p), LANES):
-        losses += log(maximum(1 - load(p, c), _LEAST))
+        losses += log(maximum(1 - load(p, c), LEAST_PROBABILITY))
     loss = -float(total(losses))
     for c in range(len(p)):
         said += p[c] >= 0.5 or (c == top and not may_be_empty)
     for c in targets:
-        loss += float(scalar_log(max(1 - p[c], _LEAST)) - scalar_log(max(p[c], _LEAST)))
+        loss += float(scalar_log(max(1 - p[c], LEAST_PROBABILITY)) - scalar_log(max(p[c], LEAST_PROBABILITY)))
         hits += p[c] >= 0.5 or (c == top and not may_be_empty)
     return loss, int(said == hits == len(targets))
 

@@ -38,8 +38,8 @@ class Model:
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self.recipe = recipe_of(settings)
         self.before_loop: Callable[[], None] | None = None  # The best moment to give another thread work.
-        self._half_life = settings.model.half_life
-        self.table = Table(settings.model.memory_mb, planes_of(settings), clocks=self.recipe.lazy_penalty)
+        self._half_life_labels = settings.model.half_life_labels
+        self.table = Table(settings.model.memory_mib, planes_of(settings), clocks=self.recipe.lazy_penalty)
         self.ledger = Ledger(stored and stored["ledger"])
         self.classes: int = stored["classes"] if stored else 0
         self.columns = Columns.blank(self.classes)
@@ -245,7 +245,7 @@ class Model:
     def _fade(self, serial: int) -> None:
         """Scale everything learned, and once a half-life give up the rows that have faded away."""
         self._flush()
-        factor = 0.5 ** (self.recipe.fade_every / self._half_life)
+        factor = 0.5 ** (self.recipe.fade_every / self._half_life_labels)
         self._scale_counts(factor, serial)
         if self.table.layout.weights:
             self.table.plane("weights")[:] *= factor

@@ -52,10 +52,8 @@ def _add_counts(
     """
     most, full, counted, new = COUNT_LIMIT * max(1.0, lesson.weight), 0, spread(0), spread(0)
     for j in range(0, size, LANES):
-        held, before = (
-            load(vector.held, j),
-            load(vector.documents, j),
-        )  # Row 0 gets zeros, and so stays blank.
+        # Where no row is held, zeros are written, so row 0 stays blank.
+        held, before = load(vector.held, j), load(vector.documents, j)
         counts = load(vector.counts, j) * held if recipe.counts_repeats else held
         documents, totals = before + held, load(vector.totals, j) + counts * lesson.weight
         born = where_above(before, 0, load(vector.born, j), held * now)

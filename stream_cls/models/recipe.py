@@ -48,6 +48,7 @@ class Recipe(NamedTuple):
 
 
 def recipe_of(settings: Settings) -> Recipe:
+    """A setting that is unset is stored unset, so what it resolves to here is part of the state's format."""
     model, weighting, bayes, logistic = (
         settings.model,
         settings.weighting,
@@ -64,7 +65,7 @@ def recipe_of(settings: Settings) -> Recipe:
         blends=blends,
         balance=float(0.2 * blends if model.balance is None else model.balance),
         min_known_share=float(model.min_known_share),
-        fade_every=-(-model.half_life // FADES_PER_HALF_LIFE),
+        fade_every=-(-model.half_life_labels // FADES_PER_HALF_LIFE),
         drift_threshold=float(settings.drift.threshold * forgets),
         term=_TERMS[weighting.term],
         idf_power=float(weighting.idf_power),

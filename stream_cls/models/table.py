@@ -136,9 +136,8 @@ class Table:
         self.vocabulary.fit(self.capacity)
 
     def _allocate(self, size: int) -> None:
-        self.cells: Floats = aligned_zeros(
-            size // 8 * 2 + 2 * LANES, np.float32
-        )  # Lanes may pass the last row.
+        """Lanes may be read just past the last row."""
+        self.cells: Floats = aligned_zeros(size // 8 * 2 + 2 * LANES, np.float32)
         self.clocks: Doubles = self.cells.view(np.float64)
 
     def _stride_at(self, width: int) -> int:

@@ -92,7 +92,8 @@ class Vocabulary:
 @inlined
 def _home(slots: Keys, key: np.uint64) -> np.uint64:
     """Return a bucket's first slot. Homes rise with keys, so a sweep of one index writes another in order."""
-    return ((key >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32) & ~(_BUCKET - _ONE)
+    slot = ((key >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32)
+    return slot & ~(_BUCKET - _ONE)
 
 
 @inlined
@@ -166,7 +167,7 @@ def _renumbered(entry: np.uint64, words: Keys) -> np.uint64:
     """Return the entry with its new row, or 0 if it is empty or its row is not kept."""
     row = entry & _ROW_BITS
     word = words[row >> np.uint64(5)]
-    up_to_own = word << (np.uint64(63) - (row & np.uint64(31)))
+    up_to_own = word << (np.uint64(63) - (row & np.uint64(31)))  # Its own flag becomes the sign.
     new_row = (word >> np.uint64(32)) + count_bits(up_to_own) - _ONE
     kept: np.uint64 = choose(np.int64(up_to_own) < 0, entry - row + new_row, np.uint64(0))
     return kept

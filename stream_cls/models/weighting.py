@@ -70,13 +70,14 @@ def _find_lifts(
     recipe: Recipe, layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int
 ) -> None:
     """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
-    back = 0 if recipe.lazy_penalty else overhang(layout, layout.counts)  # Half of a clock may be no number.
+    # Before the counts may lie the float64 clocks. Read as float32 they may be NaN, and 0 · NaN is not 0.
+    back = 0 if recipe.lazy_penalty else overhang(layout, layout.counts)
     first_shares, starts = turned(load(inverse_shares, 0), -back), vector.cells
     for j in range(0, size, QUAD):
         w = x = y = z = spread(0)
         c, shares = 0, first_shares
         rows = starts[j], starts[j + 1], starts[j + 2], starts[j + 3]
-        while True:
+        while True:  # Only the first lanes are turned.
             at = layout.counts + c - back
             w, x = _add_lift(cells, rows[0] + at, shares, w), _add_lift(cells, rows[1] + at, shares, x)
             y, z = _add_lift(cells, rows[2] + at, shares, y), _add_lift(cells, rows[3] + at, shares, z)

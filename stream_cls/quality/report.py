@@ -30,6 +30,7 @@ class Report:
     audit_accuracy: float  # Among those.
     scored: int  # Labels since the model began.
     scored_right: int
+    models: list[str]  # Those that could serve.
     serving: str  # The name of the model whose answers are published.
     classes: list[ClassReport]  # In order of first appearance.
     table_rows: int

@@ -18,10 +18,10 @@ class GroupSettings(Section, frozen=True):
             "beginning of the examples topic."
         ),
     ] = ""
-    share_seconds: Annotated[
+    checkpoint_seconds: Annotated[
         float, Meta(ge=0, description="Least time between two checkpoints put in `group.checkpoints`.")
     ] = 300.0
-    seed: Annotated[
+    initial_state: Annotated[
         str,
         Meta(
             description="A single worker's state directory. A new group starts with its model, and at "

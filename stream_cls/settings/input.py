@@ -1,7 +1,9 @@
 """How events are read."""
 
+import functools
 import re
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -54,6 +56,17 @@ class InputSettings(Section, frozen=True):
         }
         given = {field_path(name)[0] for role, name in names.items() if name != role}
         return {role: name for role, name in names.items() if name != role or name not in given}
+
+    def event_of(self, by_role: Mapping[str, Any], further: Mapping[str, Any]) -> dict[str, Any]:
+        """Return an event that these settings read as those values. Further fields go by their names."""
+        names, event = self.field_names, dict[str, Any]()
+        for name, value in {
+            **further,
+            **{names[role]: value for role, value in by_role.items() if role in names},
+        }.items():
+            *outer, last = field_path(name)
+            functools.reduce(lambda inside, key: inside.setdefault(key, {}), outer, event)[last] = value
+        return event
 
 
 def field_path(name: str) -> FieldPath:

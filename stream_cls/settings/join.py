@@ -19,7 +19,7 @@ class JoinSettings(Section, frozen=True):
             "measured on the events' own times.",
         ),
     ] = 30.0
-    max_megabytes: Annotated[
+    max_mib: Annotated[
         float,
         Meta(
             gt=0,

@@ -19,7 +19,7 @@ class ModelSettings(Section, frozen=True):
     multi_label: Annotated[
         bool, Meta(description="Give each document any number of labels, one class against the rest.")
     ] = False
-    memory_mb: Annotated[
+    memory_mib: Annotated[
         float,
         Meta(ge=1, le=65_536, description="The budget of the feature table, in MiB. Rare features make way."),
     ] = 128.0
@@ -44,7 +44,7 @@ class ModelSettings(Section, frozen=True):
         Share,
         Meta(description="Confidence shrinks for a text with less than this share of known features."),
     ] = 0.05
-    half_life: Annotated[
+    half_life_labels: Annotated[
         int,
         Meta(
             ge=0,

@@ -17,7 +17,7 @@ class StateSettings(Section, frozen=True):
     keep_models: Annotated[
         int, Meta(ge=0, description="How many earlier models to keep for rollback. Each is a checkpoint.")
     ] = 5
-    keep_model_minutes: Annotated[
+    keep_every_seconds: Annotated[
         float,
         Meta(ge=0, description="Least time between kept models. One is also kept at each clean stop."),
-    ] = 60.0
+    ] = 3600.0

@@ -138,7 +138,7 @@ class StateDirectory:
         if in_group and not of_group and self._numbers("checkpoint"):
             raise StateError(
                 f"{self.path} is a single worker's state. To start a group from it, "
-                f"set group.seed={self.path} and give --state another directory"
+                f"set group.initial_state={self.path} and give --state another directory"
             )
 
     def _take_over(self) -> None:

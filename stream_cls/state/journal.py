@@ -1,6 +1,7 @@
 """The order in which partitions were read, kept so that a replay gives the same model.
 
-Each line of the file is a CRC-32 in hexadecimal, a space, and one entry in JSON.
+Each line of the file is a CRC-32 in hexadecimal, a space, and one entry in JSON. The format version of the
+checkpoint beside it covers the journal too.
 """
 
 import contextlib

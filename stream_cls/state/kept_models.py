@@ -34,9 +34,9 @@ def offer_model(
     """Keep a checkpoint if its model is new and it is time for one, then drop the oldest."""
     models = kept_models(folder)
     if models:
-        waited = abs(now - models[-1].time) / timedelta(minutes=1)
+        waited = abs(now - models[-1].time) / timedelta(seconds=1)
         wanted = model_version != models[-1].model_version and (
-            force or waited >= settings.keep_model_minutes
+            force or waited >= settings.keep_every_seconds
         )
     else:
         wanted = model_version > 0

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from stream_cls.engine import Learner, explain
-from stream_cls.engine.encoding import Encoder
+from stream_cls.engine.predictions import PredictionWriter
 from stream_cls.web.replies import Refusal
 from stream_cls.web.submissions import Submission
 from stream_cls.worker import Worker
@@ -17,7 +17,10 @@ class Answerer:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._settings, self._encoder = worker.settings, Encoder(worker.settings)  # Guarded by the lock.
+        self._settings, self._writer = (
+            worker.settings,
+            PredictionWriter(worker.settings),
+        )  # Guarded by the lock.
 
     def predictions(self, submission: Submission) -> list[bytes]:
         events, size = submission.events, submission.events.documents.size
@@ -27,8 +30,8 @@ class Answerer:
         with self._worker.lock:
             decisions = self._learner_for(submission).peek(events.documents)
             if self._settings is not submission.settings:
-                self._settings, self._encoder = submission.settings, Encoder(submission.settings)
-            lines = self._encoder.encode(decisions, np.arange(size), events.ids)
+                self._settings, self._writer = submission.settings, PredictionWriter(submission.settings)
+            lines = self._writer.lines(decisions, np.arange(size), events.ids)
         return [lines.raw(i) for i in range(size)]
 
     def explanations(self, submission: Submission, top: int) -> list[bytes]:

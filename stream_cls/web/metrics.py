@@ -86,7 +86,7 @@ def _quality(report: Report) -> Iterator[Metric]:
 
 def _model(report: Report) -> Iterator[Metric]:
     yield _gauge("model_version", "Changes made to the model.", report.model_version)
-    serving = {name: name == report.serving for name in report.accuracy if name != "served"}
+    serving = {name: name == report.serving for name in report.models}
     yield _gauge("serving", "1 for the model whose answers are published.", serving, "model")
     yield _gauge("classes", "Classes that the model knows.", len(report.classes))
     yield _gauge("table_rows", "Features that have a row in the serving model.", report.table_rows)
@@ -111,9 +111,9 @@ def _labels(join: JoinReport) -> Iterator[Metric]:
     yield _counter("retractions", "Labels taken back.", join.retractions)
     yield _counter("repeated_labels", "Labels and retractions that changed nothing.", join.repeats)
     yield _gauge("waiting_labels", "Labels whose document has not come yet.", join.labels_waiting)
-    yield _gauge("store_documents", "Documents remembered for a late label.", join.documents_remembered)
+    yield _gauge("remembered_documents", "Documents remembered for a late label.", join.documents_remembered)
     yield _gauge(
-        "store_bytes", "Size of the remembered documents, as the budget counts it.", join.store_bytes
+        "remembered_bytes", "Size of the remembered documents, as the budget counts it.", join.store_bytes
     )
     yield _histogram(
         "label_delay_seconds",

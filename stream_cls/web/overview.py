@@ -17,8 +17,8 @@ from stream_cls.worker import Worker
 class Confusion(msgspec.Struct, frozen=True):
     """How often documents with one label were served another. Null stands for no label."""
 
-    label: str | None
-    served: str | None
+    true: str | None
+    predicted: str | None
     count: int
 
 
@@ -31,9 +31,9 @@ class CalibrationBin(msgspec.Struct, frozen=True):
 
 
 class Quality(msgspec.Struct, frozen=True):
-    """Over the `window` most recent labels."""
+    """Over the `window_labels` most recent labels."""
 
-    window: int
+    window_labels: int
     accuracy: dict[str, float]
     macro_f1: float
     micro_f1: float
@@ -75,7 +75,7 @@ def overview_of(worker: Worker) -> Overview:
         names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
     bins = Figures(entries).calibration().T.tolist()
     quality = Quality(
-        window=report.window,
+        window_labels=report.window,
         accuracy=report.accuracy,
         macro_f1=report.macro_f1,
         micro_f1=report.micro_f1,

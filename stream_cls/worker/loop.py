@@ -13,6 +13,7 @@ import numpy as np
 from stream_cls.batch import DOCUMENT, Events, Records, Snapshot, Strings
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Outcome, stored_settings, warm_up
+from stream_cls.engine.compatibility import settings_reset
 from stream_cls.engine.featurising import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
@@ -60,6 +61,10 @@ class Worker:
             self._stored = self._checkpoints.load()
             learned = self._stored.pop("engine", None)
             self.settings = configure(stored_settings(learned["learner"]) if learned else Settings())
+            if learned and not job.group and (reset := settings_reset(learned["learner"], self.settings)):
+                log.warning(
+                    "the last run had other values, and these are now at their defaults: %s", ", ".join(reset)
+                )
             directory = self._checkpoints.directory
             if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})

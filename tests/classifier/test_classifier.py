@@ -152,7 +152,7 @@ def test_a_full_table_makes_room_even_while_the_program_ends():
     program = """
 import atexit
 from stream_cls import Classifier
-model = Classifier({"model.memory_mb": 1})
+model = Classifier({"model.memory_mib": 1})
 model.learn_one("first", "a")
 model.predict_one("first")
 texts = [" ".join(f"w{i}x{j}" for j in range(50)) for i in range(1000)]

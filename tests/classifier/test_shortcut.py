@@ -23,7 +23,7 @@ def stream(count):
 
 
 def play(settings, path):
-    model, answers = Classifier({"model.memory_mb": 1} | settings), []
+    model, answers = Classifier({"model.memory_mib": 1} | settings), []
     for i, (x, y, w) in enumerate(stream(1500)):
         if i % 7:
             answers += [model.predict_one(x), list(model.predict_proba_one(x).items())]
@@ -38,7 +38,7 @@ def play(settings, path):
     "settings",
     [
         {},
-        {"model.half_life": 100, "model.class_weights": {"k1": 2}},
+        {"model.half_life_labels": 100, "model.class_weights": {"k1": 2}},
         {"model.kind": "naive_bayes", "features.word_ngrams": 3, "features.max_tokens": 9},
         {"model.kind": "logistic", "logistic.optimiser": "sgd"},
     ],

@@ -20,7 +20,7 @@ from tests.engine.streams import labelled, messy
 FOLDER = Path(__file__).parent
 SETTINGS = """
 rules = [{ name = "pair", when = '"c1" and "c2"' }]
-model.memory_mb = 1
+model.memory_mib = 1
 quality.window = 50
 abstain.target_precision = 0.7
 shadows.bayes.model.kind = "naive_bayes"
@@ -71,7 +71,7 @@ def make_archive(path):
         for name, part in (("events.jsonl", events[:120]), ("later.jsonl", events[120:])):
             Path(name).write_text("".join(json.dumps(event) + "\n" for event in part))
         stream_cls("run", "--input=events.jsonl", "--state=state", "--config=settings.toml")
-        classifier, lessons = Classifier({"model.memory_mb": 1}), labelled(20)
+        classifier, lessons = Classifier({"model.memory_mib": 1}), labelled(20)
         classifier.learn_many(
             [*TEXTS, *(e["text"] for e in lessons)], ["a", "b", *(e["label"] for e in lessons)]
         )

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import msgspec
 import typer.main
+from prometheus_client.parser import text_string_to_metric_families
 
 import stream_cls
 from stream_cls.cli import app
+from stream_cls.evaluation.summary import Summary
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
@@ -38,6 +40,17 @@ def command_names(command, path):
 def setting_names():
     yield from (f"setting {key}" for key in flatten(msgspec.to_builtins(Settings())))
     yield from (f"setting rules.{name}" for name in Rule.__struct_fields__)
+    for section, schema in msgspec.json.schema(Settings)["$defs"].items():
+        for name, field in schema.get("properties", {}).items():
+            values = (value for choice in field.get("anyOf", [field]) for value in choice.get("enum", ()))
+            yield from (
+                f"setting value {section.removesuffix('Settings')}.{name}={value}" for value in values
+            )
+
+
+def evaluation_names():
+    for name, schema in msgspec.json.schema(Summary)["$defs"].items():
+        yield from (f"evaluate {name}.{field}" for field in schema.get("properties", ()))
 
 
 def event_names():
@@ -56,15 +69,29 @@ def served_names(folder):
         worker.append(LESSONS)
         page, description = worker.client.get("/metrics").text, worker.client.get("/openapi.json").json()
     yield from (f"metric {line[7:]}" for line in page.splitlines() if line.startswith("# TYPE stream_cls"))
+    for family in text_string_to_metric_families(page):
+        labels = {label for sample in family.samples for label in sample.labels}
+        yield from (f"metric label {family.name} {label}" for label in labels if "stream_cls" in family.name)
     for path, methods in description["paths"].items():
-        yield from (f"route {method.upper()} {path}" for method in methods)
+        for method, operation in methods.items():
+            yield f"route {method.upper()} {path}"
+            yield from (
+                f"route {method.upper()} {path}?{each['name']}" for each in operation.get("parameters", ())
+            )
     for name, schema in description["components"]["schemas"].items():
         yield from (f"api {name}.{field}" for field in schema.get("properties", ()))
 
 
 def surface(folder):
     commands = command_names(typer.main.get_command(app), "stream-cls")
-    return {*python_names(), *commands, *setting_names(), *event_names(), *served_names(folder)}
+    return {
+        *python_names(),
+        *commands,
+        *setting_names(),
+        *event_names(),
+        *evaluation_names(),
+        *served_names(folder),
+    }
 
 
 def test_the_public_surface_is_the_listed_one(tmp_path):

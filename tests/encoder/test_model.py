@@ -15,7 +15,7 @@ from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, tex
 
 VARIANTS = {
     "plain": {},
-    "cascade": {"encoder__budget": 0.4, "model__half_life": 150},
+    "cascade": {"encoder__budget": 0.4, "model__half_life_labels": 150},
     "described": {"encoder__descriptions": {"k1": "t1w1 t1w2", "never": "something else"}},
     "multi-label": {"model__multi_label": True, "encoder__budget": 0.7, "encoder__descriptions": {"z": "z"}},
     "naive Bayes": {"model__kind": "naive_bayes", "model__class_weights": {"k0": 3}},
@@ -175,7 +175,7 @@ def test_late_and_corrected_labels_leave_the_head_as_prompt_ones_do():
     assert np.abs(head_of(late) - head_of(prompt)).max() < 1e-9
 
 
-@pytest.mark.parametrize("changes", [{}, {"encoder__budget": 0.5}, {"model__half_life": 40}])
+@pytest.mark.parametrize("changes", [{}, {"encoder__budget": 0.5}, {"model__half_life_labels": 40}])
 def test_retracting_every_label_leaves_a_blank_head(changes):
     events, harness = with_ids(labelled(100)), encoded(drift__forget=False, **changes)
     harness.send(events)

@@ -16,7 +16,7 @@ from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
 def settings_with(**changes):
     """`model__kind="logistic"` sets model.kind."""
     flat = {key.replace("__", "."): value for key, value in changes.items()}
-    return changed(Settings(), {"model.memory_mb": 8} | flat)
+    return changed(Settings(), {"model.memory_mib": 8} | flat)
 
 
 def text_about(topic, rng, clarity=0.4, words=8):

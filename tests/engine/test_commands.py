@@ -119,6 +119,21 @@ def test_rollback_restores_the_answers_and_forgets_that_the_bad_labels_were_lear
     assert harness.model.columns.labels.sum() == 601
 
 
+def test_rollback_keeps_the_present_settings(harness, tmp_path):
+    earlier = copy.deepcopy(harness.learner.snapshot())
+    present = settings_with(logistic__rate=1, shadows={"bayes": {"model": {"kind": "naive_bayes"}}})
+    harness.restart(tmp_path, present)
+    restored = rolled_back(harness.learner, earlier)
+    assert (restored.settings, list(restored.candidates)) == (present, ["blend", "bayes"])
+
+
+def test_settings_that_another_release_stored_ask_for_an_upgrade(harness):
+    stored = harness.learner.snapshot()
+    stored["settings"]["drift"]["novelty"] = 1
+    with pytest.raises(StateError, match=r"another release.*drift\.novelty"):
+        stored_settings(stored)
+
+
 def test_conflicting_settings_are_refused_by_name_and_others_may_change(harness, tmp_path):
     rules = [{"name": "r", "when": '"x"'}]
     conflicting = settings_with(features__word_ngrams=3, weighting__term="count", rules=rules)

@@ -19,7 +19,7 @@ MODELS = {
     "rmsprop": {"logistic__optimiser": "rmsprop"},
     "adam batches": {"logistic__optimiser": "adam", "logistic__batch_size": 7},
     "adamw": {"logistic__optimiser": "adamw", "logistic__l2": 0.01},
-    "forgetting": {"model__half_life": 90},
+    "forgetting": {"model__half_life_labels": 90},
     "deciding": {
         "abstain__target_precision": 0.8,
         "review__share": 0.2,
@@ -34,7 +34,7 @@ MODELS = {
 
 @pytest.fixture(params=MODELS)
 def changes(request):
-    return {"model__memory_mb": 1, **MODELS[request.param]}
+    return {"model__memory_mib": 1, **MODELS[request.param]}
 
 
 def stream_for(changes, count=1500):

@@ -35,9 +35,9 @@ def test_corrections_and_retractions_leave_naive_bayes_as_if_the_labels_had_been
         assert got["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-4)
 
 
-@pytest.mark.parametrize("half_life", [0, 200])
-def test_retracting_every_label_leaves_no_count(half_life):
-    harness, rng = Harness(model__half_life=half_life, drift__forget=False), random.Random(0)
+@pytest.mark.parametrize("half_life_labels", [0, 200])
+def test_retracting_every_label_leaves_no_count(half_life_labels):
+    harness, rng = Harness(model__half_life_labels=half_life_labels, drift__forget=False), random.Random(0)
     events = [event | {"weight": rng.choice([1, 0.5, 2])} for event in with_ids(labelled(300))]
     harness.send(events + [{"id": event["id"], "retract": True} for event in events])
     assert not harness.model.table.plane("counts").any()
@@ -95,7 +95,7 @@ def test_a_new_class_does_not_capture_long_documents_by_their_common_words():
     def about(topics):
         return [{"text": text_about(t, rng, clarity=0.04, words=60), "label": f"k{t}"} for t in topics]
 
-    harness, test = Harness(model__memory_mb=64), about([0, 1, 2] * 200)
+    harness, test = Harness(model__memory_mib=64), about([0, 1, 2] * 200)
     harness.send(about([0, 1, 2] * 1000))
     before = harness.test(test)
     harness.send(about([9] * 10))
@@ -170,11 +170,13 @@ def test_a_shift_in_class_shares_alone_forgets_nothing():
 
 
 def test_a_half_life_halves_what_was_learned():
-    harness = Harness(model__half_life=100)
+    harness = Harness(model__half_life_labels=100)
     harness.send([{"text": "once", "label": "old"}, *labelled(199)])
     assert harness.learner.report().classes[0].labels_learned == pytest.approx(0.25)
     events = stream_of((3000, 0, 0), (400, 1, 1))
-    lasting, fading = (Harness(drift__forget=False, model__half_life=life).send(events) for life in (0, 150))
+    lasting, fading = (
+        Harness(drift__forget=False, model__half_life_labels=life).send(events) for life in (0, 150)
+    )
     assert accuracy(events[-200:], fading[-200:]) > accuracy(events[-200:], lasting[-200:])
 
 

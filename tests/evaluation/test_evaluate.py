@@ -96,7 +96,7 @@ def test_a_report_that_cannot_be_written_is_refused_and_the_input_kept(tmp_path)
 def test_probabilities_are_not_all_held_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(predictions, "_MEMORY_BYTES", 1 << 20)
     monkeypatch.setattr("stream_cls.evaluation.trials._BATCH_SCORES", 1 << 16)
-    settings, size, classes = changed(Settings(), {"model.memory_mb": 1}), 10_000, 300
+    settings, size, classes = changed(Settings(), {"model.memory_mib": 1}), 10_000, 300
     examples, _ = read_examples(write(tmp_path / "a.jsonl", made_up(size, classes)), settings)
     with predictions.Shelf() as shelf:
         _, (scored,) = predict(examples, settings, Method(), shelf)

@@ -43,7 +43,7 @@ def check(summary, events, answers):
         expected = metrics.precision_recall_fscore_support(true, said, average=mean, zero_division=0)[:3]
         assert [figures[f"{mean}_{x}"] for x in ("precision", "recall", "f1")] == pytest.approx(expected)
     by_class = metrics.precision_recall_fscore_support(true, said, zero_division=0)
-    for name, expected in zip(("precision", "recall", "f1", "true"), by_class, strict=True):
+    for name, expected in zip(("precision", "recall", "f1", "support"), by_class, strict=True):
         assert [each[name] for each in classes] == pytest.approx(expected)
     seen = true.any(axis=0)
     areas = metrics.average_precision_score(true[:, seen], scores[:, seen], average=None)
@@ -87,7 +87,7 @@ def test_a_held_out_end_with_ties_and_classes_never_true_or_never_predicted(tmp_
     settings = [f"model.multi_label={multi_label}"]
     path = write(tmp_path / "a.jsonl", learned + tested)
     summary = evaluated(path, "--holdout", 0.2, "--no-shuffle", *flags_for(settings))
-    counts = {each["label"]: (each["true"], each["predicted"]) for each in summary["classes"]}
+    counts = {each["label"]: (each["support"], each["predicted"]) for each in summary["classes"]}
     assert (counts["never true"], counts["never predicted"]) == ((0, 1), (1, 0))
     check(summary, tested, served(tmp_path, learned + unlabelled(tested), [*settings, EVERY_CLASS])[400:])
 

@@ -79,7 +79,7 @@ def test_every_kind_of_entry_opens_whole():
         entries.Change(Drop(label="account")),
         entries.Change(Promote(model="blend")),
         entries.Rollback(Upload("00112233aabbccdd", start=8, end=9)),
-        entries.Reconfiguration({"model": {"memory_mb": 8, "frozen": True}}, after=9),
+        entries.Reconfiguration({"model": {"memory_mib": 8, "frozen": True}}, after=9),
     ]
 
 

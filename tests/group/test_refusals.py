@@ -68,7 +68,7 @@ def test_workers_and_directories_that_do_not_belong(broker, tmp_path):
         assert "belongs to a worker of a group" in team.refusal("a", {"group": None})
         assert "kafka.guarantee" in team.refusal("a", kafka__guarantee="at_least_once")
         assert "the group's own" in team.refusal("a", {"output": broker.url(f"{team.name}-examples")})
-        assert "began without a seed" in team.refusal("a", group__seed="somewhere")
+        assert "began without a seed" in team.refusal("a", group__initial_state="somewhere")
         team.inputs.append(broker.topic(3))
         assert "give --input for just those" in team.refusal("a")
     with Team(broker, tmp_path / "other") as other:

@@ -6,7 +6,7 @@ from stream_cls.state.checkpoint import write_checkpoint
 
 
 def test_checkpoints_left_by_an_earlier_group_do_not_push_out_new_ones(tmp_path):
-    shared = SharedCheckpoints("tickets", GroupSettings(checkpoints=str(tmp_path), share_seconds=0))
+    shared = SharedCheckpoints("tickets", GroupSettings(checkpoints=str(tmp_path), checkpoint_seconds=0))
     for offset in (700, 800, 900, 1, 2, 3):
         write_checkpoint(tmp_path / "own", {"offset": offset})
         shared.offer(tmp_path / "own", offset)

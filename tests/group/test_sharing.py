@@ -117,7 +117,7 @@ def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path):
 
 
 def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(broker, tmp_path):
-    changes = {"join__max_megabytes": 0.05, "state__checkpoint_seconds": 0.05}
+    changes = {"join__max_mib": 0.05, "state__checkpoint_seconds": 0.05}
     with Team(
         broker, tmp_path, partitions=1, kafka__consumer_options={"max_poll_records": 200}, **changes
     ) as team:
@@ -138,7 +138,7 @@ def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(brok
 
 
 def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(broker, tmp_path):
-    sharing = {"group__checkpoints": f"memory://{tmp_path.name}", "group__share_seconds": 1}
+    sharing = {"group__checkpoints": f"memory://{tmp_path.name}", "group__checkpoint_seconds": 1}
     with Team(broker, tmp_path, state__checkpoint_seconds=0.05) as team:
         team.start("a", **sharing)
         team.stop("a")
@@ -164,8 +164,8 @@ def test_a_single_worker_seeds_a_group(broker, tmp_path):
         team.start("single", job={"group": None}).until_events(100)
         team.stop("single")
         team.publish(labelled(100, 150))
-        assert "group.seed=" in team.refusal("single")
-        team.start("a", group__seed=str(tmp_path / "single"))
+        assert "group.initial_state=" in team.refusal("single")
+        team.start("a", group__initial_state=str(tmp_path / "single"))
         team.start("b")
         team.until_version(150)
         served = team.predictions(150)

@@ -85,7 +85,7 @@ def test_label_delay_is_measured_in_event_time():
 
 @pytest.mark.parametrize("event", [Event(text="some text"), Event(label="spam")], ids=["documents", "labels"])
 def test_ever_new_ids_stay_within_the_budget(event, tmp_path):
-    driver = Driver({"join.max_megabytes": 1 / 16}, DocumentFiles(tmp_path, segment_bytes=4096))
+    driver = Driver({"join.max_mib": 1 / 16}, DocumentFiles(tmp_path, segment_bytes=4096))
 
     def feed(batches):
         for _ in range(batches):

@@ -51,7 +51,7 @@ def test_a_record_has_the_bytes_of_format_1(start, tmp_path):
 
 
 def test_segments_stay_until_no_snapshot_needs_them(start, tmp_path):
-    small = {"join.max_megabytes": 0.001}
+    small = {"join.max_mib": 0.001}
     driver = start(small)
     driver.feed(*documents(0, 10))
     older = driver.join.snapshot()
@@ -77,9 +77,9 @@ def test_a_blank_join_replaces_an_old_log_and_nothing_else(start, tmp_path):
 
 
 def test_large_documents_and_many_segments(start):
-    driver, text = start({"join.max_megabytes": 4}, segment_bytes=8192), "word " * 210_000
+    driver, text = start({"join.max_mib": 4}, segment_bytes=8192), "word " * 210_000
     driver.feed(Event("a", text))
-    driver = start({"join.max_megabytes": 4}, driver.join.snapshot(), segment_bytes=8192)
+    driver = start({"join.max_mib": 4}, driver.join.snapshot(), segment_bytes=8192)
     operations = driver.feed(*(Event("a", label=label) for label in "vwxyz"))
     assert [operation.parts[1] == text for operation in operations] == [True] * 5
 

@@ -56,7 +56,7 @@ def plain(letters):
 def test_the_join_equals_its_twin(seed, multi_label, budget, idle_events, largest_batch, on_disk):
     rng = random.Random(seed)
     events = list(random_events(rng, multi_label))
-    limits = {"max_megabytes": budget / 2**20, "max_age_days": 0.4, "idle_events": idle_events}
+    limits = {"max_mib": budget / 2**20, "max_age_days": 0.4, "idle_events": idle_events}
     with tempfile.TemporaryDirectory() as folder:
         store = DocumentFiles(folder, segment_bytes=1000) if on_disk else MemoryStore()
         driver = Driver({"join": limits, "model.multi_label": multi_label, "features.fields": ["f"]}, store)

@@ -34,7 +34,7 @@ class Source:
 class Twin:
     def __init__(self, settings):
         self.multi_label, self.width = settings.model.multi_label, settings.answer_width
-        self.budget = int(settings.join.max_megabytes * 2**20)
+        self.budget = int(settings.join.max_mib * 2**20)
         self.max_age = round(settings.join.max_age_days * 86_400_000)
         self.idle_events = settings.join.idle_events
         self.entries, self.queue, self.sources, self.marks = {}, deque(), {}, []

@@ -68,7 +68,7 @@ def with_new_words(events, seed=0):
 
 def test_a_full_table_keeps_the_features_that_recur():
     events = with_new_words(labelled(6000, clarity=0.6))
-    tight, roomy = Harness(model__memory_mb=1), Harness(model__memory_mb=64)
+    tight, roomy = Harness(model__memory_mib=1), Harness(model__memory_mib=64)
     for harness in (tight, roomy):
         harness.send(events)
     assert tight.learner.report().table_rows < roomy.learner.report().table_rows / 5
@@ -77,7 +77,7 @@ def test_a_full_table_keeps_the_features_that_recur():
 
 
 def test_a_full_table_still_takes_in_new_words():
-    harness = Harness(model__memory_mb=1)
+    harness = Harness(model__memory_mib=1)
     harness.send(with_new_words(labelled(3000)))
     renamed = [e | {"text": e["text"].replace("t", "s")} for e in labelled(3200, seed=1, clarity=0.6)]
     harness.send(with_new_words(renamed[:3000], seed=1))
@@ -88,13 +88,13 @@ def test_a_state_opens_under_a_smaller_budget(tmp_path):
     harness = Harness()
     harness.send(with_new_words(labelled(3000, clarity=0.6)))
     assert harness.model.table.bytes_used > 2**21
-    harness.restart(tmp_path, settings_with(model__memory_mb=1))
+    harness.restart(tmp_path, settings_with(model__memory_mib=1))
     assert harness.model.table.bytes_used <= 2**20
     assert harness.test(labelled(200, seed=1, clarity=0.6)) > 0.95
 
 
 def test_a_thousand_classes_and_one_too_many():
-    harness = Harness(model__max_classes=1000, model__memory_mb=64, **WORDS_ONLY)
+    harness = Harness(model__max_classes=1000, model__memory_mib=64, **WORDS_ONLY)
     events = [{"text": f"about w{c}", "label": f"k{c}"} for c in range(1001)]
     assert len(harness.send(events)) == 1000
     assert harness.test(events[:1000]) == 1
@@ -105,7 +105,7 @@ def test_a_thousand_classes_and_one_too_many():
 
 
 def test_a_document_larger_than_the_table_is_learned_in_part():
-    harness = Harness(model__memory_mb=1)
+    harness = Harness(model__memory_mib=1)
     harness.send([{"text": f"w{c}", "label": f"k{c}"} for c in range(300)])
     text = " ".join(f"long{i}" for i in range(3000))
     harness.send([{"text": text, "label": "long"}] * 3)

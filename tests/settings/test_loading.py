@@ -7,14 +7,16 @@ from tools.generate_settings_page import PAGE, page
 
 def test_flags_override_variables_which_override_the_file(tmp_path):
     config = tmp_path / "settings.toml"
-    config.write_bytes(b"\xef\xbb\xbf[model]\r\nmemory_mb = 1\r\nmax_classes = 1\r\nhalf_life = 1\r\n")
+    config.write_bytes(
+        b"\xef\xbb\xbf[model]\r\nmemory_mib = 1\r\nmax_classes = 1\r\nhalf_life_labels = 1\r\n"
+    )
     variables = {
         "STREAM_CLS_MODEL_MAX_CLASSES": "2",
-        "STREAM_CLS_MODEL_HALF_LIFE": "2",
+        "STREAM_CLS_MODEL_HALF_LIFE_LABELS": "2",
         "STREAM_CLS": "other",
     }
-    model = load_settings(config, ["model.half_life=3"], variables).model
-    assert (model.kind, model.memory_mb, model.max_classes, model.half_life) == ("blend", 1, 2, 3)
+    model = load_settings(config, ["model.half_life_labels=3"], variables).model
+    assert (model.kind, model.memory_mib, model.max_classes, model.half_life_labels) == ("blend", 1, 2, 3)
 
 
 @pytest.mark.parametrize(
@@ -47,8 +49,8 @@ def test_a_value_is_read_as_its_setting_asks(assignment, value):
         ("modle.kind=blend", "unknown setting modle.kind; did you mean model.kind?"),
         ("model.kind=tree", "bad value for model.kind: .*choose from blend, logistic, naive_bayes"),
         ("naive_bayes.variant=x", "bad value for naive_bayes.variant: .*choose from complement"),
-        ("model.memory_mb=0", "bad value for model.memory_mb"),
-        ("model.memory_mb=nan", "bad value for model.memory_mb"),
+        ("model.memory_mib=0", "bad value for model.memory_mib"),
+        ("model.memory_mib=nan", "bad value for model.memory_mib"),
         ("model.kind.x=1", "bad value for model.kind"),
         ("model=3", "bad value for model"),
         ("model.kind", "KEY=VALUE"),

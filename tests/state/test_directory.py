@@ -165,7 +165,7 @@ def test_kept_models_outlive_their_checkpoints(state, monkeypatch, hard_links):
 
 def test_kept_models_are_spaced_in_time_so_that_a_burst_cannot_push_out_the_good_ones(tmp_path):
     (tmp_path / "checkpoint").touch()
-    start, settings = datetime(2024, 1, 1, tzinfo=UTC), StateSettings(keep_models=3, keep_model_minutes=60)
+    start, settings = datetime(2024, 1, 1, tzinfo=UTC), StateSettings(keep_models=3, keep_every_seconds=3600)
     for minute in range(10, 300, 10):
         now = start + timedelta(minutes=minute)
         offer_model(tmp_path / "models", tmp_path / "checkpoint", minute, now, settings, force=False)

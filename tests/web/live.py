@@ -54,7 +54,7 @@ class Live:
 
 @contextlib.contextmanager
 def live(folder, settings=None, *, inputs=None, state=None):
-    settings = changed(Settings(), {"model.memory_mb": 16} | (settings or {}))
+    settings = changed(Settings(), {"model.memory_mib": 16} | (settings or {}))
     if not inputs:
         (folder / "in.jsonl").touch()
     job = Job(

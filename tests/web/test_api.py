@@ -30,7 +30,7 @@ def test_asking_changes_nothing(tmp_path):
         with worker.worker.lock:
             return json.dumps(worker.worker.engine.snapshot(), default=np.ndarray.tolist)
 
-    with live(tmp_path, {"review.share": 0.5, "model.memory_mb": 1}) as worker:
+    with live(tmp_path, {"review.share": 0.5, "model.memory_mib": 1}) as worker:
         worker.append(LESSONS)
         before = state()
         for path in ("/predict", "/explain"):
@@ -186,7 +186,7 @@ def test_the_model_is_described_as_the_output_shows_it(tmp_path):
         worker.append(events)
         reply, predictions = worker.client.get("/model"), worker.predictions()
     model, pairs = reply.json(), [(e["label"], p["label"]) for e, p in zip(events, predictions, strict=True)]
-    confusion = {(each["label"], each["served"]): each["count"] for each in model["quality"]["confusion"]}
+    confusion = {(each["true"], each["predicted"]): each["count"] for each in model["quality"]["confusion"]}
     assert confusion == {pair: pairs.count(pair) for pair in pairs}
     assert [(each["label"], each["labels_learned"]) for each in model["classes"]] == [
         ("spam", 10),
@@ -209,4 +209,4 @@ def test_the_api_follows_the_settings_for_fields_and_several_labels(tmp_path):
         confusion = worker.client.get("/model").json()["quality"]["confusion"]
     assert sorted(answer["labels"]) == ["corn", "wheat"]
     assert "body" in event["properties"]["mail"]["properties"]
-    assert sum(each["count"] for each in confusion if each["label"] == "corn") == 20
+    assert sum(each["count"] for each in confusion if each["true"] == "corn") == 20

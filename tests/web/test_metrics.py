@@ -55,7 +55,7 @@ def test_late_labels_corrections_and_retractions_are_counted(tmp_path):
     assert metrics["corrections_total",] == metrics["retractions_total",] == metrics["waiting_labels",] == 1
     assert [metrics["label_delay_seconds_bucket", bound] for bound in ("10.0", "60.0", "300.0")] == [0, 1, 2]
     assert metrics["label_delay_seconds_sum",] == 130
-    assert metrics["store_documents",] == 4 < metrics["store_bytes",]
+    assert metrics["remembered_documents",] == 4 < metrics["remembered_bytes",]
 
 
 def test_only_the_largest_classes_get_series(tmp_path):

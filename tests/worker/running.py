@@ -18,7 +18,9 @@ COMMAND = [sys.executable, "-m", "stream_cls"]
 
 def settings(**changes):
     """Small settings. Write `state__checkpoint_seconds` for `state.checkpoint_seconds`."""
-    return changed(Settings(), {"model.memory_mb": 8} | {k.replace("__", "."): v for k, v in changes.items()})
+    return changed(
+        Settings(), {"model.memory_mib": 8} | {k.replace("__", "."): v for k, v in changes.items()}
+    )
 
 
 def command(*arguments, **options):

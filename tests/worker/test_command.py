@@ -16,7 +16,7 @@ from tests.kafka.broker import wait_until
 from tests.worker.events import as_lines, labelled, read_lines, with_late_labels
 from tests.worker.running import checkpoint, command, process
 
-SMALL = ("--set", "model.memory_mb=8")
+SMALL = ("--set", "model.memory_mib=8")
 
 
 @pytest.fixture(scope="module")

@@ -50,7 +50,7 @@ def drift(events: list[Event], settings: list[str]) -> Iterator[str]:
     streams["class shares"] = rng.sample(early, len(early)) + rng.sample(late, len(late))
     for name, stream in streams.items():
         results = []
-        for extra in ([], ["drift.forget=false"], ["drift.forget=false", "model.half_life=500"]):
+        for extra in ([], ["drift.forget=false"], ["drift.forget=false", "model.half_life_labels=500"]):
             run = Run(*settings, *extra)
             results.append(f"{accuracy(stream[-1000:], run.send(stream)[-1000:]):.1f}")
             results += [] if extra else [f"alarms {run.engine.learner.report().drifts}"]

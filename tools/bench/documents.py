@@ -1,6 +1,6 @@
 """Measures the memory and the disk that remembered documents take.
 
-    python tools/bench/documents.py 5000000 --set join.max_megabytes=512
+    python tools/bench/documents.py 5000000 --set join.max_mib=512
 
 Memory is the resident set, less what it was once the kernels had run. The peak is sampled every millisecond.
 """

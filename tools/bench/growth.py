@@ -74,7 +74,7 @@ def main() -> None:
             "--output",
             os.devnull,
             "--set",
-            "join.max_megabytes=64",
+            "join.max_mib=64",
         ]
         write_stream(source, 10, 10, 10)
         start_up = min(cost_of(run) for _ in range(3))

@@ -50,7 +50,7 @@ def measure(path: Path) -> dict[str, float]:
         ("make room", model, "_make_room"),
         ("model", model, "fold"),
         ("decide", learner.decider, "decide"),
-        ("encode", engine._encoder, "encode"),
+        ("encode", engine._writer, "lines"),
         ("engine", engine, "process"),
     ):
         setattr(owner, method, timed(name, getattr(owner, method)))

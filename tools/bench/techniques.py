@@ -69,7 +69,7 @@ TECHNIQUES: dict[str, list[str]] = {
     "Full balancing": ["model.balance=1"],
     "Class weight, for the rarest class": ["model.class_weights={{{rarest}=3}}"],
     "Threshold, for the rarest class": ["prediction.thresholds={{{rarest}=0.3}}"],
-    "Forgetting": ["model.half_life=5000"],
+    "Forgetting": ["model.half_life_labels=5000"],
     "No drift rule": ["drift.forget=false"],
     "Presence": ["weighting.term=presence"],
     "Count": ["weighting.term=count"],

@@ -4,8 +4,8 @@ import ssl
 
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.settings.secrets import read_secret
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.secrets import read_secret
 
 # A listener that expects another protocol, or a client certificate, just hangs up.
 _HANG_UP_HINT = "; if it is up, check kafka.security_protocol and kafka.certificate_file"

@@ -134,7 +134,7 @@ class KafkaSource:
         except Outage as outage:
             self.connect()  # To a client, offsets that a transaction holds look like brokers that are away.
             raise Outage(
-                f"Kafka withholds the offsets of the group {self.group}; "
+                f"Kafka withholds the offsets of the group {self.group} ({outage}); "
                 "if that lasts, look for a hanging transaction with kafka-transactions.sh"
             ) from outage
 

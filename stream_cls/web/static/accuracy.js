@@ -11,9 +11,9 @@ const CAPTION_PIXELS = 64;
 const colourOf = (i) => `var(--series-${i && 1 + ((i - 1) % (COLOURS - 1))})`;
 
 export function showAccuracy({ quality }, history, notices) {
-  const known = (value) => (quality.window ? value : null);
+  const known = (value) => (quality.window_labels ? value : null);
   setText("accuracy", percent(known(quality.accuracy.served)));
-  setText("window", quality.window ? `of answers served, over the last ${counted(quality.window, "label")}` : "");
+  setText("window", quality.window_labels ? `of answers served, over the last ${counted(quality.window_labels, "label")}` : "");
   setText("notice", notices.length ? `${clock(notices[0].time)} ${notices[0].message}` : "");
 
   const figures = [

@@ -11,7 +11,7 @@ const order = { key: "support", sign: -1 };
 let classes = [];
 
 export function showClasses(model) {
-  const served = new Set(model.quality.confusion.map((pair) => pair.served));
+  const served = new Set(model.quality.confusion.map((pair) => pair.predicted));
   const changed = model.classes.length !== classes.length;
   classes = model.classes.map((each) => ({
     ...each,

@@ -9,7 +9,7 @@ const OTHER = Symbol("any class that has no row");
 
 export function showConfusion({ classes, quality: { confusion } }) {
   const box = byId("confusion");
-  const mistakes = confusion.filter((pair) => pair.label !== pair.served);
+  const mistakes = confusion.filter((pair) => pair.true !== pair.predicted);
   const labels = chooseRows(classes.map((each) => each.label), mistakes);
   const isPart = confusion.length && labels.length < classes.length;
   setText("confusion-scope", isPart ? `The ${labels.length} most confused of ${count(classes.length)} classes` : "");
@@ -23,15 +23,15 @@ export function showConfusion({ classes, quality: { confusion } }) {
 // The mistakes come commonest first, so the two classes of a pair end up side by side.
 function chooseRows(labels, mistakes) {
   if (labels.length <= MOST_ROWS) return labels;
-  const confused = mistakes.flatMap((pair) => [pair.label, pair.served]).filter((label) => label !== null);
+  const confused = mistakes.flatMap((pair) => [pair.true, pair.predicted]).filter((label) => label !== null);
   return [...new Set([...confused, ...labels])].slice(0, MOST_ROWS);
 }
 
 function matrix(labels, confusion) {
   const rows = new Map(labels.map((label) => [label, new Map()]));
   for (const pair of confusion) {
-    const column = pair.served === null || rows.has(pair.served) ? pair.served : OTHER;
-    const row = rows.get(pair.label);
+    const column = pair.predicted === null || rows.has(pair.predicted) ? pair.predicted : OTHER;
+    const row = rows.get(pair.true);
     row?.set(column, (row.get(column) ?? 0) + pair.count);
   }
   const extras = [OTHER, null].filter((column) => [...rows.values()].some((row) => row.has(column)));
@@ -73,8 +73,8 @@ function pairs(mistakes) {
     html(
       "li",
       {},
-      name(pair.label ?? "no label"),
-      html("span", { class: "name muted" }, ...(pair.served === null ? ["not served"] : ["served as ", name(pair.served)])),
+      name(pair.true ?? "no label"),
+      html("span", { class: "name muted" }, ...(pair.predicted === null ? ["not served"] : ["served as ", name(pair.predicted)])),
       number(count(pair.count)),
     ),
   );

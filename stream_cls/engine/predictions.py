@@ -19,12 +19,12 @@ _QUOTE, _BACKSLASH, _COMMA, _COLON, _POINT, _ZERO, _U, _END_LIST, _END_OBJECT, _
 _LETTER_A = ord("a")
 
 
-class Encoder:
+class PredictionWriter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._names: list[str] | None = None
 
-    def encode(self, decisions: Decisions, rows: Ints, ids: Strings) -> Strings:
+    def lines(self, decisions: Decisions, rows: Ints, ids: Strings) -> Strings:
         """Write one line for each of the rows, under the id at the same place in `ids`."""
         if decisions.names != self._names:
             self._learn_names(decisions)
