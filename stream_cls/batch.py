@@ -201,6 +201,9 @@ class Operations:
     previous_serials: Ints
     served: Ints  # Which answer a label scores: j < n is operation j's, n + j is recalled[j], -1 is none.
     recalled: Answers  # Served in earlier batches.
+    # For an operation that learns: the documents answered since the last one that did, its own included.
+    # -1 where that is not known, and None if it is known for none.
+    answered: Ints | None = None
 
 
 class Features(NamedTuple):

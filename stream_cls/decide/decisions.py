@@ -23,7 +23,7 @@ class Decisions:
     rule_labels: list[str]
     learned: int = 0
     refused: list[tuple[int, str]] = field(default_factory=list)  # Operations with a class too many.
-    drifts: list[str] = field(default_factory=list)  # Lines for the log.
+    notices: list[str] = field(default_factory=list)  # Warnings for the log.
 
     @staticmethod
     def blank(

@@ -283,7 +283,7 @@ class Learner:
             if name == self.serving:
                 scores = own
                 self.class_drifts += len(drifts)
-                decisions.drifts += [
+                decisions.notices += [
                     f"drift: confident answers of {self.classes.names[c]!r} kept being wrong; relearning it"
                     for c in drifts
                 ]
@@ -292,7 +292,7 @@ class Learner:
             decisions, part, scores.probabilities, scores.familiar, scores.may_be_empty, blank, truths, served
         )
         verdicts = Verdicts(actions, serials, previous_serials, truths, served, scores.losses, hits)
-        decisions.drifts += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
+        decisions.notices += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
 
 
 @kernel

@@ -79,7 +79,7 @@ class Engine:
             encode_reviews(self.settings, decisions, plan.operations.documents, events.ids, plan.events),
             plan.dead_letters + refused,
             decisions.learned,
-            decisions.drifts,
+            decisions.notices,
             plan,
             decisions,
         )

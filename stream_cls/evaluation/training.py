@@ -89,7 +89,7 @@ class _Pupil:
             join.remember(plan, decisions.answers)
             learned.append(batch[plan.events[decisions.actions & LEARN > 0]])
             self.learned += decisions.learned
-            self.notices += decisions.drifts
+            self.notices += decisions.notices
             for letter in plan.dead_letters:
                 self._reading.reject(letter.reason, letter.source, letter.detail)
             for i, label in decisions.refused:

@@ -196,7 +196,7 @@ class GroupWorker(Worker):
                 n = int(np.searchsorted(np.cumsum(sizes), row, "right"))
                 (offset, entry), source = lessons[n], str(self._examples.partition)
                 self._refused.append(self.engine.refuse(entry, row - sum(sizes[:n]), label, source, offset))
-        for notice in decisions.drifts if self.status.unready is None else ():
+        for notice in decisions.notices if self.status.unready is None else ():
             log.info("%s", notice)
 
     def _adopt(self, learner: Learner) -> None:
