@@ -9,6 +9,7 @@ import numpy as np
 from stream_cls.batch import PREDICT, TEXT, TITLE, UNLEARN, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.admission import Admission
+from stream_cls.engine.answered import count_answered
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.predictions import PredictionWriter
@@ -41,6 +42,7 @@ class Engine:
             self.join.restore(stored["join"])
         self._admission = Admission(settings.model, stored and stored.get("admission"))
         self._writer = PredictionWriter(settings)
+        self._answered: int = stored.get("answered", 0) if stored else 0  # Documents since the last label.
 
     def process(self, events: Events, ready: ByModel | None = None) -> Outcome:
         """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
@@ -51,6 +53,7 @@ class Engine:
             plan.events = admitted[plan.events]
         else:
             plan = self.join.plan(events)
+        self._answered = count_answered(plan.operations, self._answered)
         own_documents = plan.operations.actions & (PREDICT | UNLEARN) == PREDICT
         if np.count_nonzero(own_documents) != len(events.kinds):
             ready = None  # Some operation is about a remembered document.
@@ -66,6 +69,7 @@ class Engine:
             "learner": self.learner.snapshot(),
             "join": self.join.snapshot(),
             "admission": self._admission.snapshot(),
+            "answered": self._answered,
         }
 
     def _outcome(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stream_cls.batch import LABEL, PREDICT, Documents, Events, Flags, Operations, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
+from stream_cls.engine.answered import count_answered
 from stream_cls.engine.predictions import PredictionWriter
 from stream_cls.events import DeadLetter
 from stream_cls.group.entries import Example, Examples
@@ -33,8 +34,10 @@ class GroupEngine(Engine):
 
     def answer(self, events: Events, lane: int) -> Outcome:
         """Join and predict. The lane can take no more events until `teach` is given the outcome."""
-        self.join.owned[lane].stale = True
-        plan = self.join.owned[lane].join.plan(events)
+        own = self.join.owned[lane]
+        own.stale = True
+        plan = own.join.plan(events)
+        own.answered = count_answered(plan.operations, own.answered)
         return self._outcome(events, plan, self._predict(plan.operations), [])
 
     def teach(

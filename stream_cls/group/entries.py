@@ -9,7 +9,8 @@ import msgspec
 from stream_cls.engine.commands import Command
 from stream_cls.errors import StateError
 
-FORMAT = 1
+ENTRY_FORMAT = 2
+FORMAT = 1  # Of all else that a group stores.
 EXAMPLES_PER_ENTRY = 1024
 PIECE_KEY = b"model:"  # Followed by the id of an upload.
 
@@ -28,6 +29,7 @@ class Example(NamedTuple):
     served_classes: list[int]
     served_confidence: float
     served_flags: int
+    answered: int = -1  # Documents of its lane since that lane's last label. Format 1 does not say.
 
 
 class Upload(msgspec.Struct, frozen=True):
@@ -48,7 +50,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
-    format: int = FORMAT
+    format: int = ENTRY_FORMAT
 
 
 class Founding(_Entry):
@@ -100,20 +102,20 @@ def decode_entry(value: bytes, place: str) -> Entry | None:
     try:
         entry = _decoder.decode(value)
     except ValueError:
-        refuse_if_newer(value, msgspec.json.decode, place)
+        refuse_if_newer(value, msgspec.json.decode, place, ENTRY_FORMAT)
         return None
-    require_known_format(entry.format, place)
+    require_known_format(entry.format, place, ENTRY_FORMAT)
     return entry
 
 
-def refuse_if_newer(value: bytes, decode: Callable[..., Any], place: str) -> None:
+def refuse_if_newer(value: bytes, decode: Callable[..., Any], place: str, newest: int = FORMAT) -> None:
     """Look at a record's format alone, since a later release may have given the rest another shape."""
     with contextlib.suppress(ValueError):
-        require_known_format(decode(value, type=_Versioned).format, place)
+        require_known_format(decode(value, type=_Versioned).format, place, newest)
 
 
-def require_known_format(version: int, place: str) -> None:
-    if version > FORMAT:
+def require_known_format(version: int, place: str, newest: int = FORMAT) -> None:
+    if version > newest:
         raise StateError(
-            f"{place} has format {version}, and this release reads up to {FORMAT}; upgrade stream-cls"
+            f"{place} has format {version}, and this release reads up to {newest}; upgrade stream-cls"
         )

@@ -19,6 +19,7 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
     rows = np.flatnonzero(operations.actions & (LEARN | UNLEARN))
     if not len(rows):
         return []
+    assert operations.answered is not None
     served = answers.followed_by(operations.recalled).take(operations.served[rows])
     previous = operations.previous_serials[rows]
     data, starts, ends = operations.documents.take(rows)
@@ -33,6 +34,7 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
         operations.previous_weights[rows].tolist(),
         np.where(previous >= PROVISIONAL, previous - operations.serials[rows], previous).tolist(),
         *(column.tolist() for column in served),
+        operations.answered[rows].tolist(),
     )
     return list(map(Example._make, zip(*columns, strict=True)))
 
@@ -51,9 +53,8 @@ def send_examples(examples: list[Example], send: Callable[[list[Example]], int])
 def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -> Operations:
     """Join numbered entries, each given with the serial of its first example, into one batch."""
     columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
-    actions, _, _, labels, weights, old_labels, old_weights, old_serials, classes, confidences, flags = (
-        columns
-    )
+    actions, _, _, labels, weights, old_labels, old_weights, old_serials, *context = columns
+    classes, confidences, flags, answered = context
     size, fields = len(actions), list(settings.event_fields)
     serials = np.concatenate([np.arange(first, first + len(entry.examples)) for first, entry in entries])
     data, starts, ends = Strings.of([*chain.from_iterable(_parts(entry, fields) for _, entry in entries)])
@@ -70,6 +71,7 @@ def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -
         recalled=Answers(
             np.array(classes, np.int64), np.array(confidences, np.float32), np.array(flags, np.uint8)
         ),
+        answered=np.array(answered, np.int64),
     )
 
 

@@ -28,6 +28,7 @@ _MARK_BYTES = 1 << 16
 class Standing(msgspec.Struct):
     join: Snapshot
     offsets: dict[str, int]  # By topic. They outlast the consumer group's, which expire.
+    answered: int = 0  # Documents since the lane's last label.
 
 
 class Piece(msgspec.Struct):
@@ -40,12 +41,13 @@ class Piece(msgspec.Struct):
 
 
 class Lane:
-    """`standing`, `offset` and the marks are as of the last commit. The join may be ahead of them."""
+    """`standing`, `offset` and the marks are as of the last commit. The rest may be ahead of them."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._folder, self._store = folder, DocumentFiles(folder)
         self.join = Join(settings, self._store, provisional=True)
         self.standing = Standing(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
+        self.answered = 0
         self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
         self.stale = False  # Whether the join differs from `standing`.
         self._end: int | None = None  # Of the store, while it is being filled.
@@ -80,7 +82,7 @@ class Lane:
         if self.stale:
             join = Join(settings, self._store)
             join.restore(self.standing.join)
-            self.join = join
+            self.join, self.answered = join, self.standing.answered
         self.offset, self.stale, self._end = offset, False, None
 
     def pieces(self, standing: Standing) -> Iterator[bytes]:

@@ -78,7 +78,7 @@ class GroupLedger:
                 self._lanes.owned[number],
                 {p.topic: at for p, at in offsets.items() if p.number == number},
             )
-            standings[number] = Standing(lane.join.snapshot(), own)
+            standings[number] = Standing(lane.join.snapshot(), own, lane.answered)
             records += [
                 (Partition(self._topic, number), None, each) for each in lane.pieces(standings[number])
             ]

@@ -27,7 +27,7 @@ from tests.worker.running import settings
 
 STORED = Path(__file__).with_name("format-1")
 ENTRIES = (STORED / "examples.jsonl").read_bytes().splitlines()
-NEWER = {"format": 2, "shape": "unforeseen"}
+NEWER = {"format": 3, "shape": "unforeseen"}
 
 
 class StoredLog(ExamplesLog):
@@ -56,7 +56,7 @@ class StoredLog(ExamplesLog):
 def test_every_kind_of_entry_opens_whole():
     founding, first, second, *orders = (decode_entry(value, "here") for value in ENTRIES)
     origin = Origin(["events"], {"events/0": 5}, serial=0, seeded=True)
-    assert founding == entries.Founding(origin, Upload("0123456789abcdef", start=0, end=1))
+    assert founding == entries.Founding(origin, Upload("0123456789abcdef", start=0, end=1), format=1)
     assert (first.author, first.fields, len(first.examples)) == ("fedcba9876543210", [], 3)
     assert first.examples[2] == Example(
         actions=UNLEARN | LEARN,
@@ -70,10 +70,11 @@ def test_every_kind_of_entry_opens_whole():
         served_classes=[0],
         served_confidence=0,
         served_flags=0,
+        answered=-1,
     )
     assert [each.actions for each in second.examples] == [UNLEARN | LEARN, LEARN, UNLEARN]
     assert second.examples[0].previous == entries.first_place(2)
-    assert orders == [
+    assert [msgspec.structs.replace(each, format=entries.ENTRY_FORMAT) for each in orders] == [
         entries.Change(Rename(label="repair", name="hardware")),
         entries.Change(Merge(label="refunds", into="billing")),
         entries.Change(Drop(label="account")),
@@ -131,5 +132,5 @@ def test_a_newer_format_is_refused_as_such_whatever_its_shape(tmp_path):
         lambda: Lane(tmp_path, settings()).take_in(records_of([msgspec.msgpack.encode(NEWER)])),
         lambda: Address.read(tmp_path),
     ):
-        with pytest.raises(StateError, match=r"format 2.*upgrade"):
+        with pytest.raises(StateError, match=r"format 3.*upgrade"):
             read()

@@ -8,6 +8,7 @@ from kafka import TopicPartition
 
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
+from tests.engine.test_answered import counts_given
 from tests.group.team import Team, differences
 from tests.kafka.broker import PRODUCERS
 from tests.worker.events import LABELS, as_lines, document, labelled
@@ -55,6 +56,19 @@ def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, libra
     assert sum(status.predictions for status in statuses) == 300 and all(s.predictions for s in statuses[:2])
     right = sum(prediction["label"] == pairs[int(prediction["id"][1:])][1]["label"] for prediction in served)
     assert right > 100 and report.accuracy["served"] == pytest.approx(right / 300)
+
+
+def test_the_count_of_answered_documents_follows_its_partition(broker, tmp_path, monkeypatch):
+    counts, pairs = counts_given(monkeypatch), [document(i) for i in range(30)]
+    with Team(broker, tmp_path, partitions=1) as team:
+        team.publish([doc for doc, _ in pairs[:20]])
+        team.start("a")
+        team.predictions(20)
+        team.stop("a")
+        team.publish([pairs[20][0], pairs[0][1], *(doc for doc, _ in pairs[21:]), pairs[1][1], pairs[2][1]])
+        team.start("b")
+        team.until_version(3)
+    assert counts[-3:] == [21, 9, 0]  # The others are from warming up.
 
 
 @pytest.mark.parametrize("changes", [{}, {"model__multi_label": True}])
