@@ -159,6 +159,7 @@ PREDICT, UNLEARN, LEARN = 1, 2, 4
 
 
 ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
+UNSERVED = 64  # Given while training on history, so that nobody saw it. The join keeps 128 for itself.
 NO_CLASS = -1
 LEAST_PROBABILITY = 2.0**-23  # For log loss, as scikit-learn has it for float32.
 
@@ -204,6 +205,16 @@ class Operations:
     # For an operation that learns: the documents answered since the last one that did, its own included.
     # -1 where that is not known, and None if it is known for none.
     answered: Ints | None = None
+
+
+class DueAnswers(NamedTuple):
+    """The answers whose time for a label ran out in a batch, oldest first. A key names a document."""
+
+    keys: Ints  # 0 for an answer that counts for nothing, since its id has gone to another document.
+    served: Answers
+    # By key, the class ids of the label that stands now, or None if none does. It has the labels of these
+    # answers, and each label that changed in the batch, whether its answer is due or not.
+    labels: dict[int, list[int] | None]
 
 
 class Features(NamedTuple):

@@ -3,7 +3,7 @@
 groups:
   - name: stream-cls
     rules:
-      # Accuracy is 0 before the first label and noisy soon after, so it counts only from 500 labels on.
+      # Accuracy is NaN before the first label and noisy soon after, so it counts only from 500 labels on.
       - record: job:stream_cls_accuracy:served
         expr: |
           avg by (job) (
@@ -18,6 +18,53 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: accuracy is {{ $value | humanizePercentage }} below the day's mean."
+
+      - record: job:stream_cls_predictions:increase15m
+        expr: sum by (job) (increase(stream_cls_predictions_total[15m]))
+
+      - record: job_class:stream_cls_predictions:increase15m
+        expr: sum by (job, class) (increase(stream_cls_class_predictions_total[15m]))
+
+      # One answer has over 90% of the predictions, and at its share of the last day the others would have
+      # had five times as many as they do, and 20 more. So a stream that is always lopsided stays silent,
+      # as does a short run of one class. A class with no past has a share of 0.
+      - alert: StreamClsPredictionsCollapsed
+        expr: |
+          job_class:stream_cls_predictions:increase15m
+            / on (job) group_left job:stream_cls_predictions:increase15m > 0.9
+          and
+          (
+            1 - (
+              sum_over_time(job_class:stream_cls_predictions:increase15m[1d] offset 15m)
+              or 0 * job_class:stream_cls_predictions:increase15m
+            ) / on (job) group_left sum_over_time(job:stream_cls_predictions:increase15m[1d] offset 15m)
+          ) * on (job) group_left job:stream_cls_predictions:increase15m
+          > 20 + 5 * (
+            job:stream_cls_predictions:increase15m
+              - on (job) group_right job_class:stream_cls_predictions:increase15m
+          )
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.job }}: {{ $value | humanizePercentage }} of predictions are {{ or $labels.class "null" }}.
+
+      # A young model gains classes as a matter of course. A mature one sets the first labels of a new class
+      # aside, so junk shows in that counter alone. Both are compared by value, for the reason given below.
+      - alert: StreamClsNewClasses
+        expr: |
+          (
+            max by (job) (stream_cls_classes)
+              - max by (job) (max_over_time(stream_cls_classes[1h] offset 1h)) >= 10
+            and max by (job) (max_over_time(stream_cls_model_version[1h] offset 1h)) >= 1000
+          )
+          or
+          max by (job) (stream_cls_labels_set_aside_total{reason="new_class"})
+            - max by (job) (max_over_time(stream_cls_labels_set_aside_total{reason="new_class"}[1h] offset 1h))
+            >= 20
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: labels named many new classes in the last hour."
 
       # This counter is part of the state. A restart may set it back a little, which increase() would
       # take for a rise, so compare its values instead.

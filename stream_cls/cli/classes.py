@@ -18,11 +18,11 @@ Label = Annotated[str, typer.Argument(help="A class.")]
 @classes.command("list")
 def list_classes(state: State) -> None:
     """Show each class, with its labels learned and its recent precision and recall."""
-    from stream_cls.cli.terminal import print_table
+    from stream_cls.cli.terminal import percent, print_table
     from stream_cls.state.models import learner_in, read_state
 
     rows = [
-        (each.label, f"{each.labels_learned:,.0f}", f"{each.precision:.1%}", f"{each.recall:.1%}")
+        (each.label, f"{each.labels_learned:,.0f}", percent(each.precision), percent(each.recall))
         for each in learner_in(read_state(state)).report().classes
     ]
     print_table(("class", "labels", "precision", "recall"), rows)

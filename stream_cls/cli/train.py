@@ -27,13 +27,13 @@ def train(
     from stream_cls.cli.logs import errors_logged, start_logging
     from stream_cls.evaluation import training
     from stream_cls.evaluation.validation import GROUPED_WARNING
-    from stream_cls.evaluation.wording import printable
+    from stream_cls.evaluation.wording import printable, shown
     from stream_cls.settings import load_settings
 
     log_settings = load_settings(config, assignments or ()).log
     start_logging(log_settings)
     with errors_logged(log_settings):
-        reading, learned, grouped, notices, report = training.train(
+        reading, learned, grouped, notices, report, recent = training.train(
             file,
             state,
             lambda stored: load_settings(config, assignments or (), base=stored),
@@ -41,13 +41,15 @@ def train(
             shuffle=shuffle,
             seed=seed,
         )
-    for line in (*reading.remarks(), *notices):
+    for line in reading.remarks():
         log.log(logging.WARNING if reading.rejected else logging.INFO, "%s", printable(line))
+    for notice in notices:
+        log.warning("%s", printable(notice))
     if grouped and not shuffle:
         log.warning("%s, which gives a poor model; train a new one without --no-shuffle", GROUPED_WARNING)
     log.info(
         "%s",
         f"learned {learned:,} of {reading.examples:,} examples into {state}: "
         f"{len(report.classes):,} classes, "
-        f"accuracy {report.accuracy['served']:.1%} over the last {report.window:,} labels",
+        f"accuracy {shown(report.accuracy[report.serving])} over the last {recent:,} labels",
     )

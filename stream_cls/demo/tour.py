@@ -70,7 +70,8 @@ class Tour:
                 labels = unpack_labels(
                     operations.labels.text(i), multi_label=learner.settings.model.multi_label
                 )
-            confidence = f"{decisions.answers.confidences[i]:.0%}"
+            known = decisions.labels(i) or decisions.probabilities(i)
+            confidence = f"{decisions.answers.confidences[i]:.0%}" if known else "–"
             self._examples.append((text, ", ".join(decisions.labels(i)), confidence, ", ".join(labels)))
 
     def _example_table(self) -> Table:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def report_of(learner: "Learner") -> Report:
     entries = learner.scorecard.recent.entries()
-    figures, audit = Figures(entries), Figures(learner.scorecard.audited.entries())
+    figures = Figures(learner.scorecard.served())
+    audit = Figures(learner.scorecard.audited.entries().only_served())
     model = learner.served_by.model
     tallies = (each.tolist() for each in figures.tallies(learner.classes.ids))
     macro_f1, micro_f1 = figures.f1()
@@ -46,7 +47,7 @@ def report_of(learner: "Learner") -> Report:
     )
 
 
-def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float]:
+def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float | None]:
     """Each model's accuracy just before it learned each label, over the labels since it began."""
     accuracy = {}
     for name, candidate in learner.candidates.items():

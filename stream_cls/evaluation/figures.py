@@ -14,9 +14,14 @@ _MISTAKE_CHARACTERS = 400
 _STRETCHES, _SHORTEST_STRETCH = 40, 50
 
 
-def answer_figures(tally: Tally) -> dict[str, float]:
-    names = [f"{mean}_{figure}" for mean in ("macro", "micro") for figure in ("precision", "recall", "f1")]
-    return {"accuracy": tally.accuracy} | dict(zip(names, tally.macro + tally.micro, strict=True))
+def answer_figures(tally: Tally) -> dict[str, float | None]:
+    """A class's undefined figure counts as 0 in a mean, but a mean of nothing else is None."""
+    defined = {"precision": tally.said.any(), "recall": tally.true.any(), "f1": len(tally.present) > 0}
+    figures: dict[str, float | None] = {"accuracy": tally.accuracy}
+    for mean, values in (("macro", tally.macro), ("micro", tally.micro)):
+        for name, value in zip(defined, values, strict=True):
+            figures[f"{mean}_{name}"] = value if defined[name] else None
+    return figures
 
 
 def learning_curve(predictions: Predictions) -> list[Stretch]:
@@ -68,8 +73,8 @@ class Figures:
                 support=int(tally.true[c]),
                 predicted=int(tally.said[c]),
                 right=int(tally.hits[c]),
-                precision=precision[c],
-                recall=recall[c],
+                precision=precision[c] if tally.said[c] else None,
+                recall=recall[c] if tally.true[c] else None,
                 f1=f1[c],
                 average_precision=self.ranking.by_class[c].area,
             )

@@ -41,7 +41,7 @@ class Baseline(Struct):
     """Always answering the commonest label, or set of labels."""
 
     labels: list[str]
-    figures: dict[str, float]
+    figures: dict[str, float | None]
 
 
 class ClassFigures(Struct):
@@ -49,8 +49,8 @@ class ClassFigures(Struct):
     support: int
     predicted: int
     right: int
-    precision: float
-    recall: float
+    precision: float | None
+    recall: float | None
     f1: float
     average_precision: float | None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import DOCUMENT, LEARN, Events, Ints, Strings
+from stream_cls.batch import DOCUMENT, LEARN, UNSERVED, Events, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine import Engine, stored_settings
 from stream_cls.errors import SettingsError, StateError
@@ -29,6 +29,7 @@ class Training(NamedTuple):
     grouped_by_label: bool
     notices: list[str]
     report: Report
+    recent_labels: int  # That the models' accuracy covers.
 
 
 def train(
@@ -56,6 +57,7 @@ def train(
             raise SettingsError("model.frozen is set, so nothing would be learned")
         documents = stack.enter_context(contextlib.closing(DocumentFiles(directory.documents_path)))
         engine = Engine(settings, documents, stored)
+        engine.learner.scorecard.training = True
         examples, reading = read_examples(path, settings)
         pupil = _Pupil(engine, examples, reading)
         teach(
@@ -68,7 +70,8 @@ def train(
         )
         documents.sync()
         directory.save(checkpoint | {"engine": engine.snapshot()}, engine.learner.version, keep_model=True)
-    return Training(reading, pupil.learned, examples.grouped_by_label, pupil.notices, engine.learner.report())
+    report, recent = engine.learner.report(), len(engine.learner.scorecard.recent.entries().serials)
+    return Training(reading, pupil.learned, examples.grouped_by_label, pupil.notices, report, recent)
 
 
 class _Pupil:
@@ -86,6 +89,7 @@ class _Pupil:
         for batch in batches(rows):
             plan = join.plan(self._events(batch))
             decisions = self._engine.learner.apply(plan.operations)
+            decisions.answers.flags[:] |= UNSERVED
             join.remember(plan, decisions.answers)
             learned.append(batch[plan.events[decisions.actions & LEARN > 0]])
             self.learned += decisions.learned

@@ -64,7 +64,8 @@ class _Development:
     def score(self, settings: Settings, split: Split | None = None) -> float:
         if self.metric == "log_loss":
             return -self.figures(settings).ranking.log_loss
-        return answer_figures(Tally.of(self._predict(settings, split or self.split, None)))[self.metric]
+        tally = Tally.of(self._predict(settings, split or self.split, None))
+        return answer_figures(tally)[self.metric] or 0.0  # The search needs a number for each trial.
 
     def figures(self, settings: Settings, split: Split | None = None) -> Figures:
         with Shelf() as shelf:

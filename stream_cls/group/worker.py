@@ -197,7 +197,7 @@ class GroupWorker(Worker):
                 (offset, entry), source = lessons[n], str(self._examples.partition)
                 self._refused.append(self.engine.refuse(entry, row - sum(sizes[:n]), label, source, offset))
         for notice in decisions.notices if self.status.unready is None else ():
-            log.info("%s", notice)
+            log.warning("%s", notice)
 
     def _adopt(self, learner: Learner) -> None:
         """The log decides the settings that bear on predictions, and the worker has its own for the rest."""

@@ -8,8 +8,9 @@ from stream_cls.quality.window import Entries
 CALIBRATION_BINS = 10
 
 
-def ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else 0.0
+def ratio(part: float, whole: float) -> float | None:
+    """Return None if there is nothing to go on, since 0 would read as a very bad or very good result."""
+    return float(part / whole) if whole else None
 
 
 class Figures:
@@ -27,7 +28,7 @@ class Figures:
         self._right: Flags = (self._hit.sum(axis=1) == true) & (said == true)
 
     @property
-    def accuracy(self) -> float:
+    def accuracy(self) -> float | None:
         return ratio(self._right.sum(), self.size)
 
     @property
@@ -36,11 +37,11 @@ class Figures:
         return self.size if multi_label else int(np.count_nonzero(self._said))
 
     @property
-    def answered_accuracy(self) -> float:
+    def answered_accuracy(self) -> float | None:
         return ratio(self._right.sum(), self.answered)
 
     @property
-    def log_loss(self) -> float:
+    def log_loss(self) -> float | None:
         return ratio(self._entries.losses.sum(dtype=np.float64), self.size)
 
     def tallies(self, ids: Ints) -> tuple[Ints, Ints, Ints]:
@@ -52,7 +53,7 @@ class Figures:
 
         return tally(self._entries.truths), tally(self._said), tally(self._said[self._hit])
 
-    def f1(self) -> tuple[float, float]:
+    def f1(self) -> tuple[float | None, float | None]:
         """Return the macro and micro F1, over the classes that were true or said."""
         true, said, hits = self.tallies(np.setdiff1d(np.append(self._entries.truths, self._said), [0]))
         return ratio((2 * hits / (true + said)).sum(), len(true)), ratio(2 * hits.sum(), (true + said).sum())
@@ -65,7 +66,7 @@ class Figures:
         return np.stack([np.bincount(bins, each, CALIBRATION_BINS) for each in (None, confidences, right)])
 
     @property
-    def calibration_error(self) -> float:
+    def calibration_error(self) -> float | None:
         """Σ over bins of |Σ confidence - right answers| / answers."""
         answers, confidence, right = self.calibration()
         return ratio(np.abs(confidence - right).sum(), answers.sum())

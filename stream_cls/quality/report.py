@@ -8,27 +8,27 @@ class ClassReport:
     label: str
     labels_learned: float
     support: int  # Labels in the window.
-    precision: float
-    recall: float
+    precision: float | None
+    recall: float | None
 
 
 @dataclass(frozen=True)
 class Report:
-    """Quality is over the window of recent labels. A figure with nothing to go on is 0."""
+    """Quality is over the window of recent labels. A figure with nothing to go on is None."""
 
     model_version: int
-    window: int  # Labels in it now.
-    accuracy: dict[str, float]  # "served", then each model. In multi-label mode, of the exact set.
-    macro_f1: float
-    micro_f1: float
-    log_loss: float
-    calibration_error: float
-    coverage: float  # The share that got an answer other than null.
-    answered_accuracy: float  # Among those.
+    window: int  # Its labels whose answers were served. All but the models' own accuracy rests on those.
+    accuracy: dict[str, float | None]  # "served", then each model. In multi-label mode, of the exact set.
+    macro_f1: float | None
+    micro_f1: float | None
+    log_loss: float | None
+    calibration_error: float | None
+    coverage: float | None  # The share that got an answer other than null.
+    answered_accuracy: float | None  # Among those.
     abstain_below: float  # The least confidence that gets an answer now.
     audit_labels: int  # Recent labels of documents that were drawn at random for review.
-    audit_accuracy: float  # Among those.
-    scored: int  # Labels since the model began.
+    audit_accuracy: float | None  # Among those.
+    scored: int  # Labels of served answers since the model began.
     scored_right: int
     models: list[str]  # Those that could serve.
     serving: str  # The name of the model whose answers are published.

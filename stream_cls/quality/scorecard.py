@@ -1,8 +1,10 @@
 """Everything that is kept about how good the answers were."""
 
-from stream_cls.batch import AUDITED, LEARN, UNLEARN, Answers, Snapshot
+import numpy as np
+
+from stream_cls.batch import AUDITED, LEARN, UNLEARN, UNSERVED, Answers, Snapshot
 from stream_cls.quality.watch import ErrorWatch
-from stream_cls.quality.window import Verdicts, Window
+from stream_cls.quality.window import Entries, Verdicts, Window
 from stream_cls.settings import Settings
 
 MOST_TRUE_LABELS = 64  # Of one document, that the figures take into account.
@@ -14,10 +16,17 @@ class Scorecard:
         self.recent = Window(size, width, stored=stored and stored["recent"])
         self.audited = Window(size, width, needs_flags=AUDITED, stored=stored and stored["audited"])
         self.watch = ErrorWatch(stored and stored["watch"])
+        self.training = False  # While it is set, no answer counts as served.
         self._audits = settings.review.share > 0
+
+    def served(self) -> Entries:
+        """Return the entries that the figures of served answers rest on."""
+        return self.recent.entries().only_served()
 
     def record(self, verdicts: Verdicts, answers: Answers, serving_bit: int) -> list[str]:
         """Return a line for each rise in the serving model's error rate."""
+        if self.training:
+            answers = answers._replace(flags=answers.flags | np.uint8(UNSERVED))
         self.recent.record(verdicts, answers)
         if self._audits:
             self.audited.record(verdicts, answers)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import ABSTAINED, LEARN, UNLEARN, Answers, Bytes, Floats, Ints, Snapshot
+from stream_cls.batch import ABSTAINED, LEARN, UNLEARN, UNSERVED, Answers, Bytes, Floats, Ints, Snapshot
 from stream_cls.compiled import bound, inlined, kernel
 
 _NEXT, _LABELS, _RIGHT = range(3)
@@ -20,6 +20,10 @@ class Entries(NamedTuple):
     flags: Bytes
     losses: Floats
     hits: Ints  # One bit for each model: it was right just before it learned the label.
+
+    def only_served(self) -> "Entries":
+        served = self.flags & UNSERVED == 0
+        return Entries._make(column[served] for column in self)
 
 
 class Verdicts(NamedTuple):
@@ -59,7 +63,7 @@ class Window:
 
     @property
     def totals(self) -> tuple[int, int]:
-        """How many labels were ever scored, and how many of them had been answered rightly."""
+        """How many served answers were ever scored, and how many of them were right."""
         return int(self._counts[_LABELS]), int(self._counts[_RIGHT])
 
     def record(self, verdicts: Verdicts, answers: Answers) -> None:
@@ -99,6 +103,13 @@ def _is_right(ring: Entries, at: int) -> bool:
     return excess == 0 and not ring.flags[at] & ABSTAINED
 
 
+@inlined
+def _count(ring: Entries, at: int, counts: Ints, sign: int) -> None:
+    if not ring.flags[at] & UNSERVED:
+        counts[_LABELS] += sign
+        counts[_RIGHT] += sign * _is_right(ring, at)
+
+
 @kernel
 def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: Verdicts, answers: Answers) -> None:
     for i in range(len(verdicts.actions)):
@@ -108,8 +119,7 @@ def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: Verdicts, a
                 if ring.serials[place] == verdicts.previous_serials[i]:
                     at = place
             if at >= 0:
-                counts[_LABELS] -= 1
-                counts[_RIGHT] -= _is_right(ring, at)
+                _count(ring, at, counts, -1)
                 ring.serials[at] = 0
         elif action & LEARN and j >= 0 and (answers.flags[j] & needs_flags) == needs_flags:
             at = counts[_NEXT]
@@ -122,5 +132,4 @@ def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: Verdicts, a
             ring.hits[at] = verdicts.hits[i]
             for k in range(ring.truths.shape[1]):
                 ring.truths[at, k] = verdicts.truths[i, k] if k < verdicts.truths.shape[1] else 0
-            counts[_LABELS] += 1
-            counts[_RIGHT] += _is_right(ring, at)
+            _count(ring, at, counts, 1)

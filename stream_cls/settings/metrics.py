@@ -14,6 +14,7 @@ class MetricsSettings(Section, frozen=True):
         int,
         Meta(
             ge=0,
-            description="How many classes get series of their own: those with the most labels learned.",
+            description="How many classes get series of their own: those with the most labels learned or, "
+            "in `stream_cls_class_predictions_total`, the most predictions.",
         ),
     ] = 100

@@ -80,7 +80,7 @@ class History:
         return _Reading(
             time.monotonic(),
             cost,
-            report.accuracy if report.window else {},
+            {model: share for model, share in report.accuracy.items() if share is not None},
             status.events,
             status.learned,
             status.latency_counts.copy(),

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,15 +11,17 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from stream_cls.engine import Learner
 from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
+from stream_cls.quality.published import NO_ANSWER, Published
 from stream_cls.quality.report import Report
 from stream_cls.worker import Worker
 from stream_cls.worker.status import LATENCY_BOUNDS, Status
 
 _PREFIX = "stream_cls_"
 
-Value = float | Mapping[str, float]
+Value = float | Mapping[str, float | None] | None
 
 
 class WorkerCollector(Collector):
@@ -30,7 +33,9 @@ class WorkerCollector(Collector):
         worker = self._worker
         with worker.lock:
             report, join = worker.engine.learner.report(), worker.engine.join.report()
+            names = _answer_names(worker.engine.learner)
         yield from _traffic(worker.status)
+        yield from _published(worker.published, names, worker.settings.metrics.max_classes)
         yield from self._health()
         yield from _quality(report)
         yield from _model(report)
@@ -65,6 +70,22 @@ def _traffic(status: Status) -> Iterator[Metric]:
     for (topic, partition), records in sorted(status.lag.items()):
         lag.add_metric((topic, str(partition)), records)
     yield lag
+
+
+def _answer_names(learner: Learner) -> dict[int, str]:
+    """By class id, all that a prediction can say. A rule may force a label that was never taught."""
+    classes = learner.classes
+    forced = {classes.id_of(rule.label): rule.label.strip() for rule in learner.settings.rules if rule.label}
+    return forced | dict(zip(classes.ids.tolist(), classes.names, strict=True))
+
+
+def _published(published: Published, names: dict[int, str], most: int) -> Iterator[Metric]:
+    """Every class is counted, shown or not, so that no series falls when the leading ones change."""
+    counts = published.by_class
+    shown = heapq.nlargest(most, names, key=lambda id_: counts.get(id_, 0))
+    by_name = {"": counts[NO_ANSWER]} | {names[id_]: counts.get(id_, 0) for id_ in shown}
+    yield _counter("class_predictions", "Predictions published, by answer.", by_name, "class")
+    yield _gauge("estimated_accuracy", "Mean confidence of recent predictions.", published.mean_confidence)
 
 
 def _quality(report: Report) -> Iterator[Metric]:
@@ -135,9 +156,9 @@ def _counter(name: str, meaning: str, value: Value, label: str = "") -> Metric:
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, value: Value) -> Metric:
     if isinstance(value, Mapping):
         for label, each in value.items():
-            family.add_metric([label], each)
+            family.add_metric([label], math.nan if each is None else each)
     else:
-        family.add_metric([], value)
+        family.add_metric([], math.nan if value is None else value)
     return family
 
 

@@ -31,18 +31,18 @@ class CalibrationBin(msgspec.Struct, frozen=True):
 
 
 class Quality(msgspec.Struct, frozen=True):
-    """Over the `window_labels` most recent labels."""
+    """Over the `window_labels` most recent labels. A figure with nothing to go on is null."""
 
     window_labels: int
-    accuracy: dict[str, float]
-    macro_f1: float
-    micro_f1: float
-    log_loss: float
-    calibration_error: float
-    coverage: float
-    answered_accuracy: float
+    accuracy: dict[str, float | None]
+    macro_f1: float | None
+    micro_f1: float | None
+    log_loss: float | None
+    calibration_error: float | None
+    coverage: float | None
+    answered_accuracy: float | None
     audit_labels: int
-    audit_accuracy: float
+    audit_accuracy: float | None
     confusion: list[Confusion]
     calibration: list[CalibrationBin]
 
@@ -71,7 +71,7 @@ class Overview(msgspec.Struct, frozen=True):
 def overview_of(worker: Worker) -> Overview:
     with worker.lock:
         learner, join = worker.engine.learner, worker.engine.join.report()
-        report, entries = learner.report(), learner.scorecard.recent.entries()
+        report, entries = learner.report(), learner.scorecard.served()
         names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
     bins = Figures(entries).calibration().T.tolist()
     quality = Quality(

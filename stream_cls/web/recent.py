@@ -7,7 +7,18 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from stream_cls.batch import ABSTAINED, AUDITED, DOUBTED, LEARN, TEXT, TITLE, UNLEARN, Documents, Events
+from stream_cls.batch import (
+    ABSTAINED,
+    AUDITED,
+    DOUBTED,
+    LEARN,
+    TEXT,
+    TITLE,
+    UNLEARN,
+    UNSERVED,
+    Documents,
+    Events,
+)
 from stream_cls.engine import Outcome
 from stream_cls.engine.marking import mark
 from stream_cls.labels import unpack_labels
@@ -88,7 +99,8 @@ class Recent:
     def _mistakes(self, events: Events, outcome: Outcome, first: int) -> dict[int, Item]:
         learner, found = self._worker.engine.learner, {}
         marks = mark(learner, outcome, first)
-        for m in np.flatnonzero(~marks.right & (marks.served.flags & ABSTAINED == 0))[-KEPT:].tolist():
+        published = marks.served.flags & (ABSTAINED | UNSERVED) == 0
+        for m in np.flatnonzero(~marks.right & published)[-KEPT:].tolist():
             row = int(marks.rows[m])
             columns = np.nonzero(marks.served.classes[m, :, None] == learner.classes.ids)[1]
             packed = outcome.plan.operations.labels.text(row)

@@ -17,6 +17,7 @@ from stream_cls.engine.compatibility import settings_reset
 from stream_cls.engine.featurising import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
+from stream_cls.quality.published import Published
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.source import KafkaSource
@@ -42,7 +43,7 @@ class Worker:
 
     In place of settings it takes a function that lays changes over those stored with the model.
     It holds its state directory from now until `run` returns or `close` is called. Other threads may
-    read `status` at any time, and use `engine` while they hold `lock`.
+    read `status` and `published` at any time, and use `engine` while they hold `lock`.
     """
 
     def __init__(self, job: Job, settings: Settings | Callable[[Settings], Settings]) -> None:
@@ -65,6 +66,7 @@ class Worker:
                 log.warning(
                     "the last run had other values, and these are now at their defaults: %s", ", ".join(reset)
                 )
+            self.published = Published(self.settings.quality.window)
             directory = self._checkpoints.directory
             if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})
@@ -208,8 +210,9 @@ class Worker:
         self._count_letters([*invalid, *outcome.dead_letters])
         self.status.events += len(events.records) + len(invalid)
         self.status.learned += outcome.learned
+        self.published.record(outcome.decisions.actions, outcome.decisions.answers)
         for notice in outcome.notices:
-            log.info("%s", notice)
+            log.warning("%s", notice)
         for observer in self.observers:
             observer(events, outcome)
 

@@ -11,6 +11,9 @@ tests:
       - {series: 'stream_cls_accuracy{job="dips", instance="a", model="shadow"}', values: 0.9x119 0.1x60}
       - {series: 'stream_cls_accuracy{job="young", instance="a", model="served"}', values: 0.9x119 0.5x60}
       - {series: 'stream_cls_accuracy{job="starts", instance="a", model="served"}', values: 0.9x119 0.5x60}
+      - {series: 'stream_cls_accuracy{job="falls", instance="blank", model="served"}', values: _x145 NaN NaN NaN NaN NaN}
+      - {series: 'stream_cls_window_labels{job="falls", instance="blank"}', values: 0x180}
+      - {series: 'stream_cls_ready{job="falls", instance="blank"}', values: 1x180}
       - {series: 'stream_cls_window_labels{job="falls", instance="a"}', values: 1000x180}
       - {series: 'stream_cls_window_labels{job="falls", instance="b"}', values: 1000x180}
       - {series: 'stream_cls_window_labels{job="dips", instance="a"}', values: 1000x180}
@@ -28,6 +31,82 @@ tests:
         exp_alerts:
           - exp_labels: {job: falls, severity: warning}
             exp_annotations: {summary: "falls: accuracy is 20% below the day's mean."}
+
+  - name: one answer alerts when it takes nearly everything, and not when it always did or documents are few
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_predictions_total{job="blocks", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="blocks", instance="a", class="ham"}', values: 0+87x120 10440+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="blocks", instance="a", class="spam"}', values: 0+13x120 1660+100x59}
+      - {series: 'stream_cls_predictions_total{job="blocks", instance="b"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="blocks", instance="b", class="ham"}', values: 0+87x120 10440+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="blocks", instance="b", class="spam"}', values: 0+13x120 1660+100x59}
+      - {series: 'stream_cls_predictions_total{job="passes", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="passes", instance="a", class="ham"}', values: 0+87x120 10540+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="passes", instance="a", class="spam"}', values: 0+13x120 1560+0x59}
+      - {series: 'stream_cls_predictions_total{job="junk", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="junk", instance="a", class="ham"}', values: 0+100x120 12000+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="junk", instance="a", class="junk"}', values: _x120 0+100x60}
+      - {series: 'stream_cls_predictions_total{job="abstains", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="abstains", instance="a", class="ham"}', values: 0+95x120 11400+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="abstains", instance="a"}', values: 0+5x120 700+100x59}
+      - {series: 'stream_cls_predictions_total{job="steady", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="steady", instance="a", class="ham"}', values: 0+87x120 10527+87x59}
+      - {series: 'stream_cls_class_predictions_total{job="steady", instance="a", class="spam"}', values: 0+13x120 1573+13x59}
+      - {series: 'stream_cls_predictions_total{job="lull", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="lull", instance="a", class="ham"}', values: 0+87x120 10535+95x59}
+      - {series: 'stream_cls_class_predictions_total{job="lull", instance="a", class="spam"}', values: 0+13x120 1565+5x59}
+      - {series: 'stream_cls_predictions_total{job="wave", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="wave", instance="a", class="ham"}', values: 0+87x120 10470+30x59}
+      - {series: 'stream_cls_class_predictions_total{job="wave", instance="a", class="spam"}', values: 0+13x120 1630+70x59}
+      - {series: 'stream_cls_predictions_total{job="lopsided", instance="a"}', values: 0+100x120 12100+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="lopsided", instance="a", class="ham"}', values: 0+99x120 11980+100x59}
+      - {series: 'stream_cls_class_predictions_total{job="lopsided", instance="a", class="spam"}', values: 0+1x120 120+0x59}
+      - {series: 'stream_cls_predictions_total{job="quiet", instance="a"}', values: 0+2x120 241+1x59}
+      - {series: 'stream_cls_class_predictions_total{job="quiet", instance="a", class="ham"}', values: 0+1x120 121+1x59}
+      - {series: 'stream_cls_class_predictions_total{job="quiet", instance="a", class="spam"}', values: 0+1x120 120+0x59}
+      - {series: 'stream_cls_predictions_total{job="idle", instance="a"}', values: 0+100x120 12000+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="idle", instance="a", class="ham"}', values: 0+87x120 10440+0x59}
+      - {series: 'stream_cls_class_predictions_total{job="idle", instance="a", class="spam"}', values: 0+13x120 1560+0x59}
+    alert_rule_test:
+      - {alertname: StreamClsPredictionsCollapsed, eval_time: 135m}
+      - alertname: StreamClsPredictionsCollapsed
+        eval_time: 170m
+        exp_alerts:
+          - exp_labels: {job: blocks, class: spam, severity: critical}
+            exp_annotations: {summary: "blocks: 100% of predictions are spam."}
+          - exp_labels: {job: passes, class: ham, severity: critical}
+            exp_annotations: {summary: "passes: 100% of predictions are ham."}
+          - exp_labels: {job: junk, class: junk, severity: critical}
+            exp_annotations: {summary: "junk: 100% of predictions are junk."}
+          - exp_labels: {job: abstains, severity: critical}
+            exp_annotations: {summary: "abstains: 100% of predictions are null."}
+
+  - name: new classes alert whether learned or set aside, and not if few, in a young model or after a restart
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_classes{job="grows", instance="a"}', values: 4x119 30x90}
+      - {series: 'stream_cls_model_version{job="grows", instance="a"}', values: 5000+10x210}
+      - {series: 'stream_cls_labels_set_aside_total{job="junk", instance="a", reason="new_class"}', values: 2x119 102x90}
+      - {series: 'stream_cls_classes{job="few", instance="a"}', values: 4x119 6x90}
+      - {series: 'stream_cls_model_version{job="few", instance="a"}', values: 5000+10x210}
+      - {series: 'stream_cls_labels_set_aside_total{job="few", instance="a", reason="new_class"}', values: 2x119 6x90}
+      - {series: 'stream_cls_labels_set_aside_total{job="few", instance="a", reason="near_copy"}', values: 0+10x210}
+      - {series: 'stream_cls_classes{job="young", instance="a"}', values: 4x119 77x90}
+      - {series: 'stream_cls_model_version{job="young", instance="a"}', values: 5x119 2000x90}
+      - {series: 'stream_cls_classes{job="restarts", instance="a"}', values: 77x60 0x5 77x143}
+      - {series: 'stream_cls_model_version{job="restarts", instance="a"}', values: 5000x60 0x5 5000x143}
+      - {series: 'stream_cls_labels_set_aside_total{job="restarts", instance="a", reason="new_class"}', values: 90x119 0 90x88}
+    alert_rule_test:
+      - {alertname: StreamClsNewClasses, eval_time: 119m}
+      - alertname: StreamClsNewClasses
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {job: grows, severity: warning}
+            exp_annotations: {summary: "grows: labels named many new classes in the last hour."}
+          - exp_labels: {job: junk, severity: warning}
+            exp_annotations: {summary: "junk: labels named many new classes in the last hour."}
+      - {alertname: StreamClsNewClasses, eval_time: 185m}
 
   - name: drift alerts for half an hour, and not when a restart replays old drifts
     interval: 1m

@@ -42,9 +42,11 @@ def check(summary, events, answers):
     for mean in ("macro", "micro"):
         expected = metrics.precision_recall_fscore_support(true, said, average=mean, zero_division=0)[:3]
         assert [figures[f"{mean}_{x}"] for x in ("precision", "recall", "f1")] == pytest.approx(expected)
-    by_class = metrics.precision_recall_fscore_support(true, said, zero_division=0)
+    by_class = metrics.precision_recall_fscore_support(true, said, zero_division=np.nan)
     for name, expected in zip(("precision", "recall", "f1", "support"), by_class, strict=True):
-        assert [each[name] for each in classes] == pytest.approx(expected)
+        assert [each[name] for each in classes] == pytest.approx(
+            [None if np.isnan(x) else x for x in expected]
+        )
     seen = true.any(axis=0)
     areas = metrics.average_precision_score(true[:, seen], scores[:, seen], average=None)
     assert [each["average_precision"] for each in classes] == close([*areas] + [None] * sum(~seen))
@@ -67,6 +69,15 @@ def check(summary, events, answers):
         (order[t], order[s]): n for (t, s), n in np.ndenumerate(matrix) if n
     }
     assert figures["coverage"] == pytest.approx(said.any(axis=1).mean())
+
+
+def test_without_any_answer_the_figures_of_answers_are_missing(tmp_path):
+    path, report = write(tmp_path / "a.jsonl", made_up(40)), tmp_path / "report.html"
+    summary = evaluated(path, "--delay", 100, "--report", report)
+    missing = {name for name, value in summary["figures"].items() if value is None}
+    assert missing == {"macro_precision", "micro_precision", "calibration_error"}
+    assert {(each["precision"], each["recall"], each["f1"]) for each in summary["classes"]} == {(None, 0, 0)}
+    assert "<td>–</td><td>0.0%</td><td>0.0%</td>" in report.read_text()
 
 
 @pytest.mark.parametrize("multi_label", [False, True])

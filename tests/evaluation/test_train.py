@@ -4,6 +4,7 @@ import pytest
 from stream_cls.errors import SettingsError, StateError, StreamError
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
+from stream_cls.state.models import learner_in, read_state
 from tests.evaluation.history import invoke, made_up, served, unlabelled, write
 
 
@@ -30,6 +31,25 @@ def test_a_worker_carries_on_as_if_it_had_read_the_history_itself(tmp_path):
     unbroken = served(tmp_path, history + later, ["features.word_ngrams=1"])
     assert served(tmp_path, later, state=tmp_path / "state") == unbroken[300:]
     assert unbroken[-1]["model_version"] == 401
+
+
+def test_what_was_trained_on_was_not_served(tmp_path):
+    def learner():
+        return learner_in(read_state(tmp_path / "state"))
+
+    printed, report = train(tmp_path, made_up(300), "state"), learner().report()
+    assert f"accuracy {report.accuracy['blend']:.1%} over the last 300 labels" in printed
+    assert (report.window, report.scored, report.accuracy["served"]) == (0, 0, None)
+    assert {report.macro_f1, report.coverage, report.log_loss, report.calibration_error} == {None}
+    listed = invoke("classes", "list", "--state", tmp_path / "state").stdout.splitlines()[1:]
+    assert {tuple(line.split()[-2:]) for line in listed} == {("–", "–")}
+
+    relabelled = [{"id": "0-7", "label": "x"}, {"id": "0-8", "retract": True}, {"id": "0-8", "label": "x"}]
+    later = made_up(20, seed=1)
+    answers = served(tmp_path, relabelled + later, state=tmp_path / "state")
+    right = sum(e["label"] == a["label"] for e, a in zip(later, answers, strict=True))
+    report = learner().report()
+    assert (report.window, report.scored, report.accuracy["served"]) == (20, 20, right / 20)
 
 
 def test_a_file_sorted_by_label_gives_as_good_a_model(tmp_path):

@@ -15,11 +15,10 @@ def test_single_label_figures_cover_the_last_thousand_labels():
     true, chosen = [e["label"] for e in events[-1000:]], [p["label"] for p in said]
     names = [each.label for each in report.classes]
     precision, recall, _, support = metrics.precision_recall_fscore_support(
-        true, chosen, labels=names, zero_division=0
+        true, chosen, labels=names, zero_division=np.nan
     )
-    assert [(c.precision, c.recall, c.support) for c in report.classes] == list(
-        zip(precision, recall, support, strict=True)
-    )
+    figures = np.array([(c.precision, c.recall, c.support) for c in report.classes], float)
+    np.testing.assert_array_equal(figures.T, [precision, recall, support])
     assert report.accuracy["served"] == report.accuracy["blend"] == metrics.accuracy_score(true, chosen)
     assert report.macro_f1 == pytest.approx(metrics.f1_score(true, chosen, average="macro"))
     chances = [p["probabilities"][y] for p, y in zip(said, true, strict=True)]

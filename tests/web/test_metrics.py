@@ -1,6 +1,8 @@
 import json
+import math
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -14,14 +16,39 @@ from tests.web.live import LESSONS, live
 AWKWARD_LABEL = 'say "hi"\\\n} 1 <b>é'
 
 
-def test_known_series_start_at_zero(tmp_path):
+def test_counts_start_at_zero_and_figures_with_nothing_to_go_on_are_missing(tmp_path):
     with live(tmp_path) as worker:
-        metrics = worker.metrics()
+        metrics, quality = worker.metrics(), worker.client.get("/model").json()["quality"]
     known = [("predictions_total",), ("learned_total",), ("latency_seconds_bucket", "0.0001")]
     known += [("rejected_total", reason.value) for reason in Reason]
-    known += [("accuracy", model) for model in ("served", "blend", "logistic", "naive_bayes")]
+    known += [("class_predictions_total", ""), ("window_labels",)]
     known += [("drifts_total", "per_class"), ("corrections_total",), ("label_delay_seconds_count",)]
     assert {name: metrics[name] for name in known} == dict.fromkeys(known, 0)
+    models = ("served", "blend", "logistic", "naive_bayes")
+    figures = {"macro_f1", "micro_f1", "log_loss", "calibration_error", "coverage"}
+    figures |= {"answered_accuracy", "audit_accuracy"}
+    assert {name for name, value in metrics.items() if math.isnan(value)} == {
+        *((name,) for name in (*figures, "estimated_accuracy", "labelled_ratio")),
+        *(("accuracy", model) for model in models),
+    }
+    assert {name for name, value in quality.items() if value is None} == figures
+    assert quality["accuracy"] == dict.fromkeys(models)
+
+
+@pytest.mark.parametrize("changes", [{"abstain.min_confidence": 0.6}, {"model.multi_label": True}])
+def test_the_figures_that_need_no_labels_agree_with_the_output(tmp_path, changes):
+    rules = [{"name": "law", "when": '"lawyer"', "label": "legal"}]
+    texts = ["win a free prize", "lunch", "my lawyer says win a free prize", "unheard of", "free lunch"]
+    with live(tmp_path, {"rules": rules, "quality.window": 12} | changes) as worker:
+        worker.append(LESSONS)
+        worker.append([*({"text": text} for text in texts), {"id": "ham0", "label": "spam"}])
+        assert worker.client.post("/predict", json={"text": "lunch"}).is_success
+        metrics, predictions = worker.metrics(), worker.predictions()
+    said = Counter(label for p in predictions for label in p.get("labels") or [p.get("label") or ""])
+    assert {key[1]: value for key, value in metrics.items() if key[0] == "class_predictions_total"} == said
+    assert set(said) == {"", "spam", "ham", "legal"}
+    mean = sum(p["confidence"] for p in predictions[-12:]) / 12
+    assert metrics["estimated_accuracy",] == pytest.approx(mean, abs=1e-3)
 
 
 def test_metrics_agree_with_the_output(tmp_path):
@@ -62,7 +89,7 @@ def test_only_the_largest_classes_get_series(tmp_path):
     with live(tmp_path, {"metrics.max_classes": 2}) as worker:
         worker.append([{"text": "odd", "label": "rare"}, *LESSONS])
         metrics = worker.metrics()
-    assert {key[1] for key in metrics if key[0].startswith("class_")} == {"spam", "ham"}
+    assert {key[1] for key in metrics if key[0].startswith("class_")} == {"spam", "ham", ""}
     assert metrics["classes",] == 3
 
 

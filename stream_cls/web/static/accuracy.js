@@ -11,16 +11,15 @@ const CAPTION_PIXELS = 64;
 const colourOf = (i) => `var(--series-${i && 1 + ((i - 1) % (COLOURS - 1))})`;
 
 export function showAccuracy({ quality }, history, notices) {
-  const known = (value) => (quality.window_labels ? value : null);
-  setText("accuracy", percent(known(quality.accuracy.served)));
+  setText("accuracy", percent(quality.accuracy.served));
   setText("window", quality.window_labels ? `of answers served, over the last ${counted(quality.window_labels, "label")}` : "");
   setText("notice", notices.length ? `${clock(notices[0].time)} ${notices[0].message}` : "");
 
   const figures = [
-    ["Macro F1", percent(known(quality.macro_f1))],
-    ["Coverage", percent(known(quality.coverage))],
-    ["Log loss", known(quality.log_loss)?.toFixed(3) ?? DASH],
-    ["Calibration error", percent(known(quality.calibration_error))],
+    ["Macro F1", percent(quality.macro_f1)],
+    ["Coverage", percent(quality.coverage)],
+    ["Log loss", quality.log_loss?.toFixed(3) ?? DASH],
+    ["Calibration error", percent(quality.calibration_error)],
   ];
   if (quality.audit_labels) {
     figures.push([`Audit of ${quality.audit_labels}`, percent(quality.audit_accuracy)]);
@@ -32,7 +31,7 @@ export function showAccuracy({ quality }, history, notices) {
   const models = [...new Set(["served", ...Object.keys(quality.accuracy)])];
   byId("legend").replaceChildren(
     ...models.map((model, i) =>
-      html("li", { "--colour": colourOf(i) }, model, number(percent(known(quality.accuracy[model])))),
+      html("li", { "--colour": colourOf(i) }, model, number(percent(quality.accuracy[model]))),
     ),
   );
   drawCurves(byId("accuracy-chart"), models, history);

@@ -11,13 +11,8 @@ const order = { key: "support", sign: -1 };
 let classes = [];
 
 export function showClasses(model) {
-  const served = new Set(model.quality.confusion.map((pair) => pair.predicted));
   const changed = model.classes.length !== classes.length;
-  classes = model.classes.map((each) => ({
-    ...each,
-    precision: served.has(each.label) ? each.precision : null,
-    recall: each.support ? each.recall : null,
-  }));
+  classes = model.classes;
   if (changed) byId("known-labels").replaceChildren(...classes.map((each) => html("option", { value: each.label })));
   render();
 }
