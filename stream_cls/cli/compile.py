@@ -30,7 +30,8 @@ def _rehearse(folder: Path) -> None:
     unusual = [{"id": "early", "label": "a"}, {"id": 1, "retract": True}, {"other": [[[]]] * 1000}]
     source = folder / "in.jsonl"
     job = Job([str(source)], str(folder / "out.jsonl"), state=folder / "state")
+    settings = changed(Settings(), {"model.memory_mib": 16, "quality.confirm_after_seconds": 1})
     for events in (without_ids, with_ids, unusual):
         with source.open("a") as file:
             file.writelines(f"{json.dumps(event)}\n" for event in events)
-        Worker(job, changed(Settings(), {"model.memory_mib": 16})).run()
+        Worker(job, settings).run()

@@ -132,7 +132,8 @@ def _summarise(worker: "Worker", seconds: float) -> None:
     if rejected:
         summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
     if (accuracy := report.accuracy["served"]) is not None:
-        summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, 'label')}"
+        unit = "due answer" if worker.settings.quality.confirm_after_seconds else "label"
+        summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, unit)}"
     log.info("%s", summary)
     first, used = worker.first_rejection, status.predictions or status.learned or status.events > rejected
     if first and not used and not worker.job.endless:

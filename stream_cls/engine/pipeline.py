@@ -10,6 +10,7 @@ from stream_cls.batch import PREDICT, TEXT, TITLE, UNLEARN, Events, Ints, Snapsh
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.admission import Admission
 from stream_cls.engine.answered import count_answered
+from stream_cls.engine.confirming import confirm
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.predictions import PredictionWriter
@@ -58,7 +59,7 @@ class Engine:
         if np.count_nonzero(own_documents) != len(events.kinds):
             ready = None  # Some operation is about a remembered document.
         decisions = self.learner.apply(plan.operations, ready=ready)
-        self.join.remember(plan, decisions.answers)
+        confirm(self.learner, self.join.remember(plan, decisions.answers))
         self._admission.settle(self.learner.classes)
         refusals |= {int(plan.events[i]): label for i, label in decisions.refused}
         refused = [self._too_many_classes(events, i, label) for i, label in refusals.items()]

@@ -15,6 +15,7 @@ def report_of(learner: "Learner") -> Report:
     entries = learner.scorecard.recent.entries()
     figures = Figures(learner.scorecard.served())
     audit = Figures(learner.scorecard.audited.entries().only_served())
+    due = learner.scorecard.due  # It has no losses, since a loss is taken as its label is learned.
     model = learner.served_by.model
     tallies = (each.tolist() for each in figures.tallies(learner.classes.ids))
     macro_f1, micro_f1 = figures.f1()
@@ -22,10 +23,11 @@ def report_of(learner: "Learner") -> Report:
     return Report(
         model_version=learner.version,
         window=figures.size,
+        confirmed=due.confirmed if due else 0,
         accuracy={"served": figures.accuracy} | _accuracy_by_model(learner, entries),
         macro_f1=macro_f1,
         micro_f1=micro_f1,
-        log_loss=figures.log_loss,
+        log_loss=Figures(entries.only_served()).log_loss if due else figures.log_loss,
         calibration_error=figures.calibration_error,
         coverage=ratio(figures.answered, figures.size),
         answered_accuracy=figures.answered_accuracy,

@@ -30,7 +30,7 @@ from stream_cls.reading import read_events
 from stream_cls.settings import Settings, changed
 
 _NAMED_OF_EACH_REASON = 3
-_NO_EXPIRY = {"join.max_age_days": 36_500, "join.max_mib": 1e9}
+_NO_EXPIRY = {"join.max_age_days": 36_500, "join.max_mib": 1e9, "quality.confirm_after_seconds": 0}
 
 
 class Rejection(msgspec.Struct, frozen=True):

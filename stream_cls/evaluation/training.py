@@ -11,6 +11,7 @@ import numpy as np
 from stream_cls.batch import DOCUMENT, LEARN, UNSERVED, Events, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine import Engine, stored_settings
+from stream_cls.engine.confirming import confirm
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.evaluation.examples import Examples
 from stream_cls.evaluation.lessons import batches, teach
@@ -90,7 +91,7 @@ class _Pupil:
             plan = join.plan(self._events(batch))
             decisions = self._engine.learner.apply(plan.operations)
             decisions.answers.flags[:] |= UNSERVED
-            join.remember(plan, decisions.answers)
+            confirm(self._engine.learner, join.remember(plan, decisions.answers))
             learned.append(batch[plan.events[decisions.actions & LEARN > 0]])
             self.learned += decisions.learned
             self.notices += decisions.notices

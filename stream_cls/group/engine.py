@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cls.batch import LABEL, PREDICT, Documents, Events, Flags, Operations, Strings
+from stream_cls.batch import LABEL, PREDICT, Documents, DueAnswers, Events, Flags, Operations, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.answered import count_answered
@@ -42,13 +42,18 @@ class GroupEngine(Engine):
 
     def teach(
         self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
-    ) -> None:
-        """Send some lanes' examples, and have each remember its documents under their places in the log."""
+    ) -> list[DueAnswers]:
+        """Send some lanes' examples, and have each remember its documents under their places in the log.
+
+        Return the answers that fell due.
+        """
         lessons = [examples_of(each.plan, events.ids, each.decisions.answers) for _, events, each in answered]
         places = send_examples([example for examples in lessons for example in examples], send)
+        news = []
         for (lane, _, outcome), examples in zip(answered, lessons, strict=True):
             own, places = places[: len(examples)], places[len(examples) :]
-            self.join.owned[lane].join.remember(outcome.plan, outcome.decisions.answers, own)
+            news.append(self.join.owned[lane].join.remember(outcome.plan, outcome.decisions.answers, own))
+        return [due for due in news if due]
 
     def refuse(self, entry: Examples, i: int, label: str, source: str, offset: int) -> DeadLetter:
         """Describe an example that brought one class too many."""

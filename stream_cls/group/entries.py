@@ -66,6 +66,16 @@ class Examples(_Entry):
     examples: list[Example]
 
 
+class Due(_Entry):
+    """Some of a batch's `DueAnswers`, for the quality figures alone."""
+
+    keys: list[int] = []
+    served_classes: list[list[int]] = []
+    served_confidences: list[float] = []
+    served_flags: list[int] = []
+    labels: list[tuple[int, list[int] | None]] = []
+
+
 class Change(_Entry):
     command: Command
 
@@ -82,7 +92,7 @@ class Reconfiguration(_Entry):
 
 
 Order = Change | Rollback | Reconfiguration
-Entry = Founding | Examples | Order
+Entry = Founding | Examples | Due | Order
 
 
 class _Versioned(msgspec.Struct):

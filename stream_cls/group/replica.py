@@ -13,11 +13,14 @@ from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Learner, stored_settings
 from stream_cls.engine.commands import carry_out, rolled_back
 from stream_cls.engine.compatibility import describe, settings_from
+from stream_cls.engine.confirming import confirm
 from stream_cls.errors import SettingsError, StateError
+from stream_cls.group.due import answers_of
 from stream_cls.group.entries import (
     FORMAT,
     PIECE_KEY,
     Change,
+    Due,
     Examples,
     Founding,
     Order,
@@ -144,6 +147,10 @@ class Replica:
                 log.warning("ignoring %s:%d, which this group did not write", records.source, offset)
             elif isinstance(entry, Examples):
                 lessons += [(offset, entry)] if entry.examples else []
+            elif isinstance(entry, Due):  # It bears on no lesson, so those need not be learned first.
+                assert self.learner
+                with self._lock:
+                    confirm(self.learner, answers_of(entry))
             else:
                 self._learn(lessons)
                 lessons = []

@@ -12,7 +12,7 @@ from itertools import groupby
 import msgspec
 import numpy as np
 
-from stream_cls.batch import LEARN, Events, Records, Snapshot
+from stream_cls.batch import LEARN, DueAnswers, Events, Records, Snapshot
 from stream_cls.decide.decisions import Decisions
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, Outcome, warm_up
@@ -20,6 +20,7 @@ from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.group import joining
+from stream_cls.group.due import entries_of
 from stream_cls.group.engine import GroupEngine
 from stream_cls.group.entries import Example, Examples, first_place
 from stream_cls.group.lanes import Lanes
@@ -168,7 +169,7 @@ class GroupWorker(Worker):
                 self._publish(records, invalid, outcome)
                 answered.append((records.partition, events, outcome))
                 done.append((events, invalid, outcome))
-            self.engine.teach(answered, self._send)
+            self._send_due(self.engine.teach(answered, self._send))
         refused, self._refused = self._refused, []
         self._write_letters(refused)
         self._commit(read_at, sum(outcome.predictions.size for _, _, outcome in done))
@@ -184,6 +185,10 @@ class GroupWorker(Worker):
         entry = Examples(self._author, list(self.settings.event_fields), examples)
         [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
         return first_place(offset)
+
+    def _send_due(self, news: Sequence[DueAnswers]) -> None:
+        if values := [msgspec.json.encode(entry) for due in news for entry in entries_of(due)]:
+            self._outbox.append([(self._examples.partition, None, value) for value in values])
 
     def _learned(self, lessons: Lessons, decisions: Decisions) -> None:
         """Every worker learns every example, and the one that sent it counts it."""

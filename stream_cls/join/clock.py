@@ -2,7 +2,8 @@
 
 A source's events are taken in runs, and its clock is the earliest time of its last full run, so a
 stray time in the future moves nothing. Each run leaves a mark: "the log before this position was written
-by this time", on the fastest clock. A mark falls due once the slowest clock is `max_age` past it.
+by this time", on the fastest clock. A mark falls due once the slowest clock is its wait past it.
+There are two waits, each with its own marks: until a record expires, and until an answer is confirmed.
 """
 
 from typing import NamedTuple
@@ -17,26 +18,30 @@ RUN_AFTER_LEAP = 1000  # A leap of more than the age limit would expire everythi
 MARKS_PER_AGE = 64
 MAX_MARKS = 256
 
+EXPIRY, CONFIRMATION = 0, 1  # The waits.
+
 _CLOCK, _HEARD, _RUN_LENGTH, _RUN_EARLIEST, _RUN_POSITION, _COLUMNS = range(6)
 _POSITION, _TIME = 0, 1
-_TICKS, _MARKS, _HORIZON = 0, 1, 2
+_LENGTH, _MARKS, _HORIZON = 0, 1, 2
 
 
 class Clocks(NamedTuple):
     sources: Ints  # One row each. A source that was never heard has zeros.
-    marks: Ints  # (MAX_MARKS, 2), oldest first.
-    scalars: Ints
-    max_age: int  # Milliseconds.
+    marks: Ints  # (waits, MAX_MARKS, 2), oldest first.
+    waits: Ints  # One row each: its length in milliseconds, how many marks it has, and its horizon.
+    ticks: Ints  # One number.
     idle_events: int
 
 
 class Timekeeper:
     """Owns the `Clocks` and the names of their rows."""
 
-    def __init__(self, max_age: int, idle_events: int) -> None:
+    def __init__(self, max_age: int, confirm_after: int, idle_events: int) -> None:
+        """The waits are in milliseconds. With a `confirm_after` of 0, nothing is confirmed."""
         self._rows: dict[str, int] = {}
-        sources, marks = np.zeros((0, _COLUMNS), np.int64), np.zeros((MAX_MARKS, 2), np.int64)
-        self.clocks = Clocks(sources, marks, np.zeros(3, np.int64), max_age, idle_events)
+        sources, marks = np.zeros((0, _COLUMNS), np.int64), np.zeros((2, MAX_MARKS, 2), np.int64)
+        waits = np.array([[max_age, 0, 0], [confirm_after, 0, 0]], np.int64)
+        self.clocks = Clocks(sources, marks, waits, np.zeros(1, np.int64), idle_events)
 
     def row_of(self, source: str) -> int:
         if source not in self._rows:
@@ -44,19 +49,30 @@ class Timekeeper:
         return self._rows[source]
 
     def snapshot(self) -> Snapshot:
-        ticks, marks, horizon = self.clocks.scalars.tolist()
-        return {
+        snapshot = {
             "sources": self._active_sources(),
-            "marks": self.clocks.marks[:marks].tolist(),
-            "ticks": ticks,
-            "horizon": horizon,
+            "ticks": int(self.clocks.ticks[0]),
+            **self._wait(EXPIRY),
         }
+        if self.clocks.waits[CONFIRMATION, _LENGTH]:
+            snapshot["confirmation"] = self._wait(CONFIRMATION)
+        return snapshot
 
     def restore(self, snapshot: Snapshot) -> None:
         self._set_sources(snapshot["sources"])
+        self.clocks.ticks[0] = snapshot["ticks"]
+        self._restore_wait(EXPIRY, snapshot)
+        if self.clocks.waits[CONFIRMATION, _LENGTH]:
+            self._restore_wait(CONFIRMATION, snapshot.get("confirmation", {"marks": [], "horizon": 0}))
+
+    def _wait(self, wait: int) -> Snapshot:
+        _, marks, horizon = self.clocks.waits[wait].tolist()
+        return {"marks": self.clocks.marks[wait, :marks].tolist(), "horizon": horizon}
+
+    def _restore_wait(self, wait: int, snapshot: Snapshot) -> None:
         marks = np.reshape(snapshot["marks"], (-1, 2))
-        self.clocks.marks[: len(marks)] = marks
-        self.clocks.scalars[:] = snapshot["ticks"], len(marks), snapshot["horizon"]
+        self.clocks.marks[wait, : len(marks)] = marks
+        self.clocks.waits[wait, [_MARKS, _HORIZON]] = len(marks), snapshot["horizon"]
 
     def _active_sources(self) -> dict[str, list[int]]:
         rows = self.clocks.sources.tolist()
@@ -69,15 +85,15 @@ class Timekeeper:
 
 
 @inlined
-def horizon(clocks: Clocks) -> int:
-    """Return the position before which the log is too old."""
-    return int(clocks.scalars[_HORIZON])
+def horizon(clocks: Clocks, wait: int) -> int:
+    """Return the position before which the log is older than the wait."""
+    return int(clocks.waits[wait, _HORIZON])
 
 
 @inlined
 def _is_active(clocks: Clocks, row: int) -> bool:
     heard = clocks.sources[row, _HEARD]
-    return bool(heard > 0 and clocks.scalars[_TICKS] - heard < clocks.idle_events)
+    return bool(heard > 0 and clocks.ticks[0] - heard < clocks.idle_events)
 
 
 @kernel
@@ -91,13 +107,13 @@ def tick(clocks: Clocks, row: int, time: int, tail: int, head: int) -> None:
     source = clocks.sources[row]
     if not _is_active(clocks, row):
         source[_CLOCK] = source[_RUN_LENGTH] = 0
-    clocks.scalars[_TICKS] += 1
-    source[_HEARD] = clocks.scalars[_TICKS]
+    clocks.ticks[0] += 1
+    source[_HEARD] = clocks.ticks[0]
     if source[_RUN_LENGTH] == 0:
         source[_RUN_EARLIEST], source[_RUN_POSITION] = time, head
     source[_RUN_EARLIEST] = min(source[_RUN_EARLIEST], time)
     source[_RUN_LENGTH] += 1
-    leaps = source[_CLOCK] > 0 and source[_RUN_EARLIEST] - source[_CLOCK] > clocks.max_age
+    leaps = source[_CLOCK] > 0 and source[_RUN_EARLIEST] - source[_CLOCK] > clocks.waits[EXPIRY, _LENGTH]
     if source[_RUN_LENGTH] < (RUN_AFTER_LEAP if leaps else RUN):
         return
     source[_CLOCK], source[_RUN_LENGTH] = source[_RUN_EARLIEST], 0
@@ -106,29 +122,28 @@ def tick(clocks: Clocks, row: int, time: int, tail: int, head: int) -> None:
         if _is_active(clocks, other):
             slowest = min(slowest, clocks.sources[other, _CLOCK])
             fastest = max(fastest, clocks.sources[other, _CLOCK])
-    _pass_marks(clocks, slowest, tail)
-    _leave_mark(clocks, source[_RUN_POSITION], fastest)
+    for wait in range(2 if clocks.waits[CONFIRMATION, _LENGTH] else 1):
+        _pass_marks(clocks.marks[wait], clocks.waits[wait], slowest, tail)
+        _leave_mark(clocks.marks[wait], clocks.waits[wait], source[_RUN_POSITION], fastest)
 
 
 @inlined
-def _pass_marks(clocks: Clocks, now: int, tail: int) -> None:
+def _pass_marks(marks: Ints, wait: Ints, now: int, tail: int) -> None:
     """Drop the marks that are due, or that the budget has overtaken."""
-    marks, scalars = clocks.marks, clocks.scalars
-    while scalars[_MARKS] and (now - marks[0, _TIME] > clocks.max_age or marks[0, _POSITION] <= tail):
-        scalars[_HORIZON] = max(scalars[_HORIZON], marks[0, _POSITION])
-        scalars[_MARKS] -= 1
-        for m in range(scalars[_MARKS]):
+    while wait[_MARKS] and (now - marks[0, _TIME] > wait[_LENGTH] or marks[0, _POSITION] <= tail):
+        wait[_HORIZON] = max(wait[_HORIZON], marks[0, _POSITION])
+        wait[_MARKS] -= 1
+        for m in range(wait[_MARKS]):
             marks[m, _POSITION], marks[m, _TIME] = marks[m + 1, _POSITION], marks[m + 1, _TIME]
 
 
 @inlined
-def _leave_mark(clocks: Clocks, position: int, time: int) -> None:
+def _leave_mark(marks: Ints, wait: Ints, position: int, time: int) -> None:
     """Marks that are close in time are merged, which keeps them few and errs towards keeping."""
-    marks, last = clocks.marks, clocks.scalars[_MARKS] - 1
-    step = clocks.max_age // MARKS_PER_AGE + 1
+    last, step = wait[_MARKS] - 1, wait[_LENGTH] // MARKS_PER_AGE + 1
     if last == MAX_MARKS - 1 or (last >= 0 and marks[last, _TIME] // step == time // step):
         marks[last, _POSITION] = max(marks[last, _POSITION], position)
         marks[last, _TIME] = max(marks[last, _TIME], time)
     else:
         marks[last + 1, _POSITION], marks[last + 1, _TIME] = position, time
-        clocks.scalars[_MARKS] += 1
+        wait[_MARKS] += 1

@@ -38,6 +38,14 @@ class Index(NamedTuple):
 
 
 @inlined
+def locator_of(position: int, size: int) -> int:
+    bits = 6
+    while 1 << bits < size:
+        bits += 1
+    return position << SIZE_BITS | bits
+
+
+@inlined
 def position_of(locator: int) -> int:
     return locator >> SIZE_BITS
 
@@ -65,11 +73,8 @@ def is_at(slots: Ints, slot: int, position: int) -> bool:
 
 @inlined
 def put(slots: Ints, slot: int, key: np.int64, position: int, size: int) -> None:
-    bits = 6
-    while 1 << bits < size:
-        bits += 1
     slots[slot, KEY] = key
-    slots[slot, LOCATOR] = position << SIZE_BITS | bits
+    slots[slot, LOCATOR] = locator_of(position, size)
 
 
 @inlined

@@ -1,16 +1,19 @@
 """The join: owns the log, its index and the clocks, and serves the planner's requests."""
 
+import math
+
 import numpy as np
 
-from stream_cls.batch import Answers, Events, Ints, Snapshot
+from stream_cls.batch import Answers, DueAnswers, Events, Ints, Snapshot
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
 from stream_cls.join import ledger, planner, records, report
-from stream_cls.join.clock import Timekeeper
+from stream_cls.join.clock import CONFIRMATION, Timekeeper, horizon
+from stream_cls.join.due import DueFinder
 from stream_cls.join.fields import FieldOrder
 from stream_cls.join.gather import Gatherer
 from stream_cls.join.index import Index, add_records, latest_in_state, prefetch_records
-from stream_cls.join.ledger import HEAD, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
+from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.letters import LetterWriter
 from stream_cls.join.log import read_window, read_windows
 from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
@@ -40,9 +43,14 @@ class Join:
         self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
         self._letters = LetterWriter(settings)
         self._index = Index.empty()
-        self._time = Timekeeper(round(settings.join.max_age_days * 86_400_000), settings.join.idle_events)
+        max_age = round(settings.join.max_age_days * 86_400_000)
+        confirm_after = math.ceil(settings.quality.confirm_after_seconds * 1000)
+        self._time = Timekeeper(max_age, confirm_after, settings.join.idle_events)
+        self._due = DueFinder(settings, store) if confirm_after else None
         budget = int(settings.join.max_mib * 2**20)
-        self._ledger = Ledger(np.zeros(3, np.int64), np.zeros(report.COUNTS, np.int64), budget)
+        self._ledger = Ledger(
+            np.zeros(4, np.int64), np.zeros(report.COUNTS, np.int64), budget, confirm_after > 0
+        )
         self._ledger.log[SERIAL] = PROVISIONAL if provisional else 0
         self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
@@ -51,7 +59,7 @@ class Join:
     def plan(self, events: Events) -> Plan:
         """Decide what the model must do: at most one operation an event, in order."""
         size, ids, labels = len(events.kinds), events.ids, events.labels
-        log, counts, _ = self._ledger
+        log, counts = self._ledger.log, self._ledger.counts
         results = np.empty(size, np.uint8), np.empty(size, np.float32), np.empty(size, np.int64)
         if planner.plan_without_ids(
             ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
@@ -59,13 +67,13 @@ class Join:
             return plan_in_place(events, *results, self._width)
         return self._plan_with_ids(events)
 
-    def remember(self, plan: Plan, answers: Answers, serials: Ints | None = None) -> None:
-        """Store the plan's documents with what was served.
+    def remember(self, plan: Plan, answers: Answers, serials: Ints | None = None) -> DueAnswers | None:
+        """Store the plan's documents with what was served. Return any news for confirming answers.
 
         `answers` has a row for each operation, and `serials` a number for each that learns or unlearns.
         """
         if plan.unsealed is None:
-            return
+            return None
         if answers.classes.shape != (len(plan.events), self._width):
             raise ValueError(f"expected {len(plan.events)} answers of width {self._width}")
         buffer, start, end = plan.unsealed
@@ -76,8 +84,10 @@ class Join:
             self.store.truncate(0)
         self.store.append(buffer.data[start:end].data)
         self._written += end - start
+        due = self._due.collect(plan.unsealed, self._written) if self._due else None
         plan.unsealed = None
         self._free_space()
+        return due
 
     def drain(self) -> list[DeadLetter]:
         """Give up every waiting label, and forget all documents. For the end of a run that keeps no state."""
@@ -95,7 +105,7 @@ class Join:
         return letters
 
     def report(self) -> JoinReport:
-        tail, head, _ = self._ledger.log.tolist()
+        tail, head, *_ = self._ledger.log.tolist()
         return JoinReport.of(self._index.held.tolist(), head - tail, self._ledger.counts.tolist())
 
     def snapshot(self) -> Snapshot:
@@ -104,7 +114,7 @@ class Join:
         The store keeps what this snapshot needs until `release` is given a later one.
         """
         self._require_remembered()
-        tail, head, serial = self._ledger.log.tolist()
+        tail, head, serial, not_yet_due = self._ledger.log.tolist()
         if self._kept_from is None:
             self._kept_from = tail
         return {
@@ -117,6 +127,7 @@ class Join:
             "held": self._index.held.tolist(),
             "counts": self._ledger.counts.tolist(),
             "time": self._time.snapshot(),
+            **({"not_yet_due": not_yet_due} if self._due else {}),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -141,6 +152,10 @@ class Join:
         self._window, self._window_position = _NO_RECORDS, 0
         self._fields = FieldOrder(self._event_fields, snapshot["fields"])
         self._ledger.log[[TAIL, HEAD, SERIAL]] = tail, head, snapshot["serial"]
+        not_yet_due: int = snapshot.get(
+            "not_yet_due", self._written
+        )  # If confirming was off, it starts here.
+        self._ledger.log[NOT_YET_DUE] = not_yet_due
         self._ledger.counts[:] = snapshot["counts"]
         self._time.restore(snapshot["time"])
 
@@ -172,6 +187,8 @@ class Join:
                     buffer.data[: unsealed.end] = unsealed.buffer.data[: unsealed.end]
                 case ledger.NEEDS_WINDOW:
                     self._move_window(unsealed)
+                case ledger.ANSWERS_DUE:
+                    self._note_due(unsealed)
                 case ledger.LABEL_EXPIRED:
                     letters.append(self._give_up(self._window, subject, "before the label expired"))
                 case ledger.LABEL_DISPLACED:
@@ -193,6 +210,18 @@ class Join:
             buffer, start, end = unsealed
             self._window = Buffer.over(buffer.data[start + tail - self._written : end].copy())
         prefetch_records(self._index.slots, self._window)
+
+    def _note_due(self, unsealed: Unsealed) -> None:
+        """Documents that were forgotten before their time are left out, with a label or without."""
+        assert self._due
+        log, written = self._ledger.log, self._written
+        start, end = int(max(log[NOT_YET_DUE], log[TAIL])), horizon(self._time.clocks, CONFIRMATION)
+        for position, window in read_windows(self.store, start, min(end, written)):
+            self._due.note(self._index, window, position)
+        if (start := max(start, written)) < end:
+            new = unsealed.buffer.data[unsealed.start :]
+            self._due.note(self._index, Buffer.over(new[start - written : end - written]), start)
+        log[NOT_YET_DUE] = end
 
     def _give_up(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
         self._ledger.counts[report.UNMATCHED] += 1

@@ -6,6 +6,7 @@ from stream_cls.batch import Ints
 
 # The places in `Ledger.log`.
 TAIL, HEAD, SERIAL = 0, 1, 2
+NOT_YET_DUE = 3  # The position from which answers still wait to be confirmed.
 # The places in `Progress.cursor`.
 EVENT, OPERATIONS, ALLOWANCE, SUBJECT, CURSOR_SIZE = range(5)
 
@@ -16,6 +17,7 @@ NEEDS_WINDOW = 2  # That begins at the tail.
 LABEL_EXPIRED = 3  # The record at SUBJECT in the window.
 LABEL_DISPLACED = 4  # The record at SUBJECT in the buffer, by another id with the same 64-bit hash.
 NOTHING_TO_RETRACT = 5  # For event SUBJECT.
+ANSWERS_DUE = 6  # From NOT_YET_DUE up to the horizon of confirmation.
 
 
 class Ledger(NamedTuple):
@@ -24,6 +26,7 @@ class Ledger(NamedTuple):
     log: Ints
     counts: Ints
     budget: int
+    confirming: bool
 
 
 class Progress(NamedTuple):

@@ -5,10 +5,11 @@ The kernel cannot allocate or read the store, so it pauses when it needs either,
 
 from stream_cls.batch import DOCUMENT, PREDICT, Bytes, Floats, Ints
 from stream_cls.compiled import inlined, kernel
-from stream_cls.join.clock import Clocks, horizon, tick
+from stream_cls.join.clock import CONFIRMATION, EXPIRY, Clocks, horizon, tick
 from stream_cls.join.index import Index, find, forget, is_at, key_of
 from stream_cls.join.ledger import (
     ALLOWANCE,
+    ANSWERS_DUE,
     DONE,
     EVENT,
     HEAD,
@@ -16,6 +17,7 @@ from stream_cls.join.ledger import (
     LABEL_EXPIRED,
     NEEDS_ROOM,
     NEEDS_WINDOW,
+    NOT_YET_DUE,
     OPERATIONS,
     SERIAL,
     SUBJECT,
@@ -74,7 +76,9 @@ def plan_events(
     """Carry on with a batch, and say why it paused. The index must have room for every event."""
     cursor, log = progress.cursor, ledger.log
     while True:
-        pause = _expire(window, window_position, index, horizon(clocks), ledger, cursor)
+        if horizon(clocks, CONFIRMATION) > log[NOT_YET_DUE]:
+            return ANSWERS_DUE
+        pause = _expire(window, window_position, index, horizon(clocks, EXPIRY), ledger, cursor)
         if pause:
             return pause
         e = cursor[EVENT]

@@ -27,6 +27,7 @@ HEADER_BYTES = 56
 
 PLACE = SERIAL  # A waiting label has no serial yet, and keeps its line number or offset there.
 ANSWERED_BY = CHECKSUM  # Until a record is sealed: the operation whose answer it awaits, or -1.
+FIRST = 128  # Among the ANSWER_FLAGS, while answers are confirmed: the document has no earlier record.
 
 ID, LABEL_TEXT, FIRST_PART = 0, 1, 2  # The strings.
 SOURCE = FIRST_PART
@@ -122,7 +123,7 @@ def read_answer(buffer: Buffer, record: int, answers: Answers, row: int) -> None
     for c in range(answers.classes.shape[1]):
         answers.classes[row, c] = buffer.words[word(record, CLASSES + c)]
     answers.confidences[row] = buffer.floats[cell(record, CONFIDENCE)]
-    answers.flags[row] = buffer.data[record + ANSWER_FLAGS]
+    answers.flags[row] = buffer.data[record + ANSWER_FLAGS] & ~FIRST
 
 
 @inlined
@@ -130,7 +131,7 @@ def write_answer(buffer: Buffer, record: int, answers: Answers, row: int) -> Non
     for c in range(answers.classes.shape[1]):
         buffer.words[word(record, CLASSES + c)] = answers.classes[row, c]
     buffer.floats[cell(record, CONFIDENCE)] = answers.confidences[row]
-    buffer.data[record + ANSWER_FLAGS] = answers.flags[row]
+    buffer.data[record + ANSWER_FLAGS] |= answers.flags[row]  # They start as 0 or FIRST.
 
 
 @kernel

@@ -88,6 +88,8 @@ def plan_event(
     if has_id:
         records.begin(buffer, new, next_state, spans, width)
         _write_header(change, events, buffer, log[SERIAL], new)
+        if ledger.confirming and state < UNLABELLED <= next_state:
+            buffer.data[new + records.ANSWER_FLAGS] = records.FIRST
         if actions and out.served[j] >= 0:
             buffer.words[word(new, records.ANSWERED_BY)] = out.served[j]
         elif actions:

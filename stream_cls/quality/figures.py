@@ -25,7 +25,7 @@ class Figures:
         self._matches: Flags = matches & (entries.served != 0)
         self._hit: Flags = self._matches & self._answered[:, None]
         said, true = np.count_nonzero(self._said, axis=1), np.count_nonzero(entries.truths, axis=1)
-        self._right: Flags = (self._hit.sum(axis=1) == true) & (said == true)
+        self._right: Flags = (self._hit.sum(axis=1) == true) & (said == true) & self._answered
 
     @property
     def accuracy(self) -> float | None:

@@ -18,6 +18,7 @@ class Report:
 
     model_version: int
     window: int  # Its labels whose answers were served. All but the models' own accuracy rests on those.
+    confirmed: int  # With `quality.confirm_after_seconds` it holds answers, and so many are right by silence.
     accuracy: dict[str, float | None]  # "served", then each model. In multi-label mode, of the exact set.
     macro_f1: float | None
     micro_f1: float | None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_cls.batch import AUDITED, LEARN, UNLEARN, UNSERVED, Answers, Snapshot
+from stream_cls.quality.confirmed import ConfirmedWindow
 from stream_cls.quality.watch import ErrorWatch
 from stream_cls.quality.window import Entries, Verdicts, Window
 from stream_cls.settings import Settings
@@ -16,12 +17,15 @@ class Scorecard:
         self.recent = Window(size, width, stored=stored and stored["recent"])
         self.audited = Window(size, width, needs_flags=AUDITED, stored=stored and stored["audited"])
         self.watch = ErrorWatch(stored and stored["watch"])
+        self.due: ConfirmedWindow | None = None
+        if settings.quality.confirm_after_seconds:
+            self.due = ConfirmedWindow(size, width, stored and stored.get("due"))
         self.training = False  # While it is set, no answer counts as served.
         self._audits = settings.review.share > 0
 
     def served(self) -> Entries:
         """Return the entries that the figures of served answers rest on."""
-        return self.recent.entries().only_served()
+        return self.due.entries() if self.due else self.recent.entries().only_served()
 
     def record(self, verdicts: Verdicts, answers: Answers, serving_bit: int) -> list[str]:
         """Return a line for each rise in the serving model's error rate."""
@@ -38,10 +42,13 @@ class Scorecard:
     def replace_class(self, old: int, new: int) -> None:
         self.recent.replace_class(old, new)
         self.audited.replace_class(old, new)
+        if self.due:
+            self.due.replace_class(old, new)
 
     def snapshot(self) -> Snapshot:
         return {
             "recent": self.recent.snapshot(),
             "audited": self.audited.snapshot(),
             "watch": self.watch.snapshot(),
+            **({"due": self.due.snapshot()} if self.due else {}),
         }

@@ -79,12 +79,17 @@ class Window:
 
     def replace_class(self, old: int, new: int) -> None:
         for ids in (self._ring.truths, self._ring.served):
-            ids[(ids == old) & (ids == new).any(axis=1, keepdims=True)] = 0
-            ids[ids == old] = new
+            replace_class(ids, old, new)
 
     def snapshot(self) -> Snapshot:
         oldest_first = {k: np.roll(v, -self._counts[_NEXT], axis=0) for k, v in self._ring._asdict().items()}
         return {**oldest_first, "labels": self.totals[0], "right": self.totals[1]}
+
+
+def replace_class(ids: Ints, old: int, new: int) -> None:
+    """A row that has both classes keeps one."""
+    ids[(ids == old) & (ids == new).any(axis=1, keepdims=True)] = 0
+    ids[ids == old] = new
 
 
 @inlined

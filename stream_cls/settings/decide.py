@@ -50,3 +50,12 @@ class QualitySettings(Section, frozen=True):
     window: Annotated[
         int, Meta(ge=1, le=100_000, description="How many recent labels the quality figures cover.")
     ] = 1000
+    confirm_after_seconds: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=3e9,
+            description="If only mistakes get a label: count an answer as right once it has had none for "
+            "this long, on the events' own times. It is not learned. 0 is off.",
+        ),
+    ] = 0.0

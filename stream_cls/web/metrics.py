@@ -90,6 +90,7 @@ def _published(published: Published, names: dict[int, str], most: int) -> Iterat
 
 def _quality(report: Report) -> Iterator[Metric]:
     yield _gauge("window_labels", "Recent labels that the quality figures cover.", report.window)
+    yield _gauge("window_confirmed", "Answers that count as right for want of a label.", report.confirmed)
     yield _gauge("accuracy", "Accuracy of what was served, and of each model.", report.accuracy, "model")
     yield _gauge("macro_f1", "Mean F1 of the classes.", report.macro_f1)
     yield _gauge("micro_f1", "F1 over all labels.", report.micro_f1)

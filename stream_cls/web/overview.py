@@ -31,7 +31,10 @@ class CalibrationBin(msgspec.Struct, frozen=True):
 
 
 class Quality(msgspec.Struct, frozen=True):
-    """Over the `window_labels` most recent labels. A figure with nothing to go on is null."""
+    """Over the `window_labels` most recent labels. A figure with nothing to go on is null.
+
+    With `quality.confirm_after_seconds`, the window holds the answers that are due.
+    """
 
     window_labels: int
     accuracy: dict[str, float | None]

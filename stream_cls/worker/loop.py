@@ -66,6 +66,7 @@ class Worker:
                 log.warning(
                     "the last run had other values, and these are now at their defaults: %s", ", ".join(reset)
                 )
+            _check_waits(self.settings)
             self.published = Published(self.settings.quality.window)
             directory = self._checkpoints.directory
             if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
@@ -273,6 +274,15 @@ class Worker:
                     self.engine.join.release(needed.join)
             if self._ledger:
                 self._ledger.trim(needed.commit_number)
+
+
+def _check_waits(settings: Settings) -> None:
+    """Not part of `Settings`, since a model is stored with one of these and without the other."""
+    if settings.quality.confirm_after_seconds >= settings.join.max_age_days * 86_400:
+        raise SettingsError(
+            "quality.confirm_after_seconds must be shorter than join.max_age_days, "
+            "or documents would be forgotten before their answers are confirmed"
+        )
 
 
 def _json_lines(letters: Sequence[DeadLetter]) -> Strings:

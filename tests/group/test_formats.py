@@ -1,4 +1,4 @@
-"""What a group has stored in format 1 stays readable. The files in `format-1/` must never be rewritten."""
+"""What a group has stored stays readable. The files in `format-*/` must never be rewritten."""
 
 import contextlib
 import threading
@@ -12,9 +12,12 @@ from stream_cls.batch import LEARN, UNLEARN, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename
+from stream_cls.engine.confirming import confirm
 from stream_cls.errors import StateError
 from stream_cls.group import entries
+from stream_cls.group.due import answers_of
 from stream_cls.group.entries import Example, Origin, Upload, decode_entry
+from stream_cls.group.examples import operations_of
 from stream_cls.group.lanes import Lane
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.orders import Address
@@ -82,6 +85,17 @@ def test_every_kind_of_entry_opens_whole():
         entries.Rollback(Upload("00112233aabbccdd", start=8, end=9)),
         entries.Reconfiguration({"model": {"memory_mib": 8, "frozen": True}}, after=9),
     ]
+
+
+def test_format_2_has_the_documents_answered_and_the_answers_that_are_due():
+    stored = (STORED.with_name("format-2") / "examples.jsonl").read_bytes().splitlines()
+    old, new, *due = (decode_entry(value, "here") for value in (ENTRIES[1], *stored))
+    assert operations_of([(1, old), (4, new)], settings()).answered.tolist() == [-1, -1, -1, 41, 0]
+    learner = Learner(settings(quality__confirm_after_seconds=1))
+    for entry in due:
+        confirm(learner, answers_of(entry))
+    report = learner.report()
+    assert (report.window, report.confirmed, report.accuracy["served"]) == (2, 1, 0.5)
 
 
 def test_each_stored_example_and_order_changes_the_model():

@@ -1,6 +1,7 @@
 """Workers share the partitions and one model, and learn what a single worker would."""
 
 import json
+import logging
 import random
 
 import pytest
@@ -13,6 +14,7 @@ from tests.group.team import Team, differences
 from tests.kafka.broker import PRODUCERS
 from tests.worker.events import LABELS, as_lines, document, labelled
 from tests.worker.running import checkpoint, injected, settings
+from tests.worker.test_notices import notice_levels
 
 pytestmark = pytest.mark.kafka
 
@@ -58,7 +60,8 @@ def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, libra
     assert right > 100 and report.accuracy["served"] == pytest.approx(right / 300)
 
 
-def test_the_count_of_answered_documents_follows_its_partition(broker, tmp_path, monkeypatch):
+def test_answered_counts_follow_their_partition_and_notices_warn(broker, tmp_path, monkeypatch, caplog):
+    levels = notice_levels(monkeypatch, caplog)
     counts, pairs = counts_given(monkeypatch), [document(i) for i in range(30)]
     with Team(broker, tmp_path, partitions=1) as team:
         team.publish([doc for doc, _ in pairs[:20]])
@@ -69,6 +72,7 @@ def test_the_count_of_answered_documents_follows_its_partition(broker, tmp_path,
         team.start("b")
         team.until_version(3)
     assert counts[-3:] == [21, 9, 0]  # The others are from warming up.
+    assert levels() == {logging.WARNING}
 
 
 @pytest.mark.parametrize("changes", [{}, {"model__multi_label": True}])

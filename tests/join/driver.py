@@ -18,6 +18,7 @@ from stream_cls.batch import (
     Strings,
 )
 from stream_cls.join import Join, MemoryStore
+from stream_cls.join.records import FIRST
 from stream_cls.settings import Settings, changed
 
 
@@ -44,7 +45,7 @@ class Operation(NamedTuple):
 def answers_to(numbers, width):
     """Return answers from which the number of the predicted event can be told."""
     classes = numbers[:, None] + np.arange(width)
-    return Answers(classes, (numbers / 8).astype(np.float32), numbers.astype(np.uint8))
+    return Answers(classes, (numbers / 8).astype(np.float32), (numbers % FIRST).astype(np.uint8))
 
 
 def pack(events, first_place=0):

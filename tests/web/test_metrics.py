@@ -21,7 +21,7 @@ def test_counts_start_at_zero_and_figures_with_nothing_to_go_on_are_missing(tmp_
         metrics, quality = worker.metrics(), worker.client.get("/model").json()["quality"]
     known = [("predictions_total",), ("learned_total",), ("latency_seconds_bucket", "0.0001")]
     known += [("rejected_total", reason.value) for reason in Reason]
-    known += [("class_predictions_total", ""), ("window_labels",)]
+    known += [("class_predictions_total", ""), ("window_labels",), ("window_confirmed",)]
     known += [("drifts_total", "per_class"), ("corrections_total",), ("label_delay_seconds_count",)]
     assert {name: metrics[name] for name in known} == dict.fromkeys(known, 0)
     models = ("served", "blend", "logistic", "naive_bayes")

@@ -91,8 +91,12 @@ def test_the_page_asks_for_the_token_and_teaches_a_blank_model(page, tmp_path, m
             page.keyboard.press("Enter")
             expect(page.locator(part)).to_contain_text(text)
 
+        expect(page.locator("#quality dd")).to_have_text(["–"] * 4)
+        expect(page.locator("#accuracy")).to_have_text("–")
+
         page.locator("#trial-text").fill("good morning")
         expect(page.locator("#verdict")).to_contain_text("Nothing is learned yet")
         page.get_by_label("The right label").fill("greeting")
         page.keyboard.press("Enter")
         expect(page.locator("#verdict")).to_have_text("The model answers greeting.")
+        expect(page.locator("#classes tbody td")).to_have_text(["1", "1", "–", "0%"])

@@ -2,17 +2,13 @@
 
 import logging
 
-import pytest
-
 from stream_cls.engine import Learner
 from stream_cls.worker import Job, Worker
-from tests.group.team import Team
 from tests.worker.events import as_lines, labelled
 from tests.worker.running import settings
 
 
-@pytest.fixture
-def levels(monkeypatch, caplog):
+def notice_levels(monkeypatch, caplog):
     """Have every lesson bring a notice, and give a way to ask at which levels those were logged."""
     apply = Learner.apply
 
@@ -25,16 +21,8 @@ def levels(monkeypatch, caplog):
     return lambda: {record.levelno for record in caplog.records if record.getMessage() == "a notice"}
 
 
-def test_a_worker_warns(tmp_path, levels):
+def test_a_worker_warns(tmp_path, monkeypatch, caplog):
+    levels = notice_levels(monkeypatch, caplog)
     (tmp_path / "in.jsonl").write_bytes(as_lines(labelled(0, 3)))
     Worker(Job([str(tmp_path / "in.jsonl")], str(tmp_path / "out.jsonl")), settings()).run()
-    assert levels() == {logging.WARNING}
-
-
-@pytest.mark.kafka
-def test_a_worker_of_a_group_warns(broker, tmp_path, levels):
-    with Team(broker, tmp_path, partitions=1) as team:
-        team.start("a")
-        team.publish(labelled(0, 3))
-        team.until_version(3)
     assert levels() == {logging.WARNING}

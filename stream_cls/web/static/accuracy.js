@@ -10,9 +10,10 @@ const CAPTION_PIXELS = 64;
 
 const colourOf = (i) => `var(--series-${i && 1 + ((i - 1) % (COLOURS - 1))})`;
 
-export function showAccuracy({ quality }, history, notices) {
+export function showAccuracy({ quality, settings }, history, notices) {
+  const unit = settings.quality.confirm_after_seconds ? "due answer" : "label";
   setText("accuracy", percent(quality.accuracy.served));
-  setText("window", quality.window_labels ? `of answers served, over the last ${counted(quality.window_labels, "label")}` : "");
+  setText("window", quality.window_labels ? `of answers served, over the last ${counted(quality.window_labels, unit)}` : "");
   setText("notice", notices.length ? `${clock(notices[0].time)} ${notices[0].message}` : "");
 
   const figures = [
