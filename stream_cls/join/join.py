@@ -152,10 +152,8 @@ class Join:
         self._window, self._window_position = _NO_RECORDS, 0
         self._fields = FieldOrder(self._event_fields, snapshot["fields"])
         self._ledger.log[[TAIL, HEAD, SERIAL]] = tail, head, snapshot["serial"]
-        not_yet_due: int = snapshot.get(
-            "not_yet_due", self._written
-        )  # If confirming was off, it starts here.
-        self._ledger.log[NOT_YET_DUE] = not_yet_due
+        # Answers from before confirming was turned on never fall due.
+        self._ledger.log[NOT_YET_DUE] = snapshot.get("not_yet_due", int(head))
         self._ledger.counts[:] = snapshot["counts"]
         self._time.restore(snapshot["time"])
 
