@@ -98,6 +98,9 @@ def prometheus(worker, broker, events_topic, folder):
     }
     (folder / "prometheus.yml").write_text(json.dumps(config))
     flags = ["--config.file=prometheus.yml", f"--web.listen-address={address}", "--log.level=error"]
+    flags.append(
+        "--storage.tsdb.path=data"
+    )  # Debian's default is shared, and keeps the series of other runs.
     documents = [{"id": str(n), "text": f"about topic{n % 3} number {n}"} for n in range(600)]
     labels = [{"id": str(n), "label": f"class{n % 3}"} for n in range(600)]
     others = [{"id": "0", "label": "class1"}, {"id": "1", "retract": True}, b"not json", {"text": "[" * 999}]
@@ -105,7 +108,10 @@ def prometheus(worker, broker, events_topic, folder):
         eventually(lambda: ask(address, "stream_cls_ready"))
         broker.publish(events_topic, [*documents, *labels, *others])
         eventually(lambda: ask(address, "stream_cls_model_version") == [602])
-        eventually(lambda: ask(address, "stream_cls_latency_seconds_count") == [601])
+        # So far the model may have answered only null, which leaves some figures with nothing to go on.
+        broker.publish(events_topic, [{"id": "last", "text": "about topic0", "label": "class0"}])
+        eventually(lambda: ask(address, "stream_cls_model_version") == [603])
+        eventually(lambda: ask(address, "stream_cls_latency_seconds_count") == [602])
         eventually(lambda: ask(address, "job:stream_cls_accuracy:served"))
         yield address
 
