@@ -2,6 +2,7 @@
 and the engine's answers do not depend on how its operations are batched.
 """
 
+import logging
 from collections.abc import Sequence
 
 from stream_cls.batch import Documents, Floats, Operations, Strings
@@ -9,6 +10,8 @@ from stream_cls.classifier.arguments import Parts
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Learner, direct_operations
 from stream_cls.engine.shortcut import Shortcut
+
+log = logging.getLogger(__name__)
 
 _MOST_WAITING = 256
 _MOST_SINGLY = 32
@@ -37,7 +40,10 @@ class Backlog:
     def apply(self, operations: Operations, top: int | None = None) -> Decisions:
         if self._shortcut:
             self._shortcut.unbind()
-        return self._learner.apply(operations, top=top)
+        decisions = self._learner.apply(operations, top=top)
+        for warning in decisions.notices:
+            log.warning("%s", warning)
+        return decisions
 
     def ask_one(self, parts: Parts) -> Floats | None:
         """Return each column's probability, or None if this question must go to `ask`."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_cls.batch import (
     ABSTAINED,
+    AUDITED,
     FORCED,
     LEARN,
     PREDICT,
@@ -39,14 +40,20 @@ class Abstention:
         return max(self._settings.min_confidence, float(self._state[_BAR]))
 
     def apply(
-        self, actions: Bytes, familiar: Flags, truths: Ints, served: Ints, answers: Answers, first: int
+        self,
+        actions: Bytes,
+        familiar: Flags,
+        truths: Ints,
+        served: Ints,
+        complaints: Flags,
+        answers: Answers,
+        first: int,
     ) -> None:
         """Flag the answers of the operations from `first` on, and learn from their labels."""
         floor, target = self._settings.min_confidence, self._settings.target_precision
         if floor or target:
-            _fold(
-                actions, familiar, truths, served, answers, first, floor, target, self._evidence, self._state
-            )
+            labels = truths, served, complaints
+            _fold(actions, familiar, *labels, answers, first, floor, target, self._evidence, self._state)
 
     def snapshot(self) -> Snapshot:
         return {"evidence": self._evidence, "state": self._state, "target": self._settings.target_precision}
@@ -72,6 +79,7 @@ def _fold(
     familiar: Flags,
     truths: Ints,
     served: Ints,
+    complaints: Flags,
     answers: Answers,
     first: int,
     floor: float,
@@ -86,6 +94,8 @@ def _fold(
             flags[first + i] |= ABSTAINED
         j = served[i]
         if target == 0 or (actions[i] & (LEARN | UNLEARN)) != LEARN or j < 0:
+            continue
+        if complaints[i] and not flags[j] & AUDITED:  # Only a random draw is then typical of all answers.
             continue
         # A withheld answer is evidence too, or a bar that was once too high would stay there.
         right = classes[j, 0] == truths[i, 0]

@@ -37,6 +37,7 @@ class Decider:
         blank: Flags,
         truths: Ints,
         served: Ints,
+        complaints: Flags,
     ) -> None:
         """Fill in a part of the decisions. The other arguments hold that part alone."""
         actions, chosen = decisions.actions[part], decisions.chosen[part]
@@ -60,9 +61,9 @@ class Decider:
         if depth < top:
             rank_deeply(probabilities[:, : len(self._ids)], *ranking)
         write_answers(actions, decisions.rules[part], self._rule_ids, self._ids, chosen, answers, part.start)
-        self.abstention.apply(actions, familiar, truths, served, answers, part.start)
-        if self._reviewing:
+        if self._reviewing:  # First, since abstention reads which answers were drawn at random.
             self._review.apply(actions, blank, margins, answers.flags[part])
+        self.abstention.apply(actions, familiar, truths, served, complaints, answers, part.start)
 
     @contextlib.contextmanager
     def without_reviews(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ gradient steps would need thousands of labels to find that the encoder is all th
 import numpy as np
 
 from stream_cls.batch import Doubles, Snapshot
+from stream_cls.models.selection import Undo, note_step, undo_steps
 
 WORDS, PRIOR, CONSTANT, HEAD, BALANCED_HEAD, DESCRIPTION = range(6)
 INPUTS = 6
@@ -22,8 +23,10 @@ class Mixture:
     def __init__(self, multi_label: bool, stored: Snapshot | None = None) -> None:
         self._multi_label = multi_label
         first = _FIRST_MULTI_LABEL_THETA if multi_label else _FIRST_THETA
-        self.theta: Doubles = np.array(stored["theta"] if stored else first)
-        self._curvature: Doubles = np.array(stored["curvature"] if stored else _FIRST_CURVATURE)
+        parts = (stored["theta"], stored["curvature"]) if stored else (first, _FIRST_CURVATURE)
+        self._learned: Doubles = np.vstack(parts)
+        self.theta, self._curvature = self._learned[0], self._learned[1:]
+        self._undo = Undo.opened(self._learned, stored and stored.get("undo"))
 
     def terms(self, inputs: Doubles) -> Doubles:
         terms: Doubles = self.theta[:, None] * inputs
@@ -48,6 +51,11 @@ class Mixture:
         self._curvature += (_FIRST_CURVATURE - self._curvature) / _MEMORY
         self._curvature += (hessian + np.outer(slope, slope)) / 2
         self.theta -= np.linalg.solve(self._curvature, slope)
+        note_step(self._undo, self._learned)
+
+    def undo(self) -> None:
+        """Take back the last steps, since their labels have turned out not to be typical."""
+        undo_steps(self._undo, self._learned)
 
     def snapshot(self) -> Snapshot:
-        return {"theta": self.theta, "curvature": self._curvature}
+        return {"theta": self.theta, "curvature": self._curvature, "undo": self._undo._asdict()}

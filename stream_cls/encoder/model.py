@@ -26,7 +26,10 @@ from stream_cls.encoder.ridge import RidgeHead
 from stream_cls.encoder.verdicts import judge, leader_is_right
 from stream_cls.models.arrays import PRIORS, SAW_EMPTY, Scores, Steps
 from stream_cls.models.attribution import attribute
-from stream_cls.models.fold import FROZEN, LEARNING
+from stream_cls.models.drift import Verdict
+from stream_cls.models.fold import FROZEN, LEARNING, RELEASING
+from stream_cls.models.guard import COMPLAINT, LOPSIDED
+from stream_cls.models.importance import applied_weight
 from stream_cls.models.model import Model
 from stream_cls.settings import Settings
 
@@ -41,6 +44,7 @@ _ONLY_PREDICT = Steps(
     np.ones(1, np.float32),
     np.full((1, 1), NO_CLASS, np.int32),
     np.ones(1, np.float32),
+    np.zeros(1, np.int64),
     np.zeros(1, np.int64),
 )
 
@@ -69,6 +73,11 @@ class EncodedModel(Model):
         self.labelled_gate = Gate(settings.encoder.budget, own.get("labelled_gate"))
         self.unlabelled_gate = Gate(settings.encoder.budget, own.get("unlabelled_gate"))
         self._encoded_labels = EncodedLabels(own.get("encoded_labels"))
+        # By serial, for the label at hand and those that are held back.
+        self._embeddings: dict[int, Doubles] = {
+            int(serial): each.copy()
+            for serial, each in zip(own.get("embedded", ()), own.get("embeddings", ()), strict=True)
+        }
         self.describe({})
 
     def describe(self, by_column: dict[int, str]) -> None:
@@ -76,10 +85,10 @@ class EncodedModel(Model):
 
     def fold_documents(
         self, documents: Documents, features: Features, steps: Steps, serials: Ints, mode: int, peeking: bool
-    ) -> tuple[Scores, list[int], Ints]:
+    ) -> tuple[Scores, list[Verdict], Ints]:
         """As `fold`. Also return, for each label, the bits ENCODED and HEAD_RIGHT."""
         size = len(steps.actions)
-        scores, drifts, fates = Scores.blank(size, self.classes), [], np.zeros(size, np.int64)
+        scores, verdicts, fates = Scores.blank(size, self.classes), [], np.zeros(size, np.int64)
         for i in np.flatnonzero(steps.actions).tolist():
             one = slice(i, i + 1)
             document, own, step = (
@@ -89,13 +98,13 @@ class EncodedModel(Model):
             )
             result = Scores._make(each[one] for each in scores)
             if step.actions[0] & (LEARN | UNLEARN):
-                fates[i], drifted = self._fold_labelled(document, own, step, serials[one], mode, result)
-                drifts += drifted
+                fates[i], changes = self._fold_labelled(document, own, step, serials[one], mode, result)
+                verdicts += changes
             else:
                 words = self._read_words(own)
                 chosen = not own.blank[0] and self._admit_unlabelled(words, peeking)
                 self._serve(words, self.embedder.document(document, 0) if chosen else None, result)
-        return scores, drifts, fates
+        return scores, verdicts, fates
 
     def attribute(self, document: Documents, features: Features) -> tuple[Ints, Doubles, Doubles] | None:
         """Return the classes in play, their biases, and a row of contributions for each feature and then one
@@ -112,13 +121,20 @@ class EncodedModel(Model):
         contributions = np.vstack([of_words[:, mixed.live], of_encoder])
         return np.flatnonzero(mixed.live), mixed.scores - contributions.sum(axis=0), contributions
 
-    def forget_class(self, column: int, serial: int) -> None:
-        super().forget_class(column, serial)
+    def forget_class(self, column: int) -> None:
+        super().forget_class(column)
         self.head.forget(column, with_documents=not self.recipe.multi_label)
 
     def merge_class(self, column: int, into: int) -> None:
         super().merge_class(column, into)
         self.head.merge(column, into)
+
+    def _admit(self, features: Features, step: Steps) -> None:
+        serial = int(step.previous_serials[0])
+        previous, weight = self._to_take_back(step, serial, RELEASING)
+        if weight:
+            self.head.learn(self._embeddings[serial], previous, -weight)
+        super()._admit(features, step)
 
     def snapshot(self) -> Snapshot:
         own = {
@@ -128,6 +144,8 @@ class EncodedModel(Model):
             "labelled_gate": self.labelled_gate.snapshot(),
             "unlabelled_gate": self.unlabelled_gate.snapshot(),
             "encoded_labels": self._encoded_labels.bits,
+            "embedded": np.array(list(self._embeddings), np.int64),
+            "embeddings": np.array(list(self._embeddings.values())),
         }
         return super().snapshot() | {"encoder": own}
 
@@ -140,10 +158,14 @@ class EncodedModel(Model):
         self.head.rearrange(kept, classes)
         self.describe({})
 
+    def _swap_classes(self, moved: Ints, serial: int) -> None:
+        super()._swap_classes(moved, serial)
+        self.head.rearrange(np.argsort(moved), self.classes)
+
     def _fold_labelled(
         self, document: Documents, features: Features, step: Steps, serial: Ints, mode: int, result: Scores
-    ) -> tuple[int, list[int]]:
-        actions, words, fate = int(step.actions[0]), self._read_words(features), 0
+    ) -> tuple[int, list[Verdict]]:
+        actions, words = int(step.actions[0]), self._read_words(features)
         previous, weight_back = self._to_take_back(step, int(serial[0]), mode)
         embedding = None
         if (actions & LEARN or weight_back) and self.labelled_gate.admit(
@@ -151,7 +173,8 @@ class EncodedModel(Model):
         ):
             embedding = self.embedder.document(document, 0)
         mixed = self._serve(words, embedding, result)
-        self._encoded_labels.record(int(serial[0]), embedding is not None and bool(actions & LEARN))
+        self._encoded_labels.record(int(serial[0]), False)
+        self._drop_embeddings()
 
         if actions & UNLEARN:
             if embedding is not None and weight_back:
@@ -159,47 +182,68 @@ class EncodedModel(Model):
             self.fold(features, step._replace(actions=step.actions & np.uint8(UNLEARN)), serial, mode)
             if not actions & LEARN:
                 return 0, []
-            # With nothing left to take back, but still marked as a correction, which is no sign of drift.
-            step = step._replace(previous_weights=np.zeros(1, np.float32))
+            step = step._replace(actions=step.actions & ~np.uint8(UNLEARN))
             mixed = None if embedding is None else self._mix(self._read_words(features), embedding)
 
-        verdict = None
-        if mixed is not None and embedding is not None:
-            targets = step.targets[0][step.targets[0] != NO_CLASS]
-            fate, verdict = self._learn(mixed, embedding, targets, float(step.weights[0]), mode)
-        # Last, since the words may go on to fade everything, or to forget a class.
-        of_words, drifts = self.fold(features, step, serial, mode)
-        result.losses[0], right = verdict or (of_words.losses[0], of_words.hits[0] & 1)
-        result.hits[0] = of_words.hits[0] & ~1 | right
-        return fate, drifts
+        targets = step.targets[0][step.targets[0] != NO_CLASS]
+        may_be_empty, handicap = self.totals[SAW_EMPTY] > 0, float(self.columns.handicaps[targets].sum())
+        if embedding is not None and mode == LEARNING:
+            self._embeddings[int(serial[0])] = embedding
+        of_words, changes = self.fold(features, step, serial, mode)
+        result.losses[0], result.hits[0], result.findings[0] = (
+            of_words.losses[0],
+            of_words.hits[0],
+            of_words.findings[0],
+        )
+        if mixed is None:
+            return 0, changes
 
-    def _learn(
-        self, mixed: Mixed, embedding: Doubles, targets: Int32s, weight: float, mode: int
-    ) -> tuple[int, tuple[float, bool]]:
-        """Return the label's fate, and the loss and the hit of the mixture before it."""
         multi_label, truth = self.recipe.multi_label, np.zeros(self.classes)
         truth[targets] = 1
         truth, missing = truth[mixed.live], int(np.count_nonzero(~mixed.live[targets]))
-        verdict = judge(mixed.probabilities, truth, missing, multi_label, self.totals[SAW_EMPTY] > 0)
-        head_right = leader_is_right(mixed.inputs, truth)
-        if mode == LEARNING:
-            if len(truth) and (multi_label or not missing):
-                # A burst of labels for a new class would teach the mixture to favour whatever is small.
-                say = np.exp(-_HANDICAP_DISCOUNT * float(self.columns.handicaps[targets].sum()))
-                self.encoded_mixture.learn(mixed.inputs, truth, say * min(weight, _MOST_MIXTURE_WEIGHT))
-            self.head.learn(embedding, targets, min(weight, _MOST_WEIGHT))
-        return ENCODED | HEAD_RIGHT * head_right, verdict
+        missing += not (len(targets) or multi_label)
+        result.losses[0], right = judge(mixed.probabilities, truth, missing, multi_label, may_be_empty)
+        result.hits[0] = of_words.hits[0] & ~1 | right
+        if result.findings[0] & (COMPLAINT | LOPSIDED):
+            self.encoded_mixture.undo()
+        elif mode == LEARNING and len(truth) and (multi_label or not missing) and not changes:
+            # A burst of labels for a new class would teach the mixture to favour whatever is small.
+            say = np.exp(-_HANDICAP_DISCOUNT * handicap)
+            if weight := min(self._applied(int(serial[0]), float(step.weights[0])), _MOST_MIXTURE_WEIGHT):
+                self.encoded_mixture.learn(mixed.inputs, truth, say * weight)
+        return ENCODED | HEAD_RIGHT * leader_is_right(mixed.inputs, truth), changes
+
+    def _folded(self, steps: Steps, serials: Ints, part: slice, mode: int) -> None:
+        """The head learns a label when the words do, and with the same weight."""
+        if mode not in (LEARNING, RELEASING):
+            return
+        for i in range(part.start, part.stop):
+            serial, targets = int(serials[i]), steps.targets[i]
+            encoded = steps.actions[i] & LEARN and serial in self._embeddings
+            if encoded and (weight := self._applied(serial, float(steps.weights[i]))):
+                self.head.learn(self._embeddings[serial], targets[targets != NO_CLASS], weight)
+                self._encoded_labels.record(serial, True)
+
+    def _drop_embeddings(self) -> None:
+        """Keep only those of the labels that are held back."""
+        stores = self.guard.disputes.held, self.probation
+        held = {serial for store in stores for serial in store.serials[: store.size].tolist()}
+        self._embeddings = {serial: each for serial, each in self._embeddings.items() if serial in held}
+
+    def _applied(self, serial: int, given: float) -> float:
+        return min(applied_weight(self.guard.importance, serial, given), _MOST_WEIGHT)
 
     def _to_take_back(self, step: Steps, now: int, mode: int) -> tuple[Int32s, float]:
         """Return the classes and the weight that the head still holds of the step's previous label."""
-        targets, serial = step.previous_targets[0], int(step.previous_serials[0])
-        if mode != LEARNING or not step.actions[0] & UNLEARN or not self._encoded_labels.holds(serial, now):
+        targets = self.ledger.columns_now(step.previous_targets, step.previous_serials)[0]
+        serial = int(step.previous_serials[0])
+        if mode == FROZEN or not step.actions[0] & UNLEARN or not self._encoded_labels.holds(serial, now):
             return targets[:0], 0.0
         targets = targets[targets != NO_CLASS]
         targets = targets[(self.columns.since[targets] <= serial) & (self.columns.labels[targets] > 0)]
         share = float(self.ledger.remaining(step.previous_serials)[0])
         held = len(targets) > 0 or self.recipe.multi_label
-        return targets, held * share * min(float(step.previous_weights[0]), _MOST_WEIGHT)
+        return targets, held * share * self._applied(serial, float(step.previous_weights[0]))
 
     def _read_words(self, features: Features) -> WordReading:
         scores, _ = self.fold(features, _ONLY_PREDICT, _ONLY_PREDICT.previous_serials, FROZEN)

@@ -33,9 +33,10 @@ def carry_out(learner: Learner, command: Command) -> None:
     classes, models = learner.classes, [each.model for each in learner.candidates.values()]
     match command:
         case Rename(label, name):
-            classes.rename(classes.require(label), name)
+            classes.rename(_column_of(learner, label), name)
+            learner.end_probation(name)
         case Merge(label, into):
-            column, heir = classes.require(label), classes.require(into)
+            heir, column = classes.require(into), _column_of(learner, label)
             if column == heir:
                 raise StateError(f"{label!r} and {into!r} are already one class")
             for model in models:
@@ -44,9 +45,9 @@ def carry_out(learner: Learner, command: Command) -> None:
             learner.scorecard.replace_class(int(classes.ids[column]), int(classes.ids[heir]))
             classes.remove(column, heir)
         case Drop(label):
-            column = classes.require(label)
+            column = _column_of(learner, label)
             for model in models:
-                model.forget_class(column, learner.serial)
+                model.forget_class(column)
                 model.remove_class(column)
             classes.remove(column)
         case Promote(name):
@@ -59,6 +60,12 @@ def carry_out(learner: Learner, command: Command) -> None:
     learner.classes_changed()
 
 
+def _column_of(learner: Learner, label: str) -> int:
+    """An operator may also name a label on probation, such as a misspelling that is to be merged."""
+    learner.end_probation(label)
+    return learner.classes.require(label)
+
+
 def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     """Return the earlier model in the learner's place in the stream, with its settings and its scores.
 
@@ -68,6 +75,6 @@ def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     restored.skip(restored.serial, learner.serial)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]
     restored.serial, restored.version = learner.serial, learner.version + 1
-    restored.class_drifts = learner.class_drifts
+    restored.class_drifts, restored.notices = learner.class_drifts, learner.notices
     restored.scorecard = Scorecard(restored.settings, learner.scorecard.snapshot())
     return restored

@@ -1,5 +1,6 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from stream_cls.batch import (
     Bytes,
     Documents,
     Flags,
+    Floats,
     Ints,
     Operations,
     Snapshot,
@@ -26,12 +28,17 @@ from stream_cls.engine.compatibility import check_compatible, describe, settings
 from stream_cls.engine.described import described_labels, newly_described
 from stream_cls.engine.featurising import ByModel, featurise
 from stream_cls.engine.lexicon import Lexicon
+from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.operations import direct_operations
+from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
 from stream_cls.engine.reporting import report_of
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
-from stream_cls.models.arrays import Steps
+from stream_cls.labels import class_id
+from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, Steps
+from stream_cls.models.drift import Verdict
 from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
+from stream_cls.models.guard import COMPLAINT
 from stream_cls.quality.report import Report
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
@@ -39,6 +46,7 @@ from stream_cls.settings import Settings
 
 Value = TypeVar("Value")
 
+_UNKNOWN = -1
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
 _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 
@@ -52,6 +60,10 @@ class Learner:
         self.settings = settings
         spellings = (*settings.model.allowed_labels, *(rule.label for rule in settings.rules if rule.label))
         self.classes = Classes(spellings, stored and stored["classes"])
+        named = (*spellings, *settings.model.class_weights, *settings.prediction.thresholds)
+        self._expected = {class_id(label) for label in named}
+        self.probation = Probation(stored and stored.get("probation"))
+        self.notices = Notices(stored and stored.get("notices"))
         self.version: int = stored["version"] if stored else 0
         self.serial: int = stored["serial"] if stored else 0  # Of the last label that it was given.
         self.class_drifts: int = stored["class_drifts"] if stored else 0
@@ -72,6 +84,7 @@ class Learner:
         described_before = stored.get("described", []) if stored else []
         for label in newly_described(settings, self._described, described_before, self.classes):
             self._add_class(label, self.serial)
+            self.end_probation(label)
         self.classes_changed()
 
     @property
@@ -139,8 +152,10 @@ class Learner:
             )
             for name, features in self._featurise(operations.documents.take(part)).items():
                 actions = np.where(features.blank, 0, operations.actions[part] & LEARN).astype(np.uint8)
-                steps = Steps(actions, columns, weights, columns, weights, serials)
-                self.candidates[name].model.fold(features, steps, serials, REHEARSING)
+                actions[targets.unknown[targets.codes[part]]] = 0
+                model = self.candidates[name].model
+                steps = Steps(actions, columns, model.relative(weights), columns, weights, serials, serials)
+                model.fold(features, steps, serials, REHEARSING)
             start = part.stop
 
     def classes_changed(self) -> None:
@@ -168,6 +183,8 @@ class Learner:
             "serving": self.serving,
             "classes": self.classes.snapshot(),
             "described": self._described,
+            "probation": self.probation.snapshot(),
+            "notices": self.notices.snapshot(),
             "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
             "decider": self.decider.snapshot(),
             "scorecard": self.scorecard.snapshot(),
@@ -175,9 +192,9 @@ class Learner:
         }
 
     def _add_class(self, label: str, serial: int) -> None:
-        self.classes.add(label)
+        self.classes.add(self.probation.first_spelling(label))
         for candidate in self.candidates.values():
-            candidate.model.add_class(serial)
+            candidate.model.add_class(min([serial, *self.probation.serials(label)]))
 
     def _by_column(self, by_label: dict[str, Value]) -> dict[int, Value]:
         by_column = {self.classes.column(label): value for label, value in by_label.items()}
@@ -193,14 +210,17 @@ class Learner:
         start: int,
         ready: ByModel | None,
     ) -> int:
-        """Carry out operations from `start` up to the next new class, and return where that is."""
+        """Carry out operations from `start`, and return where that stopped.
+
+        One that names a label which is no class is carried out alone.
+        """
         actions, documents = decisions.actions, operations.documents
-        end = self._slice_end(documents, start)
-        creating: list[int] = []
-        if not targets.all_known and not self.settings.model.frozen:
+        end, alone = self._slice_end(documents, start), False
+        if not (targets.all_known and previous.all_known) and not self.settings.model.frozen:
             unknown = targets.unknown[targets.codes[start:end]] & (actions[start:end] & LEARN > 0)
-            creating = (start + np.flatnonzero(unknown)).tolist()
-            end = next((i for i in creating if i > start), end)
+            unknown |= previous.unknown[previous.codes[start:end]] & (actions[start:end] & UNLEARN > 0)
+            if unknown.any():
+                alone, end = unknown[0], start + max(int(unknown.argmax()), 1)
 
         part = slice(start, end)
         if ready:
@@ -208,14 +228,70 @@ class Learner:
         else:
             features = self._featurise(documents.take(part))
         blank, decisions.rules[part] = features[self.serving].blank, features[self.serving].forced
-        if start in creating[:1] and not blank[0]:
-            labels = targets.new_labels(start)
-            self._add_classes(labels, int(operations.serials[start]), decisions, start)
-            for label in labels:
-                targets.note_class(label)
-                previous.note_class(label)
-        self._fold(operations, targets, previous, decisions, part, features)
+        if alone and not blank[0]:
+            self._fold_new_labels(operations, targets, previous, decisions, start, features)
+        else:
+            self._fold(operations, targets, previous, decisions, part, features, operations.weights[part])
         return end
+
+    def _fold_new_labels(
+        self,
+        operations: Operations,
+        targets: Targets,
+        previous: Targets,
+        decisions: Decisions,
+        i: int,
+        features: ByModel,
+    ) -> None:
+        """Make a class of each new label of operation i, or put it on probation, or refuse the operation."""
+        part, serial, probation = slice(i, i + 1), int(operations.serials[i]), self.probation
+        if decisions.actions[i] & UNLEARN:
+            self._discard(int(operations.previous_serials[i]))
+        new = targets.new_labels(i) if decisions.actions[i] & LEARN else []
+        if new and len(self.classes) + len(new) > self.settings.model.max_classes:
+            decisions.refused.append((i, new[0]))
+            decisions.actions[i] &= UNLEARN
+            self.skip(serial - 1, serial)
+            new = []
+        waiting = [label for label in new if self._must_wait(label)]
+        admitted = [label for label in new if label not in waiting]
+        for label in admitted:
+            self._add_class(label, serial)
+            targets.note_class(label)
+            previous.note_class(label)
+        if admitted:
+            self.classes_changed()
+
+        known = [label for label in targets.labels(i) if self.classes.column(label) != NO_CLASS]
+        weights = operations.weights[part] * bool(known or not waiting)  # Else it would teach an empty list.
+        self._fold(operations, targets, previous, decisions, part, features, weights)
+        if waiting:
+            probation.add(serial, Held(known, waiting))
+            for name, candidate in self.candidates.items():
+                candidate.model.hold(features[name], float(operations.weights[i]), serial)
+            if len(probation.held) > MOST_HELD:
+                self._discard(next(iter(probation.held)))
+            decisions.notices += self.notices.note(
+                "new_class", operations.serials[part], lambda _: quoted(waiting)
+            )
+        for label in admitted:
+            self.end_probation(label)
+
+    def _must_wait(self, label: str) -> bool:
+        """A label that the settings name is no slip."""
+        main = self.candidates[self.settings.model.kind].model
+        return (
+            main.recipe.guarded
+            and is_mature(main.totals[LEARNED], len(self.classes))
+            and class_id(label) not in self._expected
+            and len(self.probation.serials(label)) + 1 < LABELS_NEEDED
+        )
+
+    def _discard(self, serial: int) -> None:
+        if serial in self.probation.held:
+            self.probation.remove(serial)
+            for candidate in self.candidates.values():
+                candidate.model.discard(serial)
 
     def _slice_end(self, documents: Documents, start: int) -> int:
         end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 8))
@@ -224,15 +300,37 @@ class Learner:
     def _featurise(self, documents: Documents) -> ByModel:
         return featurise({name: each.featuriser for name, each in self.candidates.items()}, documents)
 
-    def _add_classes(self, labels: list[str], serial: int, decisions: Decisions, i: int) -> None:
-        if len(self.classes) + len(labels) > self.settings.model.max_classes:
-            decisions.refused.append((i, labels[0]))
-            decisions.actions[i] &= UNLEARN
-            self.skip(serial - 1, serial)
-            return
-        for label in labels:
-            self._add_class(label, serial)
-        self.classes_changed()
+    def take_note(
+        self, findings: Bytes, serials: Ints, changes: list[Verdict], labels_of: Callable[[int], list[str]]
+    ) -> list[str]:
+        """Count what the serving model made of some labels, and return any warnings."""
+        warnings = drift_warnings(changes, self.classes.names)
+        self.class_drifts += len(warnings)
+        if findings.any():
+            warnings += self.notices.note_findings(findings, serials, labels_of)
+        totals = self.served_by.model.totals
+        if len(self.classes) == 1 and totals[CLOCK] >= ONE_CLASS_LABELS and not totals[SAW_EMPTY]:
+            warnings += self.notices.note(
+                "one_class", np.zeros(1, np.int64), lambda _: quoted(self.classes.names)
+            )
+        return warnings
+
+    def end_probation(self, label: str) -> None:
+        """Make a class of a label that waits, if need be, and learn the documents that were held for it."""
+        serials = self.probation.serials(label)
+        if serials and self.classes.column(label) == NO_CLASS:
+            self._add_class(label, serials[0])
+            self.classes_changed()
+        for serial in serials:
+            learned, waiting = self.probation.admit(label, serial)
+            before, after = (self._columns_of(each) for each in (learned[:-1], learned))
+            for candidate in self.candidates.values():
+                candidate.model.admit(serial, before, after)
+            if not waiting:
+                self._discard(serial)
+
+    def _columns_of(self, labels: list[str]) -> list[int]:
+        return sorted({self.classes.column(label) for label in labels} - {NO_CLASS})
 
     def skip(self, after: int, through: int) -> None:
         """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
@@ -247,6 +345,7 @@ class Learner:
         decisions: Decisions,
         part: slice,
         features: ByModel,
+        weights: Floats,
     ) -> None:
         actions, serials, served = decisions.actions[part], operations.serials[part], operations.served[part]
         blank, learning = features[self.serving].blank, not self.settings.model.frozen
@@ -261,10 +360,11 @@ class Learner:
         steps = Steps(
             actions,
             columns,
-            operations.weights[part],
+            weights,
             columns if previous is targets else previous.columns(part),
             operations.previous_weights[part],
             previous_serials,
+            np.full(len(actions), _UNKNOWN) if operations.answered is None else operations.answered[part],
         )
         hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
         for name, candidate in self.candidates.items():
@@ -273,24 +373,21 @@ class Learner:
                 asked = (
                     steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
                 )
-                own, drifts, fates = candidate.encoded.fold_documents(
+                own, changes, fates = candidate.encoded.fold_documents(
                     operations.documents.take(part), features[name], asked, serials, mode, self._peeking
                 )
                 hits |= fates << ENCODER_BIT if candidate is self.reported_encoder else 0
             else:
-                own, drifts = candidate.model.fold(features[name], steps, serials, mode)
+                own, changes = candidate.model.fold(features[name], steps, serials, mode)
             hits |= own.hits << candidate.bit
             if name == self.serving:
                 scores = own
-                self.class_drifts += len(drifts)
-                decisions.notices += [
-                    f"drift: confident answers of {self.classes.names[c]!r} kept being wrong; relearning it"
-                    for c in drifts
-                ]
+                decisions.notices += self.take_note(
+                    own.findings, serials, changes, lambda i: targets.labels(part.start + i)
+                )
         truths = targets.ids(part)
-        self.decider.decide(
-            decisions, part, scores.probabilities, scores.familiar, scores.may_be_empty, blank, truths, served
-        )
+        said = scores.probabilities, scores.familiar, scores.may_be_empty
+        self.decider.decide(decisions, part, *said, blank, truths, served, scores.findings & COMPLAINT > 0)
         verdicts = Verdicts(actions, serials, previous_serials, truths, served, scores.losses, hits)
         decisions.notices += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
 

@@ -41,7 +41,7 @@ class Engine:
         self.join = Join(settings, store)
         if stored:
             self.join.restore(stored["join"])
-        self._admission = Admission(settings.model, stored and stored.get("admission"))
+        self._admission = Admission(settings.model, self.learner.version, stored and stored.get("admission"))
         self._writer = PredictionWriter(settings)
         self._answered: int = stored.get("answered", 0) if stored else 0  # Documents since the last label.
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from stream_cls.engine.candidates import ENCODER_BIT
+from stream_cls.engine.notices import ATYPICAL, SET_ASIDE
 from stream_cls.quality.figures import Figures, ratio
 from stream_cls.quality.report import ClassReport, Report
 from stream_cls.quality.window import Entries
@@ -46,6 +47,10 @@ def report_of(learner: "Learner") -> Report:
         table_capacity=model.table.capacity - 1,
         table_bytes=sum(each.model.table.bytes_used for each in learner.candidates.values()),
         drifts={"per_class": learner.class_drifts, "error_rate": learner.scorecard.watch.alarms},
+        set_aside={reason: learner.notices.counts[reason] for reason in SET_ASIDE},
+        atypical={kind: learner.notices.counts[kind] for kind in ATYPICAL},
+        on_probation=len(learner.probation.held),
+        held_back=int(model.guard.disputes.held.standing.sum()),
     )
 
 

@@ -38,8 +38,11 @@ class Targets:
     def ids(self, part: slice) -> Ints:
         return self._ids[self.codes[part]]
 
+    def labels(self, i: int) -> list[str]:
+        return self.lists[self.codes[i]]
+
     def new_labels(self, i: int) -> list[str]:
-        new = (label for label in self.lists[self.codes[i]] if self._classes.column(label) == NO_CLASS)
+        new = (label for label in self.labels(i) if self._classes.column(label) == NO_CLASS)
         return list({class_id(label): label for label in new}.values())
 
     def note_class(self, label: str) -> None:

@@ -1,6 +1,6 @@
 """The arrays that a model's kernels share. Those with an entry for each class are padded to whole lanes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -32,14 +32,21 @@ class Columns(NamedTuple):
     bias: Floats
     log_weights: Floats
     handicaps: Floats  # See `newcomers`.
-    alarms: Floats  # The evidence of drift.
-    since: Ints  # The serial at which the class was made or last forgotten.
+    since: Ints  # The serial of the class's first label.
+    alarms: Floats  # The evidence against its answers. For this and the next three, see `disputes`.
+    onsets: Doubles  # The label at which that last stood at 0.
+    forgiven: Doubles  # How much had been forgiven when it was last updated.
+    conceded: Flags
+    excesses: Floats  # The evidence that it has more than its share. For this and the rest, see `replay`.
+    latest: Doubles  # The clock after its last label.
+    thinnings: Ints  # How often its sample was halved.
 
     @staticmethod
     def blank(classes: int) -> "Columns":
-        size = padded(classes)
-        kinds = (np.float64, np.float64, np.float32, np.float32, np.float32, np.float32, np.int64)
-        return Columns._make(np.zeros(size, kind) for kind in kinds)
+        return Columns._make(np.zeros(padded(classes), kind) for kind in _COLUMN_TYPES)
+
+
+_COLUMN_TYPES = [get_args(get_args(kind)[1])[0] for kind in Columns.__annotations__.values()]
 
 
 class Steps(NamedTuple):
@@ -51,6 +58,7 @@ class Steps(NamedTuple):
     previous_targets: Int32s
     previous_weights: Floats
     previous_serials: Ints
+    answered: Ints  # As in `Operations`.
 
 
 class Lesson(NamedTuple):
@@ -70,6 +78,7 @@ class Scores(NamedTuple):
     may_be_empty: Flags  # If it predicts: an empty list of labels had been taught.
     losses: Floats  # If it learns: the log loss just before.
     hits: Ints  # If it learns: bit 0 if the model was right, bits 1 and 2 for its two parts.
+    findings: Bytes  # If it learns: what `guard.screen` found.
 
     @staticmethod
     def blank(size: int, classes: int) -> "Scores":
@@ -79,6 +88,7 @@ class Scores(NamedTuple):
             np.empty(size, np.bool_),
             np.zeros(size, np.float32),
             np.zeros(size, np.int64),
+            np.zeros(size, np.uint8),
         )
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stream_cls.batch import Doubles, Floats, Int32s
 from stream_cls.models.arrays import Columns
+from stream_cls.models.guard import Guard
 from stream_cls.models.recipe import Recipe
 from stream_cls.models.table import Layout
 from stream_cls.models.trail import Trail
@@ -19,3 +20,4 @@ class Core(NamedTuple):
     mixture: Doubles
     pending: Int32s  # The rows that the mini-batch has touched.
     trail: Trail
+    guard: Guard

@@ -5,7 +5,16 @@ import numpy as np
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
-from stream_cls.models import blend, judging, log_linear, naive_bayes, newcomers
+from stream_cls.models import (
+    blend,
+    importance,
+    judging,
+    log_linear,
+    naive_bayes,
+    newcomers,
+    replay,
+    selection,
+)
 from stream_cls.models.arrays import (
     CLOCK,
     LEARNED,
@@ -22,16 +31,18 @@ from stream_cls.models.arrays import (
     Work,
 )
 from stream_cls.models.core import Core
+from stream_cls.models.guard import COMPLAINT, DISPUTED, LOPSIDED, NEAR_COPY, answer_of, screen, withdraw
 from stream_cls.models.lanes import LANES, load, store, where_above
 from stream_cls.models.losses import probabilities_of
 from stream_cls.models.recipe import NO_BAYES, Recipe
 from stream_cls.models.weighting import locate, weigh
 
-# What a label does: it is only scored, or scored and learned, or only steps the log-linear weights again.
-FROZEN, LEARNING, REHEARSING = range(3)
+# What a label does: it is only scored; or screened and learned; or only steps the log-linear weights again;
+# or, having been held back, is learned without screening.
+FROZEN, LEARNING, REHEARSING, RELEASING = range(4)
 
 # Why the fold stopped: rare work that `Model` does between two documents.
-FADE_DUE, HALVING_DUE, BATCH_DUE = 1, 2, 4
+FADE_DUE, HALVING_DUE, BATCH_DUE, THINNING_DUE, REVIEW_DUE, REPLAY_DUE = 1, 2, 4, 8, 16, 32
 
 _CELLS_PER_LINE = 16
 
@@ -92,26 +103,52 @@ def score(core: Core, vector: Vector, size: int, trust: float, work: Work) -> No
 
 
 @inlined
-def _weigh_up(core: Core, lesson: Lesson, telling: bool, work: Work) -> int:
-    """Update what learns from a label and the scores before it. Return a class that drifted, if any."""
-    recipe, columns, live, drifted = core.recipe, core.columns, work.inverse_shares, NO_CLASS
-    if not (recipe.blends or recipe.drift_threshold):
-        return NO_CLASS
-    beliefs = work.gradient  # Before class weights, which bend probabilities on purpose.
-    probabilities_of(work.blended, live, recipe.multi_label, beliefs)
-    if lesson.documents < 0:
-        judging.withdraw_evidence(columns, beliefs, live, lesson)
-        return NO_CLASS
-    if recipe.drift_threshold and telling:
-        drifted = judging.drifted_class(columns, beliefs, live, lesson, recipe.drift_threshold)
-    if recipe.blends:
-        target = lesson.targets[0]
-        newcomers.ease_others(columns.handicaps, target)
-        if live[target] > 0:
-            blend.learn(core.mixture, beliefs, target, lesson.weight, work)
-        else:
-            columns.handicaps[target] = newcomers.first_handicap(columns, core.totals)
-    return drifted
+def _calibrate(core: Core, lesson: Lesson, found: int, mode: int, beliefs: Floats, work: Work) -> None:
+    """Update the handicaps and the blend's weights, from a label and the scores before it."""
+    columns, target = core.columns, lesson.targets[0]
+    newcomers.ease_others(columns.handicaps, target)
+    if work.inverse_shares[target] == 0:
+        columns.handicaps[target] = newcomers.first_handicap(columns, core.totals)
+    elif found & (COMPLAINT | LOPSIDED):
+        selection.undo_steps(core.guard.calibration, core.mixture)
+    elif mode == LEARNING:
+        blend.learn(core.mixture, beliefs, target, lesson.weight, work)
+        selection.note_step(core.guard.calibration, core.mixture)
+
+
+@inlined
+def _admit(
+    core: Core,
+    features: Features,
+    i: int,
+    lesson: Lesson,
+    answered: int,
+    familiar: bool,
+    mode: int,
+    work: Work,
+) -> tuple[Lesson, int, int]:
+    """Return the lesson at the weight to learn it with, what screening found, and the work that is due."""
+    recipe, columns, totals, guard = core.recipe, core.columns, core.totals, core.guard
+    weight, found, review = lesson.weight if len(lesson.targets) or recipe.multi_label else 0.0, 0, False
+    beliefs, live = work.gradient, work.inverse_shares  # Before class weights, which bend them on purpose.
+    if weight and mode == LEARNING and (recipe.guarded or recipe.drift_threshold):
+        probabilities_of(work.blended, live, recipe.multi_label, beliefs)
+        answer = answer_of(recipe, beliefs, live, lesson.targets, familiar)
+        found, review = screen(recipe, guard, columns, totals, features, i, lesson, answer, answered)
+    if recipe.guarded:
+        weight = importance.relative(guard.importance, weight)
+    lesson = Lesson(lesson.targets, 0.0 if found & (NEAR_COPY | DISPUTED) else weight, 1.0, lesson.serial)
+    importance.record(guard.importance, lesson.serial, lesson.weight)
+    if lesson.weight and recipe.blends:
+        _calibrate(core, lesson, found, mode, beliefs, work)
+    return lesson, found, REVIEW_DUE * review
+
+
+@inlined
+def _keep_for_replay(core: Core, features: Features, i: int, lesson: Lesson, found: int) -> int:
+    own = core.guard.replay
+    full = replay.offer(own.sample, core.columns, features, i, lesson.targets, lesson.weight, lesson.serial)
+    return THINNING_DUE * full | REPLAY_DUE * replay.is_due(own, found & LOPSIDED != 0)
 
 
 @inlined
@@ -155,14 +192,14 @@ def fold(
     vector: Vector,
     work: Work,
     scores: Scores,
-) -> tuple[int, int, int]:
-    """Fold from `start`. Return where it stopped, the work that is due, and a class that drifted, if any.
+) -> tuple[int, int]:
+    """Fold from `start`. Return where it stopped, and the work that is due.
 
     `remaining` is the share of each previous label that is still in the model. The three actions share one
     body, so that each large piece is compiled in once.
     """
     recipe, layout, cells, _, columns, totals = core[:6]
-    live, due, drifted = work.inverse_shares, 0, NO_CLASS
+    live, due, guard = work.inverse_shares, 0, core.guard
     for i in range(start, end):
         if i + 1 < end:
             _prefetch_rows(cells, layout.stride, rows[features.offsets[i + 1] : features.offsets[i + 2]])
@@ -172,14 +209,18 @@ def fold(
             if not steps.actions[i] & action:
                 continue
             if action == UNLEARN:
+                if mode == FROZEN:
+                    continue
                 targets, serial, share = (
                     steps.previous_targets[i],
                     steps.previous_serials[i],
                     np.float64(remaining[i]),
                 )
                 targets = targets[: _keep_still_learned(targets, serial, columns)]
-                lesson = Lesson(targets, -share * steps.previous_weights[i], -share, serial)
-                if mode != LEARNING or lesson.weight == 0 or not (len(targets) or recipe.multi_label):
+                weight = importance.applied_weight(guard.importance, serial, steps.previous_weights[i])
+                withdraw(guard, columns, serial)
+                lesson = Lesson(targets, -share * weight, -share, serial)
+                if lesson.weight == 0 or not (len(targets) or recipe.multi_label):
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
                 naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
@@ -200,19 +241,31 @@ def fold(
                 continue
             if action == LEARN:
                 scores.losses[i], scores.hits[i] = judging.judge(recipe, totals[SAW_EMPTY] > 0, targets, work)
-            if mode == FROZEN or not (len(targets) or recipe.multi_label):
+            if mode == FROZEN:
                 continue
-            if mode == LEARNING:
-                drifted = _weigh_up(core, lesson, familiar and not steps.actions[i] & UNLEARN, work)
             if lesson.documents > 0:
+                lesson, found, review = _admit(
+                    core, features, i, lesson, steps.answered[i], familiar, mode, work
+                )
+                scores.findings[i], due = found, due | review
+                if lesson.weight == 0:
+                    continue
                 due |= _tick(recipe, totals, lesson)
                 due |= HALVING_DUE * naive_bayes.count(
                     recipe, layout, cells, columns, totals, vector, size, lesson
                 )
+                if recipe.guarded:
+                    due |= _keep_for_replay(core, features, i, lesson, found)
+                if found & LOPSIDED:
+                    lesson = Lesson(targets, lesson.weight * guard.replay.step[0], 1.0, lesson.serial)
+            elif not (len(targets) or recipe.multi_label):
+                continue
+            elif mode == REHEARSING and recipe.blends:
+                newcomers.ease_others(columns.handicaps, targets[0])
             if layout.weights:
                 _step(core, vector, size, lesson, work)
                 due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= recipe.batch_size)
             scored = False
-        if due or drifted != NO_CLASS:
-            return i + 1, due, drifted
-    return end, due, drifted
+        if due:
+            return i + 1, due
+    return end, due

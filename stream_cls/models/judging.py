@@ -1,15 +1,11 @@
-"""What a label says about the scores that came before it: loss, right or wrong, and drift."""
+"""What a label says about the scores that came before it: the loss, and right or wrong."""
 
-import numpy as np
-
-from stream_cls.batch import LEAST_PROBABILITY, NO_CLASS, Floats, Int32s
+from stream_cls.batch import LEAST_PROBABILITY, NO_CLASS, Int32s
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Columns, Lesson, Work
+from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Work
 from stream_cls.models.lanes import LANES, load, log, maximum, scalar_log, spread, total
 from stream_cls.models.losses import argmax
 from stream_cls.models.recipe import Recipe
-
-_TOLERANCE = 0.3
 
 
 @inlined
@@ -45,33 +41,3 @@ def judge(recipe: Recipe, may_be_empty: bool, targets: Int32s, work: Work) -> tu
     if recipe.multi_label:
         return _judge_many_labels(work, targets, top, may_be_empty)
     return _judge_one_label(work, targets[0] if len(targets) else NO_CLASS, top, recipe.blends)
-
-
-@inlined
-def drifted_class(columns: Columns, beliefs: Floats, live: Floats, lesson: Lesson, threshold: float) -> int:
-    """For the likeliest class keep s = max(0, s + confidence - right - 0.3), and return it if s is too high.
-
-    The bar is threshold · (1 + n / 2000)^¼. It rises with the class's n labels, because a false alarm then
-    throws more away, and a long stream gives chance more tries. A class's first label is no evidence, and a
-    light one is less.
-    """
-    said, right = argmax(beliefs, live), False
-    for c in lesson.targets:
-        right |= c == said
-        if live[c] == 0:
-            return NO_CLASS
-    if said == NO_CLASS:
-        return NO_CLASS
-    evidence = (beliefs[said] - right - _TOLERANCE) * min(lesson.weight, 1.0)
-    alarm = columns.alarms[said] = max(0.0, columns.alarms[said] + evidence)
-    past = alarm > threshold and alarm > threshold * np.sqrt(np.sqrt(1 + columns.labels[said] / 2000))
-    return said if past else NO_CLASS
-
-
-@inlined
-def withdraw_evidence(columns: Columns, beliefs: Floats, live: Floats, lesson: Lesson) -> None:
-    """A label that is taken back no longer speaks against the class that the model believes in."""
-    said = argmax(beliefs, live)
-    if said != NO_CLASS:
-        evidence = max(beliefs[said] - _TOLERANCE, 0.0) * min(-lesson.weight, 1.0)
-        columns.alarms[said] = max(0.0, columns.alarms[said] - evidence)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
+from stream_cls.batch import LEARN, NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
 from stream_cls.compiled import bound
-from stream_cls.models import blend, log_linear, trail
+from stream_cls.models import blend, drift, examples, importance, log_linear, replay, selection, trail
 from stream_cls.models.arrays import (
     CLOCK,
     FEATURES,
@@ -23,13 +23,30 @@ from stream_cls.models.arrays import (
     Work,
 )
 from stream_cls.models.core import Core
-from stream_cls.models.fold import BATCH_DUE, FADE_DUE, HALVING_DUE, LEARNING, fold
+from stream_cls.models.examples import Examples
+from stream_cls.models.fold import (
+    BATCH_DUE,
+    FADE_DUE,
+    HALVING_DUE,
+    LEARNING,
+    REHEARSING,
+    RELEASING,
+    REPLAY_DUE,
+    REVIEW_DUE,
+    THINNING_DUE,
+    fold,
+)
+from stream_cls.models.guard import Guard
 from stream_cls.models.ledger import Ledger
+from stream_cls.models.newcomers import SUSPENDED
 from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
 from stream_cls.models.table import DOCUMENTS, SQUARES, TOTAL, Table
+from stream_cls.models.vocabulary import UNKNOWN
 from stream_cls.settings import Settings
 
 _FADED_AWAY = 1 / 32  # Of one document.
+_PROBATION_FEATURES = 1 << 18
+_SHORT_LOOKAHEAD = 64  # Documents.
 
 
 class Model:
@@ -49,13 +66,19 @@ class Model:
         self._trail = trail.opened(stored and stored["trail"])
         if stored:
             self.totals[:], self.mixture[:] = stored["totals"], stored["mixture"]
-            self.columns = Columns(*(stored["columns"][name].copy() for name in Columns._fields))
+            for name, values in stored["columns"].items():
+                getattr(self.columns, name)[:] = values
             self._pending = stored["pending"].copy()
             self.table.restore(stored["table"])
             if self.table.overfull:
                 self._flush()
             self.table.fit(self.totals[CLOCK])
             self._count_features()
+        parts = stored or {}
+        self.guard = Guard.opened(self.recipe, self.mixture, parts.get("guard"))
+        self.probation = Examples.opened(_PROBATION_FEATURES, False, parts.get("probation"))
+        if stored and "guard" not in stored:
+            self._guard_from_now_on()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
 
     @property
@@ -71,71 +94,97 @@ class Model:
             self.mixture,
             self._pending,
             self._trail,
+            self.guard,
         )
 
-    def fold(self, features: Features, steps: Steps, serials: Ints, mode: int) -> tuple[Scores, list[int]]:
-        """Score and learn each step in turn. Also return the classes that drifted and were forgotten."""
-        size, table = len(steps.actions), self.table
-        scores, drifts = Scores.blank(size, self.classes), []
-        rows = np.empty(features.offsets[-1], np.int32)
-        inserting = steps.actions if mode == LEARNING else np.zeros(size, np.uint8)
-        self._reserve(features)
+    def fold(
+        self, features: Features, steps: Steps, serials: Ints, mode: int
+    ) -> tuple[Scores, list[drift.Verdict]]:
+        """Score and learn each step in turn. Also return the verdicts that changed what a class means."""
+        size, table, offsets = len(steps.actions), self.table, features.offsets
+        scores, verdicts = Scores.blank(size, self.classes), []
+        rows = np.empty(offsets[-1], np.int32)
+        inserting = steps.actions if mode in (LEARNING, RELEASING) else np.zeros(size, np.uint8)
+        unlearns, remaining, placed = (steps.actions & UNLEARN).any(), steps.previous_weights, steps
         start = assigned = 0
         while start < size:
             if assigned <= start:
-                # Rows are given out only up to the next fade, which may drop the rows that are empty.
-                horizon = size if not self.recipe.fade_every else min(size, start + self._labels_to_fade())
+                self._reserve(features)
+                first, rows_before = start, table.vocabulary.rows
+                horizon = min(size, start + self._lookahead(size))
                 assigned = table.vocabulary.assign(features, inserting, start, horizon, table.capacity, rows)
+                if mode == REHEARSING:  # A row without a count was given out ahead, or to a label set aside.
+                    own = rows[offsets[start] : offsets[assigned]]
+                    own[table.rows[own, DOCUMENTS] == 0] = UNKNOWN
             if assigned == start:
                 self._make_room()
                 continue
-            remaining = steps.previous_weights
-            if (steps.actions & UNLEARN).any():
+            if unlearns:
                 remaining = self.ledger.remaining(steps.previous_serials)
+                columns = self.ledger.columns_now(steps.previous_targets, steps.previous_serials)
+                placed = steps._replace(previous_targets=columns)
             if self.before_loop:
                 self.before_loop()
-            start, due, drifted = fold(
-                self.core,
-                features,
-                rows,
-                steps,
-                serials,
-                remaining,
-                mode,
-                start,
-                assigned,
-                self._vector,
-                self._work,
-                scores,
-            )
-            if due or drifted != NO_CLASS:
-                self._attend_to(due, drifted, int(serials[start - 1]))
-                drifts += [drifted] * (drifted != NO_CLASS)
-        return scores, drifts
+            arguments = self.core, features, rows, placed, serials, remaining, mode, start, assigned
+            began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
+            self._folded(steps, serials, slice(began, start), mode)
+            if due & REVIEW_DUE:  # Labels that it releases must get their rows first, whatever the batch.
+                ahead = slice(offsets[start], offsets[assigned])
+                kept = max(rows_before, int(rows[offsets[first] : offsets[start]].max(initial=0)) + 1)
+                table.vocabulary.unassign(features.keys[ahead], rows[ahead], kept)
+                assigned = start
+            if due:
+                verdicts += self._attend_to(due)
+        return scores, verdicts
 
     def bind(
         self, features: Features, steps: Steps, serials: Ints, scores: Scores
-    ) -> Callable[[], int | None]:
+    ) -> Callable[[], list[drift.Verdict] | None]:
         """Return a quick call that does `fold` for whatever one document these arrays hold by then.
 
-        It gives the number of classes that drifted, or None, having done nothing, if the table needs room.
+        It gives the verdicts, or None, having done nothing, if the table needs room or has moved.
         It lasts until the model is changed in any other way, and serves neither unlearning nor mini-batches.
         """
-        rows = np.empty(len(features.keys), np.int32)
+        rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
         self._reserve_vector(len(rows))
-        assign = self.table.vocabulary.bind(features, steps.actions, self.table.capacity, rows)
+        assign, slots = vocabulary.bind(features, steps.actions, self.table.capacity, rows), vocabulary.slots
         given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
-        def fold_one() -> int | None:
-            if not assign():
+        def fold_one() -> list[drift.Verdict] | None:
+            if vocabulary.slots is not slots or not assign():
                 return None
-            _, due, drifted = fold_all(())
-            if due or drifted != NO_CLASS:
-                self._attend_to(due, drifted, int(serials[0]))
-            return int(drifted != NO_CLASS)
+            _, due = fold_all(())
+            return self._attend_to(due) if due else []
 
         return fold_one
+
+    def hold(self, features: Features, weight: float, serial: int) -> None:
+        """Keep one document whose label names a class on probation."""
+        store = self.probation
+        while examples.is_full(store):
+            store.keep(np.arange(store.size) > store.size // 8)
+        examples.add_first(store, features, np.zeros(0, np.int32), weight, serial)
+
+    def admit(self, serial: int, before: list[int], after: list[int]) -> None:
+        """Learn a held document with the classes `after`. It was learned with those `before`, if any."""
+        held = self.probation.take(np.flatnonzero(self.probation.serials[: self.probation.size] == serial))
+        if held.size:
+            targets, previous = (np.array([[*each, NO_CLASS]], np.int32) for each in (after, before))
+            self._admit(
+                held.features,
+                held.steps(UNLEARN | LEARN)._replace(targets=targets, previous_targets=previous),
+            )
+
+    def discard(self, serial: int) -> None:
+        """Keep a held document no longer."""
+        self.probation.keep(self.probation.serials[: self.probation.size] != serial)
+
+    def relative(self, weights: Floats) -> Floats:
+        """Return the weights that labels would now be learned with."""
+        if not self.recipe.guarded:
+            return weights
+        return np.array([importance.relative(self.guard.importance, w) for w in weights.tolist()], np.float32)
 
     def look_up(self, features: Features) -> Int32s:
         """Return each feature's row, giving out none."""
@@ -151,8 +200,8 @@ class Model:
         self._rearrange_columns(np.arange(self.classes), self.classes + 1)
         self.columns.since[self.classes - 1] = serial
 
-    def forget_class(self, column: int, serial: int) -> None:
-        """Leave the class as if it had had no labels up to `serial`."""
+    def forget_class(self, column: int) -> None:
+        """Leave the class as if it had had no labels."""
         self._flush()
         if not self.recipe.multi_label:
             totals = self.table.rows[:, TOTAL]
@@ -160,7 +209,6 @@ class Model:
             own = self.columns.mass[column], self.columns.labels[column]
             self.totals[[MASS, WEIGHT]] = np.maximum(self.totals[[MASS, WEIGHT]] - own, 0)
         self._clear(column)
-        self.columns.since[column] = serial + 1
 
     def merge_class(self, column: int, into: int) -> None:
         """Add the counts. Of the two weights of a feature, take the mean, weighted by its counts."""
@@ -177,6 +225,7 @@ class Model:
         if columns.since[column] < columns.since[into] or not columns.labels[into]:
             columns.since[into] = columns.since[column]
         self._clear(column)
+        self._move_examples(np.where(np.arange(self.classes) == column, into, np.arange(self.classes)))
 
     def remove_class(self, column: int) -> None:
         """Close up the columns over one that was forgotten or merged."""
@@ -184,6 +233,8 @@ class Model:
             plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
             plane[:, self.classes - 1] = 0
         trail.remove_class(self._trail, column)
+        self.ledger.remove_class(column)
+        self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
         self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 
     def snapshot(self) -> Snapshot:
@@ -196,7 +247,17 @@ class Model:
             "pending": self._pending[: int(self.totals[PENDING_ROWS])],
             "trail": trail.snapshot(self._trail),
             "ledger": self.ledger.snapshot(),
+            "guard": self.guard.snapshot(),
+            "probation": self.probation.snapshot(),
         }
+
+    def _guard_from_now_on(self) -> None:
+        """Migrate a model of format 1. A feature's count per document tells what weights it was given."""
+        self.columns.alarms[:], self.columns.latest[:] = 0, self.totals[CLOCK]
+        documents, totals = self.table.rows[:, DOCUMENTS], self.table.rows[:, TOTAL]
+        if (counted := (documents > 0) & (totals > 0)).any():
+            median = float(np.median(totals[counted] / documents[counted]))
+            self.guard.importance.take_over(self.totals[LEARNED], median)
 
     def _reserve(self, features: Features) -> None:
         offsets = features.offsets
@@ -211,23 +272,82 @@ class Model:
         if features > self._vector.room:
             self._vector = Vector.blank(max(features, 2 * self._vector.room))
 
-    def _labels_to_fade(self) -> int:
-        return self.recipe.fade_every - int(self.totals[CLOCK]) % self.recipe.fade_every
+    def _lookahead(self, most: int) -> int:
+        """Return for how many documents rows may be given out at once.
+
+        That is only up to the next fade, which may drop the rows that are empty; and only a few during a
+        dispute, since each review takes them back.
+        """
+        if self.guard.disputes.held.size or self.columns.conceded.any():
+            most = _SHORT_LOOKAHEAD
+        fade_every = self.recipe.fade_every
+        return min(most, fade_every - int(self.totals[CLOCK]) % fade_every) if fade_every else most
 
     def _make_room(self) -> None:
         if not self.table.vocabulary.grow(self.table.capacity):
             self._flush()
             self.totals[FEATURES] = self.table.prune(self.totals[CLOCK])
 
-    def _attend_to(self, due: int, drifted: int, serial: int) -> None:
+    def _admit(self, features: Features, step: Steps) -> None:
+        self.fold(features, step, step.previous_serials, RELEASING)
+        self.ledger.learned_late(step.previous_serials)
+
+    def _folded(self, steps: Steps, serials: Ints, part: slice, mode: int) -> None:
+        """For a subclass: these steps were just folded, and no rare work has been done since."""
+
+    def _attend_to(self, due: int) -> list[drift.Verdict]:
+        guard, serial = self.guard, int(self.guard.importance.serials[importance.LATEST])
         if due & BATCH_DUE:
             self._flush()
         if due & HALVING_DUE:
             self._scale_counts(0.5, serial)
         if due & FADE_DUE:
             self._fade(serial)
-        if drifted != NO_CLASS:
-            self.forget_class(drifted, serial)
+        if due & THINNING_DUE:
+            replay.thin(guard.replay.sample, self.columns)
+        if due & REPLAY_DUE:
+            drawn = replay.draw(guard.replay, self.columns, self.totals, serial)
+            drawn.weights[:] *= self.ledger.remaining(drawn.serials)
+            self.fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
+        return self._review(serial) if due & REVIEW_DUE else []
+
+    def _review(self, serial: int) -> list[drift.Verdict]:
+        """Carry out the verdict on the classes in dispute, and return it if it changes a meaning."""
+        guard, threshold = self.guard, self.recipe.drift_threshold
+        held, sample = guard.disputes.held, guard.replay.sample
+        labelled = selection.most_are_labelled(guard.selection)
+        verdict = drift.review(
+            guard.disputes, self.columns, self.totals, threshold, labelled, self.ledger.last_cycle
+        )
+        if verdict.cycle:
+            moved = np.arange(self.classes)
+            moved[verdict.cycle] = np.roll(verdict.cycle, -1)
+            self._swap_classes(moved, serial)
+        if verdict.outdated:  # Their examples would bring the old meaning back.
+            sample.keep(~np.isin(sample.groups[: sample.size], verdict.outdated))
+            self.columns.thinnings[verdict.outdated] = 0
+            self.columns.handicaps[verdict.replaced] = SUSPENDED
+        if verdict.released.any():
+            released = held.take(np.flatnonzero(verdict.released & held.standing))
+            held.keep(~verdict.released)
+            self.ledger.learned_late(released.serials)
+            self.fold(released.features, released.steps(LEARN), released.serials, RELEASING)
+        return [verdict] if verdict.cycle or verdict.conceded else []
+
+    def _swap_classes(self, moved: Ints, serial: int) -> None:
+        """Give what column c knows to moved[c]. Nothing is lost, so the opposite swap undoes it."""
+        self._flush()
+        sources = np.flatnonzero(moved != np.arange(len(moved)))
+        learned = (each for each in self.columns if each is not self.columns.log_weights)
+        for each in (*self.table.planes(), *learned):
+            each[..., moved[sources]] = each[..., sources]
+        trail.move_classes(self._trail, moved)
+        self.guard.replay.sample.move_classes(moved)
+        self.ledger.swap(serial, moved)
+
+    def _move_examples(self, moved: Ints) -> None:
+        self.guard.replay.sample.move_classes(moved)
+        self.guard.disputes.move_classes(moved)
 
     def _flush(self) -> None:
         if self.totals[PENDING_EXAMPLES]:

@@ -12,6 +12,7 @@ from stream_cls.compiled import inlined
 from stream_cls.models.arrays import LEARNED, WEIGHT, Columns, Vector
 from stream_cls.models.lanes import LANES, load, scalar_log, store, where_above
 
+SUSPENDED = 40.0  # The handicap of a class that is no longer answered. Only a label of its own lifts it.
 _MOST_LABELS = 30
 _KEPT = 0.95
 _ESTABLISHED = 150  # Labels a class.
@@ -50,5 +51,14 @@ def average_score(cells: Floats, column_at: int, totals: Doubles, vector: Vector
 def ease_others(handicaps: Floats, target: int) -> None:
     own = handicaps[target]
     for c in range(0, len(handicaps), LANES):
-        store(handicaps, c, where_above(load(handicaps, c), 1e-3, load(handicaps, c) * _KEPT, 0))
+        before = load(handicaps, c)
+        store(
+            handicaps, c, where_above(SUSPENDED, before, where_above(before, 1e-3, before * _KEPT, 0), before)
+        )
     handicaps[target] = own
+
+
+@inlined
+def reinstate(handicaps: Floats, c: int) -> None:
+    if handicaps[c] >= SUSPENDED:
+        handicaps[c] = 0

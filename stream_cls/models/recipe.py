@@ -19,6 +19,7 @@ FADES_PER_HALF_LIFE = 4
 class Recipe(NamedTuple):
     multi_label: bool
     blends: bool
+    guarded: bool
     balance: float
     min_known_share: float
     fade_every: int
@@ -63,6 +64,7 @@ def recipe_of(settings: Settings) -> Recipe:
     return Recipe(
         multi_label=model.multi_label,
         blends=blends,
+        guarded=model.kind == "blend",
         balance=float(0.2 * blends if model.balance is None else model.balance),
         min_known_share=float(model.min_known_share),
         fade_every=-(-model.half_life_labels // FADES_PER_HALF_LIFE),

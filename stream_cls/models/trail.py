@@ -43,6 +43,11 @@ def remove_class(trail: Trail, column: int) -> None:
     trail["classes"] -= trail["classes"] > column
 
 
+def move_classes(trail: Trail, moved: Ints) -> None:
+    """Turn column c into moved[c]."""
+    trail["classes"] = np.where(trail["pushes"] != 0, moved[trail["classes"]], 0)
+
+
 @inlined
 def note(trail: Trail, serial: int, work: Work, active: int, squares: float, rate: float) -> None:
     step = trail[serial & (LENGTH - 1)]

@@ -41,6 +41,11 @@ class Vocabulary:
         )
         return stop
 
+    def unassign(self, keys: Keys, rows: Int32s, kept: int) -> None:
+        """Undo the last `assign` for these features, as far as it gave out rows beyond the first `kept`."""
+        _unassign(self.slots, keys, rows, self.rows, kept)
+        self.rows = kept
+
     def bind(self, features: Features, actions: Bytes, capacity: int, rows: Int32s) -> Callable[[], bool]:
         """Return a quick call that does `assign` for one document, and says whether it could."""
         fixed = self.slots, capacity, features.offsets, features.keys, actions, 0, 1, rows
@@ -139,6 +144,15 @@ def _assign(
             rows[j] = entry & _ROW_BITS
             used += new
     return end, used
+
+
+@long_kernel
+def _unassign(slots: Keys, keys: Keys, rows: Int32s, used: int, kept: int) -> None:
+    """Newest first, which leaves the index exactly as it was."""
+    for j in range(len(keys) - 1, -1, -1):
+        if used > kept and rows[j] == used - 1:
+            slots[_find(slots, keys[j])] = 0
+            used -= 1
 
 
 @long_kernel

@@ -144,12 +144,13 @@ class DriftSettings(Section, frozen=True):
     forget: Annotated[
         bool | None,
         Meta(
-            description="Relearn a class from nothing when its confident answers keep being wrong. "
+            description="Hold back labels that keep contradicting confident answers, and give up a class's "
+            "old meaning if they go on. "
             "Unset: on for the blend alone, because the rule needs calibrated confidences."
         ),
     ] = None
     threshold: Annotated[
-        float, Meta(gt=0, le=1e6, description="The evidence needed for that. Large classes need more.")
+        float, Meta(gt=0, le=1e6, description="The evidence needed to hold them back. A label adds up to 2.")
     ] = 5.0
     detector: Annotated[
         Literal["page_hinkley", "hddm_a", "none"],

@@ -27,7 +27,7 @@ from stream_cls.errors import StateError
 from stream_cls.state.durable import replacing
 
 MAGIC = b"\x89STRMCLS"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _PREAMBLE = struct.Struct("<8sI")
 _SIZE = struct.Struct("<Q")

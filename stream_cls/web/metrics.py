@@ -111,6 +111,10 @@ def _model(report: Report) -> Iterator[Metric]:
     serving = {name: name == report.serving for name in report.models}
     yield _gauge("serving", "1 for the model whose answers are published.", serving, "model")
     yield _gauge("classes", "Classes that the model knows.", len(report.classes))
+    yield _counter("labels_set_aside", "Labels not learned at once and in full.", report.set_aside, "reason")
+    yield _counter("atypical_labels", "Labels that came lopsided or as complaints.", report.atypical, "kind")
+    held = {"new_class": report.on_probation, "disputed": report.held_back}
+    yield _gauge("held_labels", "Labels that the model holds back now.", held, "reason")
     yield _gauge("table_rows", "Features that have a row in the serving model.", report.table_rows)
     fill = ratio(report.table_rows, report.table_capacity)
     yield _gauge("table_fill_ratio", "Share of the rows that the memory budget allows in use.", fill)

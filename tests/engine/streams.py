@@ -70,6 +70,10 @@ class Harness:
     def model(self):
         return self.learner.served_by.model
 
+    @property
+    def drifts(self):
+        return [notice for notice in self.notices if notice.startswith("drift:")]
+
     def raw(self, events):
         places = np.arange(self.seen, self.seen + len(events)) + 1
         self.seen += len(events)

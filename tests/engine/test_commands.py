@@ -47,9 +47,9 @@ def test_a_dropped_class_is_never_answered_and_starts_afresh_if_taught_again(har
     carry_out(harness.learner, Drop("k0"))
     assert harness.test([e for e in TEST if e["label"] != "k0"]) > 0.97
     assert "k0" not in harness.ask("t0w1 t0w2")["probabilities"]
-    harness.send([{"text": "afresh", "label": "k0"}, *({"id": i, "retract": True} for i in range(600))])
+    harness.send([{"text": "afresh", "label": "k0"}] * 3 + [{"id": i, "retract": True} for i in range(600)])
     assert {c.label: c.labels_learned for c in harness.learner.report().classes if c.labels_learned} == {
-        "k0": 1
+        "k0": 3
     }
 
 
@@ -114,9 +114,9 @@ def test_rollback_restores_the_answers_and_forgets_that_the_bad_labels_were_lear
     harness.engine.learner = rolled_back(harness.learner, earlier)
     assert harness.send(unlabelled(TEST)) == [each | {"model_version": 1601} for each in answers]
     harness.send(
-        [{"text": "real", "label": "junk"}, *({"id": f"bad{i}", "retract": True} for i in range(1000))]
+        [{"text": "real", "label": "junk"}] * 3 + [{"id": f"bad{i}", "retract": True} for i in range(1000)]
     )
-    assert harness.model.columns.labels.sum() == 601
+    assert harness.model.columns.labels.sum() == 603
 
 
 def test_rollback_keeps_the_present_settings(harness, tmp_path):

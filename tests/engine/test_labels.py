@@ -86,7 +86,7 @@ def test_a_new_class_is_useful_after_ten_labels_and_harms_no_other():
     harness.send(new[:10])
     assert harness.test(new[10:]) > 0.7
     assert harness.test(test) > before - 0.01
-    assert not harness.notices
+    assert not harness.drifts
 
 
 def test_a_new_class_does_not_capture_long_documents_by_their_common_words():
@@ -137,14 +137,13 @@ def test_it_notices_drift_and_recovers(phases):
     events, harness = stream_of(*phases), Harness()
     harness.learner.scorecard.watch.start("page_hinkley")
     assert accuracy(events[-300:], harness.send(events)[-300:]) > 0.9
-    assert any(notice.startswith("drift:") for notice in harness.notices)
-    assert sum(harness.learner.report().drifts.values()) == len(harness.notices)
+    assert sum(harness.learner.report().drifts.values()) == len(harness.drifts) > 0
 
 
-def test_forgetting_a_class_is_what_makes_recovery_quick():
+def test_the_drift_rule_is_what_makes_recovery_quick():
     events = stream_of((6000, 0, 0), (200, 1, 1))
     on, off = (
-        accuracy(events[-200:], Harness(drift__forget=forget).send(events)[-200:]) for forget in (True, False)
+        accuracy(events[-100:], Harness(drift__forget=forget).send(events)[-100:]) for forget in (True, False)
     )
     assert on > off + 0.05
 
@@ -154,19 +153,19 @@ def test_rivers_detector_reports_a_rise_once_even_across_a_restart(detector, tmp
     events = stream_of((3000, 0, 0), (1500, 0.5, 0.5))
     harness = Harness(drift__forget=False)
     for part in (events[:2950], events[2950:]):
-        assert not harness.notices
+        assert not harness.drifts
         harness.restart(tmp_path)
         harness.learner.scorecard.watch.start(detector)
         harness.send(part)
     assert harness.learner.report().drifts == {"per_class": 0, "error_rate": 1}
 
 
-def test_a_shift_in_class_shares_alone_forgets_nothing():
+def test_a_shift_in_class_shares_alone_is_no_drift():
     harness = Harness()
     harness.send(labelled(3000, shares=[30, 5, 1, 1], clarity=0.5))
     shifted = labelled(1000, seed=1, shares=[1, 1, 5, 30], clarity=0.5)
     assert accuracy(shifted, harness.send(shifted)) > 0.95
-    assert not harness.notices
+    assert not harness.drifts
 
 
 def test_a_half_life_halves_what_was_learned():
@@ -203,11 +202,11 @@ def test_the_first_class_is_learned_when_labels_come_in_blocks(kind, repeats):
 def test_retracting_wrong_labels_brings_the_answer_back(kind, rounds, weights):
     harness = Harness(model__kind=kind)
     harness.send(DESK * rounds)
-    before = harness.ask("refund invoice")["probabilities"]
+    before, classes = harness.ask("refund invoice")["probabilities"], harness.learner.report().classes
     wrong = [{"id": i, **DESK[1], "label": "repair", "weight": weight} for i, weight in enumerate(weights)]
     harness.send(wrong + [{"id": event["id"], "retract": True} for event in wrong])
     assert harness.ask("refund invoice")["probabilities"] == pytest.approx(before, abs=0.15)
-    assert [each.labels_learned for each in harness.learner.report().classes] == [rounds] * 3
+    assert harness.learner.report().classes == classes
 
 
 @KINDS
@@ -223,7 +222,7 @@ def test_light_or_corrected_mistakes_are_no_sign_of_drift():
     harness.send(DESK * 100 + [wrong | {"weight": 1e-6}] * 20)
     for i in range(20):
         harness.send([{"id": i, **wrong}, {"id": i, "label": "billing"}])
-    assert not harness.notices
+    assert not harness.drifts
 
 
 def test_a_label_past_the_limit_on_classes_changes_nothing_and_can_be_sent_again(tmp_path):

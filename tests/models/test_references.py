@@ -23,8 +23,9 @@ def assert_same(said, expected, tolerance=2e-4):
 def test_the_default_blend_matches_its_twin(classes):
     late = [event | {"label": "late"} for event in labelled(5, seed=1)]
     events, twin = labelled(400, classes) + late + labelled(30, classes, seed=2), DefaultBlend()
+    named = {event["label"]: 1 for event in events}  # So that no class is put on probation.
     expected = [twin.predict_then_learn(event["text"], event["label"]) for event in events]
-    assert_same(Harness(**NO_EXTRAS).send(events), expected)
+    assert_same(Harness(**NO_EXTRAS, model__class_weights=named).send(events), expected)
 
 
 @pytest.mark.parametrize(

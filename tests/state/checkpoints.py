@@ -5,7 +5,7 @@ import struct
 from crc32c import crc32c
 
 
-def checkpoint_bytes(manifest, arrays=b"", version=1):
+def checkpoint_bytes(manifest, arrays=b"", version=2):
     sections = [
         b"\x89STRMCLS" + struct.pack("<I", version),
         struct.pack("<Q", len(manifest)),

@@ -64,8 +64,8 @@ def test_every_flipped_bit_and_every_cut_is_noticed(path):
 
 
 def test_a_newer_format_is_refused_as_such(path):
-    path.write_bytes(checkpoint_bytes(b"anything", version=2))
-    with pytest.raises(StateError, match=r"format 2.*upgrade") as caught:
+    path.write_bytes(checkpoint_bytes(b"anything", version=3))
+    with pytest.raises(StateError, match=r"format 3.*upgrade") as caught:
         read_checkpoint(path)
     assert not isinstance(caught.value, DamagedCheckpointError)
 

@@ -125,7 +125,7 @@ def test_with_all_checkpoints_damaged_nothing_starts_blank(state):
 
 def test_a_newer_format_is_not_skipped(state):
     save(state, 1, 2)
-    files(state)[-1].write_bytes(checkpoint_bytes(b"", version=2))
+    files(state)[-1].write_bytes(checkpoint_bytes(b"", version=3))
     with pytest.raises(StateError, match="upgrade"):
         state.load()
 
