@@ -1,8 +1,13 @@
 """Opens the encoder that the settings name, and makes sure that it is the one that a model learned with."""
 
+import os
+
 from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Snapshot
 from stream_cls.errors import SettingsError
 from stream_cls.settings import Settings
+
+# ONNX Runtime reports to its maker as soon as it is imported. Any import of this package passes here first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _MUST_MATCH = {
     "sha256": "the ONNX file's SHA-256",

@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from huggingface_hub import errors, hf_hub_download, snapshot_download
+from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from stream_cls.errors import SettingsError
 from stream_cls.settings.encoder import Pooling
+
+# The client reads the variable of this name only once, which may have been before this import.
+constants.HF_HUB_DISABLE_TELEMETRY = True
 
 TOKENISER = "tokenizer.json"
 _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")

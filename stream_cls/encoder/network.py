@@ -13,6 +13,8 @@ from stream_cls.encoder.files import TOKENISER, ModelFiles
 from stream_cls.errors import SettingsError
 from stream_cls.settings.encoder import EncoderSettings, Pooling
 
+onnxruntime.disable_telemetry_events()  # For a program that imported it before `embedder` could opt out.
+
 _POOL: dict[Pooling, Callable[[Floats], Floats]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "first": lambda tokens: tokens[0],

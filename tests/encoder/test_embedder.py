@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from stream_cls.encoder import files
 from stream_cls.encoder.embedder import Embedder
+from stream_cls.encoder.network import onnxruntime  # Imported there with its telemetry off.
 from stream_cls.errors import SettingsError
 from tests.encoder.examples import MODEL, TAUGHT, UNSEEN, encoded
 from tests.engine.streams import settings_with
