@@ -38,6 +38,7 @@ class GroupLedger:
         self._source, self._outbox, self._lanes = source, outbox, lanes
         self._reader = Reader(client, topic, patience)
         self._read: set[int] = set()
+        self._committed: Offsets = {}
         self._journalled: dict[int, tuple[Standing, int, int]] = {}
         self._trimmed: dict[Partition, int] = {}
 
@@ -63,17 +64,17 @@ class GroupLedger:
             offsets |= {Partition(topic, number): offset for topic, offset in standing.offsets.items()}
         offsets |= {partition: commit.offset for partition, commit in commits.items()}
         self._patience.persist(partial(self._source.select, assignment.numbers, offsets))
-        self.assignment = assignment
+        self.assignment, self._committed = assignment, self._source.offsets()
 
     def has_read(self, records: Records) -> None:
         self._read.add(records.partition)
 
     def due(self, urgent: bool) -> bool:
-        return self.assignment is not None and (bool(self._read) or self._outbox.waiting)
+        return self.assignment is not None and (bool(self._moved()) or self._outbox.waiting)
 
     def write_journal(self) -> None:
         offsets, standings, records = self._source.offsets(), {}, []
-        for number in self._read:
+        for number in self._moved():
             lane, own = (
                 self._lanes.owned[number],
                 {p.topic: at for p, at in offsets.items() if p.number == number},
@@ -89,11 +90,11 @@ class GroupLedger:
 
     def commit(self) -> None:
         assert self.assignment
-        offsets = {p: offset for p, offset in self._source.offsets().items() if p.number in self._read}
+        offsets = {p: offset for p, offset in self._source.offsets().items() if p.number in self._journalled}
         self._outbox.commit(self.assignment, offsets, "")
         for number, journalled in self._journalled.items():
             self._lanes.committed(number, *journalled)
-        self._read = set()
+        self._read, self._committed = set(), self._source.offsets()
 
     def trim(self) -> None:
         """Have Kafka delete the documents that have expired. If it does not, the next time will do."""
@@ -108,6 +109,11 @@ class GroupLedger:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _moved(self) -> set[int]:
+        """Return the lanes to commit. Transaction markers move an offset without a record being read."""
+        offsets = self._source.offsets().items()
+        return self._read | {p.number for p, offset in offsets if offset != self._committed.get(p, offset)}
 
     def _ends(self, numbers: Collection[int]) -> Offsets:
         """A commit reaches its partitions one by one, so the last stable offset may not yet include it."""

@@ -18,7 +18,7 @@ from stream_cls.engine.featurising import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings, changed
-from stream_cls.streams.interface import Source
+from stream_cls.streams.interface import Position, Source
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
@@ -53,6 +53,7 @@ class Worker:
         self._patience = Patience(self.status)
         self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
+        self._saved_position: Position = None
         with contextlib.ExitStack() as resources:
             self._checkpoints = Checkpoints(
                 job.state_folder, configure(Settings()), self.status, in_group=bool(job.group)
@@ -163,6 +164,8 @@ class Worker:
         self._commit(read_at, predictions)
         if isinstance(self.source, KafkaSource):
             self.status.lag = self.source.lag()
+            if self.source.position() != self._saved_position:  # Transaction markers move it too.
+                self._checkpoints.note_change()
 
     def _finish(self) -> None:
         self.status.unready = "stopping"
@@ -255,6 +258,7 @@ class Worker:
         self._checkpoints.save(self._checkpoint() | {"clean": clean}, self.engine.learner.version)
 
     def _checkpoint(self) -> Snapshot:
+        self._saved_position = self.source.position()
         checkpoint = self._stored | {"positions": self._streams.positions()}
         if self._ledger:
             checkpoint["commit"] = msgspec.to_builtins(self._ledger.mark)
