@@ -20,7 +20,7 @@ from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
 from stream_cls.streams.kafka.address import is_topic, parse_topic
-from stream_cls.streams.kafka.client import Commit, Partition
+from stream_cls.streams.kafka.client import Commit, Offsets, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.job import Job
@@ -65,6 +65,7 @@ class Ledger:
         self._journal, self._patience = journal, patience
         self._run_id = secrets.token_hex(4)  # Tells apart workers on copies of one state directory.
         self._reads: list[Read] = []
+        self._committed: Offsets = {}
         self._committed_at = 0.0
         self._in_doubt = False
         self._adopted = False
@@ -81,13 +82,15 @@ class Ledger:
                 for read in entry.reads:
                     yield from self._replay(read)
                 self._advance(entry.note)
+        self._committed = self._source.offsets()
 
     def has_read(self, records: Records) -> None:
         self._reads.append(Read(records.source, int(records.places[-1]) + 1, len(records.places)))
 
     def due(self, urgent: bool) -> bool:
         waited = time.monotonic() > self._committed_at + _PLAIN_COMMIT_SECONDS
-        return bool(self._reads) and (urgent or waited or self.transactional)
+        moved = self._source.offsets() != self._committed  # Transaction markers do that without a read.
+        return (bool(self._reads) or moved) and (urgent or waited or self.transactional)
 
     def write_journal(self) -> None:
         self._journal.append(Entry(self.mark.number + 1, self._next_note(), self._reads))
@@ -97,7 +100,7 @@ class Ledger:
         note = self._next_note()
         self._patience.persist(partial(self._attempt_commit, note))
         self._advance(note)
-        self._reads, self._committed_at = [], time.monotonic()
+        self._reads, self._committed, self._committed_at = [], self._source.offsets(), time.monotonic()
 
     def claim(self) -> None:
         """Once adopted offsets are in a checkpoint, commit them again under this state's own note."""

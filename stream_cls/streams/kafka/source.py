@@ -86,8 +86,7 @@ class KafkaSource:
                 if time.monotonic() > self._checked_at + _CHECK_SECONDS:
                     self._check(consumer)
                 fetched = self._poll(consumer, timeout)
-            for records in fetched:
-                self._offsets[Partition.parse(records.source)] = int(records.places[-1]) + 1
+            self._offsets |= dict([_next_offset(consumer, records) for records in fetched])
             for partition in self._assigned:
                 if (end := consumer.high_watermark(partition)) is not None:
                     self._lag[partition] = max(0, end - self._offsets[partition])
@@ -213,3 +212,10 @@ class KafkaSource:
             log.warning("%s; going on from %d", problem, firsts[p])
             self._offsets[p] = firsts[p]
         self._assign(consumer, self._assigned)
+
+
+def _next_offset(consumer: Consumer, records: Records) -> tuple[Partition, int]:
+    """Pass the markers after the records too. Once retention took those, an offset before them would fail."""
+    partition, after = Partition.parse(records.source), int(records.places[-1]) + 1
+    at_end = consumer.high_watermark(partition) == after
+    return partition, after if at_end else max(after, consumer.position(partition))
