@@ -91,6 +91,19 @@ def test_a_refused_record_keeps_its_transaction_from_committing(broker, client):
         assert consumer.committed([Partition(topic, 0)]) == {}
 
 
+@pytest.mark.parametrize("transactional", [False, True])
+def test_a_keyless_record_on_a_compacted_topic_is_a_refusal(broker, client, transactional):
+    topic = broker.topic(**{"cleanup.policy": "compact"})
+    with contextlib.closing(client.producer(topic if transactional else None)) as producer:
+        if transactional:
+            producer.begin()
+        with pytest.raises(StreamError, match=f"the topic {topic}: .* without a key") as raised:
+            producer.send(topic, 0, [b"key", None], [b"a", b"b"])
+            producer.append(Partition(topic, 0), b"key", b"c")
+            producer.flush()
+    assert not isinstance(raised.value, Outage)
+
+
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_every_codec_is_read(broker, client, codec):
     topic, values = broker.topic(), [b"compressible " * 100] * 10
@@ -213,7 +226,7 @@ def test_topics_are_made_described_and_trimmed(broker, client, library):
         )
         broker.publish(topic, [b"old", b"new"], partition=1)
         admin.delete_before({Partition(topic, 1): 1})
-        with pytest.raises(StreamError, match="cannot be used"):
+        with pytest.raises(StreamError, match=f"refused a request for the topic {topic}-too-often: "):
             admin.create(f"{topic}-too-often", layout, 5)
     assert [record.value for record in broker.records(topic)] == [b"new"]
 

@@ -1,15 +1,24 @@
-"""TLS and SASL against listeners of a real broker."""
+"""TLS, SASL and permissions against listeners of a real broker."""
 
 import json
 import subprocess
 
 import pytest
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLFilter,
+    ACLOperation,
+    ACLPermissionType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings import load_settings
 from stream_cls.worker import Job
-from tests.kafka.broker import Broker
+from tests.kafka.broker import Broker, wait_until
 from tests.worker.events import labelled
 from tests.worker.running import Running, command, settings
 
@@ -41,6 +50,8 @@ def broker(tmp_path_factory, keys):
     properties += ["ssl.truststore.type=PEM", f"ssl.truststore.location={keys}/client.crt"]
     properties += ["listener.name.mutual.ssl.client.auth=required"]
     properties += ["sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"]
+    properties += ["authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"]
+    properties += ["allow.everyone.if.no.acl.found=true", "super.users=User:ANONYMOUS"]
     plain = f'plain.PlainLoginModule required user_ann="{PASSWORD}";'
     scram = "scram.ScramLoginModule required;"
     properties += ["listener.name.sasltls.sasl.enabled.mechanisms=SCRAM-SHA-512"]
@@ -130,6 +141,39 @@ def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
 def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, library, listener, kafka):
     with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library}) as running:
         running.until(lambda: "kafka.security_protocol" in running.status.unready, 20)
+
+
+ANN = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT"}
+
+
+def allow_only(broker, kind, name, operation):
+    """A resource without any ACL is open to all."""
+    acl = ("User:ann", "*", operation, ACLPermissionType.ALLOW, ResourcePattern(kind, name))
+    with broker.admin() as admin:
+        admin.create_acls([ACL(*acl)])
+        wait_until(lambda: admin.describe_acls(ACLFilter(*acl))[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "role", "called"),
+    [
+        (ResourceType.TOPIC, "input", "topic"),
+        (ResourceType.TOPIC, "output", "topic"),
+        (ResourceType.GROUP, "name", "consumer group"),
+        (ResourceType.TRANSACTIONAL_ID, "name", "transactional id"),
+    ],
+)
+def test_a_missing_permission_names_its_resource(broker, tmp_path, library, kind, role, called):
+    names = {"input": broker.topic(), "output": broker.topic(), "name": f"{library}-{kind.name}"}
+    broker.publish(names["input"], labelled(0, 1))
+    allow_only(broker, kind, names[role], ACLOperation.DESCRIBE if role != "name" else ACLOperation.DELETE)
+    job = Job([broker.url(names["input"], "SASL")], broker.url(names["output"], "SASL"), state=tmp_path)
+    kafka = ANN | {"client": library, "name": names["name"], "timeout_seconds": 2}
+    with (
+        pytest.raises(StreamError, match=f"refused a request for the {called} {names[role]}: "),
+        Running(job, settings(kafka=kafka)) as running,
+    ):
+        running.until(lambda: running.status.predictions)
 
 
 @pytest.mark.parametrize("key", ["password_from", "password", "consumer_options.sasl_plain_password"])

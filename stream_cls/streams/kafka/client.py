@@ -30,6 +30,10 @@ class Partition(NamedTuple):
 Offsets = Mapping[Partition, int]
 
 
+def topics_of(partitions: Collection[Partition]) -> set[str]:
+    return {partition.topic for partition in partitions}
+
+
 class Commit(NamedTuple):
     offset: int
     note: str  # Kafka's "offset metadata".

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -11,9 +11,17 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.client import Assignment, Layout, Listener, Offsets, Partition, Receipt
+from stream_cls.streams.kafka.client import (
+    Assignment,
+    Layout,
+    Listener,
+    Offsets,
+    Partition,
+    Receipt,
+    topics_of,
+)
 from stream_cls.streams.kafka.native_consumer import NativeConsumer, NativeMember
-from stream_cls.streams.kafka.native_errors import timed_out
+from stream_cls.streams.kafka.native_errors import is_refusal, timed_out
 from stream_cls.streams.kafka.native_handle import CLOSING_SECONDS, Handle, places
 from stream_cls.streams.kafka.native_options import (
     RECORDS_PER_POLL,
@@ -26,6 +34,7 @@ from stream_cls.streams.kafka.native_options import (
 from stream_cls.streams.kafka.watchdog import Watchdog
 
 _BY_KEY = -1
+_AFTERMATHS = ("_STATE", "_PURGE_QUEUE", "_PURGE_INFLIGHT", "_INVALID_DIFFERENT_RECORD")
 _CREATION_SECONDS = 1.0  # For a topic that the brokers make when it is first asked for.
 
 
@@ -60,7 +69,9 @@ class NativeProducer(Handle):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(Producer, options, timeout)
         self._watchdog = Watchdog(timeout + 1)
-        self._errors: list[Any] = []
+        self._errors: list[tuple[str, Any]] = []  # With their topics.
+        self._topics: set[str] = set()  # Those that a refusal may be about.
+        self._used = self._used._replace(topics=self._topics)
         self._groups: dict[str, object] = {}
         self._transactional = "transactional.id" in options
         if self._transactional:
@@ -81,6 +92,7 @@ class NativeProducer(Handle):
         # The library itself fails a transaction that lacks a record, which spares a callback for each.
         callbacks = () if self._transactional else (repeat(self._delivered),)
         lanes = repeat(_BY_KEY if partition is None else partition)
+        self._topics.add(topic)
         with self._explained():
             deque(map(self._inner.produce, repeat(topic), values, keys, lanes, *callbacks), maxlen=0)
 
@@ -91,6 +103,7 @@ class NativeProducer(Handle):
             self._delivered(error, message)
             offsets.append(message.offset())
 
+        self._topics.add(partition.topic)
         with self._explained():
             self._inner.produce(partition.topic, value, key, partition.number, delivered)
         return lambda: offsets[0]
@@ -100,7 +113,7 @@ class NativeProducer(Handle):
             if self._inner.flush(self._timeout):
                 raise timed_out()
             if self._errors:
-                raise KafkaException(self._errors[0])
+                raise KafkaException(self._errors[0][1])
 
     def begin(self) -> None:
         with self._explained():
@@ -108,6 +121,7 @@ class NativeProducer(Handle):
 
     def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
         self.flush()
+        self._used = self._used._replace(group=group if isinstance(group, str) else None)
         if offsets:
             committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
             self._guarded("send_offsets_to_transaction", places(offsets, note), committer)
@@ -127,9 +141,22 @@ class NativeProducer(Handle):
     def close(self) -> None:
         self._watchdog.close(self._release).join(CLOSING_SECONDS)
 
-    def _delivered(self, error: Any, _: Any) -> None:
+    def _delivered(self, error: Any, message: Any) -> None:
         if error:
-            self._errors.append(error)
+            self._errors.append((message.topic(), error))
+
+    def _find_cause(self, error: Any) -> Any:
+        """One refused record fails others too, and every later call of its transaction."""
+        self._inner.poll(0)
+        if refused := {topic: cause for topic, cause in self._errors if is_refusal(cause)}:
+            self._topics.intersection_update(refused)
+            return next(iter(refused.values()))
+        if self._transactional and error.name() in _AFTERMATHS:
+            try:  # In a failed transaction, this raises what failed it.
+                self._watchdog.call(lambda: self._inner.begin_transaction())
+            except (KafkaException, TimeoutError) as failure:
+                return next(filter(is_refusal, failure.args), None)
+        return None
 
     def _outsider(self, group: str) -> object:
         """Return the metadata of one who commits for a group without being a member."""
@@ -148,12 +175,13 @@ class NativeAdmin(Handle):
         if not (count := self.partitions(topic)):
             return None
         resources = [ConfigResource(ResourceType.TOPIC, topic)]
-        [configs] = self._results(self._inner.describe_configs(resources, request_timeout=self._timeout))
+        futures = self._inner.describe_configs(resources, request_timeout=self._timeout)
+        [configs] = self._results(futures, [topic])
         return Layout(count, {name: entry.value for name, entry in configs.items()})
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         wanted = NewTopic(topic, layout.partitions, replicas or -1, config=dict(layout.configs))
-        with self._explained():
+        with self._explained([topic]):
             try:
                 self._inner.create_topics([wanted], request_timeout=self._timeout)[topic].result()
             except KafkaException as failure:
@@ -161,10 +189,11 @@ class NativeAdmin(Handle):
                     raise
 
     def delete_before(self, offsets: Offsets) -> None:
-        self._results(self._inner.delete_records(places(offsets), request_timeout=self._timeout))
+        futures = self._inner.delete_records(places(offsets), request_timeout=self._timeout)
+        self._results(futures, topics_of(offsets))
 
-    def _results(self, futures: dict[Any, Any]) -> list[Any]:
-        with self._explained():
+    def _results(self, futures: dict[Any, Any], topics: Collection[str]) -> list[Any]:
+        with self._explained(topics):
             return [future.result() for future in futures.values()]
 
     def _release(self) -> None:

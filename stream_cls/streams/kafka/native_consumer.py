@@ -9,11 +9,13 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from stream_cls.batch import Records
-from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition
+from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition, topics_of
+from stream_cls.streams.kafka.native_errors import is_refusal
 from stream_cls.streams.kafka.native_handle import Handle, checked, places
 from stream_cls.streams.kafka.native_options import Options
 
 _POLLS_HELD = 5  # How much of a partition is fetched while another is asked for.
+_LOOKED_AT = 10_000  # Records, in search of the reason for a failure.
 
 
 class NativeConsumer(Handle):
@@ -33,6 +35,7 @@ class NativeConsumer(Handle):
         return {partition: self._watermarks(partition)[1] for partition in partitions}
 
     def assign(self, offsets: Offsets) -> None:
+        self._used = self._used._replace(topics=topics_of(offsets))
         with self._explained():
             self._resume(set(self._paused))
             self._inner.assign(places(offsets))
@@ -73,8 +76,14 @@ class NativeConsumer(Handle):
         with self._explained():
             checked(self._inner.commit(offsets=places(offsets, note), asynchronous=False))
 
+    def _find_cause(self, error: Any) -> Any:
+        """A call for a forbidden group times out, while the reason waits among the records."""
+        return next(
+            filter(is_refusal, [error, *map(Message.error, self._inner.consume(_LOOKED_AT, 0))]), None
+        )
+
     def _watermarks(self, partition: Partition) -> tuple[int, int]:
-        with self._explained():
+        with self._explained([partition.topic]):
             low, high = self._inner.get_watermark_offsets(TopicPartition(*partition), self._timeout)
         return low, high
 
@@ -117,6 +126,7 @@ class NativeConsumer(Handle):
 class NativeMember(Handle):
     def __init__(self, options: Options, timeout: float, topics: Sequence[str], listener: Listener) -> None:
         super().__init__(Consumer, options, timeout)
+        self._used = self._used._replace(topics=topics)
 
         def assigned(consumer: Any, partitions: list[Any]) -> None:
             consumer.assign([])  # The group counts them as this member's all the same.

@@ -10,6 +10,7 @@ from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import security
 from stream_cls.streams.kafka.client import OffsetOutOfRange
+from stream_cls.streams.kafka.refusals import Resources, refusal
 
 _OUT_OF_RANGE = ("_AUTO_OFFSET_RESET", "OFFSET_OUT_OF_RANGE", "_LOG_TRUNCATION")
 _SILENCES = (
@@ -28,6 +29,10 @@ _REFUSALS = (
 )
 
 
+def is_refusal(error: Any) -> bool:
+    return bool(error) and (error.name() in _REFUSALS or error.name().endswith("AUTHORIZATION_FAILED"))
+
+
 class Failures:
     """Keeps the last reason why a connection failed, which the library reports only to a callback."""
 
@@ -41,16 +46,18 @@ class Failures:
             self._cause = str(error.str())
 
     @contextlib.contextmanager
-    def explained(self, serve_callbacks: Callable[[], object]) -> Iterator[None]:
+    def explained(self, used: Resources, find_cause: Callable[[Any], Any]) -> Iterator[None]:
+        """`find_cause` serves the callbacks, and returns the refusal behind an error if there is one."""
         try:
             yield
         except KafkaException as failure:
+            error = failure.args[0]
             with contextlib.suppress(KafkaException):
-                serve_callbacks()
-            raise self._translate(failure.args[0]) from failure
+                error = find_cause(error) or error
+            raise self._translate(error, used) from failure
         self._cause, self._answered = "", True
 
-    def _translate(self, error: Any) -> StreamError:
+    def _translate(self, error: Any, used: Resources) -> StreamError:
         name, servers, cause = error.name(), self._servers, self._cause
         if name in _OUT_OF_RANGE:
             return OffsetOutOfRange(error.str())
@@ -60,8 +67,8 @@ class Failures:
             return security.wrong_password(servers)
         if "certificate verify failed" in cause:
             return security.untrusted(servers, cause)
-        if name in _REFUSALS or name.endswith("AUTHORIZATION_FAILED"):
-            return StreamError(f"Kafka at {servers} cannot be used: {error.str()}")
+        if is_refusal(error):
+            return refusal(servers, error.code(), error.str(), used)
         if name in _SILENCES:
             return security.no_answer(servers, cause, hung_up=not self._answered and "refused" not in cause)
         return Outage(f"Kafka at {servers} failed: {error.str()}")

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from stream_cls.streams.kafka.client import Partition
 from stream_cls.streams.kafka.native_errors import Failures
 from stream_cls.streams.kafka.native_options import Options
+from stream_cls.streams.kafka.refusals import Resources
 from stream_cls.streams.kafka.watchdog import release_quietly
 
 _NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
@@ -21,13 +22,14 @@ class Handle:
         self._timeout = timeout
         self._failures = Failures(options["bootstrap.servers"])
         self._counts: dict[str, tuple[int, float]] = {}
-        with Failures(options["bootstrap.servers"]).explained(lambda: None):
+        self._used = Resources((), options.get("group.id"), options.get("transactional.id"))
+        with Failures(options["bootstrap.servers"]).explained(self._used, lambda _: None):
             self._inner: Any = kind(options | {"error_cb": self._failures.note})
 
     def partitions(self, topic: str) -> int:
         count, asked_at = self._counts.get(topic, (0, 0.0))
         if not count or time.monotonic() > asked_at + self._timeout:
-            with self._explained():
+            with self._explained([topic]):
                 found = self._inner.list_topics(topic, timeout=self._timeout).topics[topic]
                 if found.error and found.error.code() not in _NOT_THERE:
                     raise KafkaException(found.error)
@@ -37,8 +39,12 @@ class Handle:
     def close(self) -> None:
         release_quietly(self._release).join(CLOSING_SECONDS)
 
-    def _explained(self) -> contextlib.AbstractContextManager[None]:
-        return self._failures.explained(lambda: self._inner.poll(0))
+    def _explained(self, topics: Collection[str] = ()) -> contextlib.AbstractContextManager[None]:
+        used = self._used._replace(topics=topics) if topics else self._used
+        return self._failures.explained(used, self._find_cause)
+
+    def _find_cause(self, error: Any) -> Any:
+        self._inner.poll(0)
 
     def _release(self) -> None:
         self._inner.close()

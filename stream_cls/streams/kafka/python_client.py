@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +19,19 @@ from kafka import (
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_cls.batch import Records
+from stream_cls.errors import StreamError
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.client import Assignment, Commit, Layout, Listener, Offsets, Partition, Receipt
-from stream_cls.streams.kafka.python_errors import translate
+from stream_cls.streams.kafka.client import (
+    Assignment,
+    Commit,
+    Layout,
+    Listener,
+    Offsets,
+    Partition,
+    Receipt,
+    topics_of,
+)
+from stream_cls.streams.kafka.python_errors import is_refusal, translate
 from stream_cls.streams.kafka.python_mends import end_abandoned_waits, keep_last_words
 from stream_cls.streams.kafka.python_options import (
     Options,
@@ -29,6 +40,7 @@ from stream_cls.streams.kafka.python_options import (
     member_options,
     producer_options,
 )
+from stream_cls.streams.kafka.refusals import Resources
 from stream_cls.streams.kafka.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -71,6 +83,7 @@ class _Guarded:
     def __init__(self, kind: Any, options: Options, timeout: float) -> None:
         self._servers = ",".join(options["bootstrap_servers"])
         self._timeout = timeout
+        self._used = Resources((), options.get("group_id"), options.get("transactional_id"))
         self._watchdog = Watchdog(timeout)
         self._inner: Any = None
         self._network: Any = None
@@ -93,12 +106,16 @@ class _Guarded:
     def close(self) -> None:
         self._watchdog.close(lambda: self._release() if self._inner else self._network.close())
 
-    def _call(self, function: Callable[[], T]) -> T:
+    def _call(self, function: Callable[[], T], topics: Collection[str] = ()) -> T:
         started = time.monotonic()
         try:
             return self._watchdog.call(function)
         except Exception as error:
-            raise translate(error, self._servers, started, connecting=self._inner is None) from error
+            raise self._explain(error, topics, started) from error
+
+    def _explain(self, error: Exception, topics: Collection[str], started: float) -> StreamError:
+        used = self._used._replace(topics=topics or self._used.topics)
+        return translate(error, self._servers, used, started, connecting=self._inner is None)
 
     def _prepare(self, options: Options) -> None:
         pass
@@ -113,7 +130,7 @@ class PythonConsumer(_Guarded):
         self._only: Partition | None = None
 
     def partitions(self, topic: str) -> int:
-        return len(self._call(lambda: self._inner.partitions_for_topic(topic)))
+        return len(self._call(lambda: self._inner.partitions_for_topic(topic), [topic]))
 
     def first_offsets(self, partitions: Collection[Partition]) -> Offsets:
         return self._look_up(self._inner.beginning_offsets, partitions)
@@ -122,6 +139,7 @@ class PythonConsumer(_Guarded):
         return self._look_up(self._inner.end_offsets, partitions)
 
     def assign(self, offsets: Offsets) -> None:
+        self._used = self._used._replace(topics=topics_of(offsets))
         self._inner.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
             self._inner.seek(TopicPartition(*partition), offset)
@@ -156,7 +174,7 @@ class PythonConsumer(_Guarded):
         self._call(lambda: self._inner.commit(_noted(offsets, note), timeout_ms=1000 * self._timeout))
 
     def _look_up(self, method: Any, partitions: Collection[Partition]) -> Offsets:
-        found = self._call(lambda: method([TopicPartition(*partition) for partition in partitions]))
+        found = self._call(lambda: method([TopicPartition(*p) for p in partitions]), topics_of(partitions))
         return {Partition(*partition): offset for partition, offset in found.items()}
 
     def _release(self) -> None:
@@ -166,7 +184,7 @@ class PythonConsumer(_Guarded):
 class PythonProducer(_Guarded):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(KafkaProducer, options, timeout)
-        self._unconfirmed: list[Any] = []
+        self._unconfirmed: dict[str, list[Any]] = {}  # The records' futures, by topic.
 
     def partitions(self, topic: str) -> int:
         def count() -> int:
@@ -175,21 +193,22 @@ class PythonProducer(_Guarded):
             except (errors.KafkaTimeoutError, errors.UnknownTopicOrPartitionError):
                 return 0  # It waits for a missing topic until its time is up.
 
-        return self._call(count)
+        return self._call(count, [topic])
 
     def send(
         self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
     ) -> None:
         send, pairs = self._inner.send, zip(keys, values, strict=True)
-        self._unconfirmed += self._call(lambda: [send(topic, v, k, None, partition) for k, v in pairs])
+        futures = self._unconfirmed.setdefault(topic, [])
+        self._sending(lambda: futures.extend(send(topic, v, k, None, partition) for k, v in pairs))
 
     def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
-        future = self._call(lambda: self._inner.send(partition.topic, value, key, None, partition.number))
-        self._unconfirmed.append(future)
+        self.send(partition.topic, partition.number, [key], [value])
+        future = self._unconfirmed[partition.topic][-1]
         return lambda: int(future.value.offset)
 
     def flush(self) -> None:
-        self._call(self._confirm)
+        self._sending(self._confirm)
 
     def begin(self) -> None:
         self._call(self._inner.begin_transaction)
@@ -202,12 +221,25 @@ class PythonProducer(_Guarded):
                 self._inner.send_offsets_to_transaction(_noted(offsets, note), committer)
             self._inner.commit_transaction()
 
-        self._call(commit)
+        self._used = self._used._replace(group=group if isinstance(group, str) else None)
+        self._sending(commit)
+
+    def _sending(self, function: Callable[[], None]) -> None:
+        """One refused record fails others too, so look for it behind any failure."""
+        started = time.monotonic()
+        try:
+            self._call(function, self._unconfirmed)
+        except StreamError:
+            sent = ((topic, each) for topic, futures in self._unconfirmed.items() for each in futures)
+            if refused := {topic: each.exception for topic, each in sent if is_refusal(each.exception)}:
+                cause = next(iter(refused.values()))
+                raise self._explain(cause, refused, started) from cause
+            raise
 
     def _confirm(self) -> None:
         """Check every record: `flush` returns, and a transaction commits, even if some have failed."""
         self._inner.flush(self._timeout)
-        for future in self._unconfirmed:
+        for future in chain.from_iterable(self._unconfirmed.values()):
             if not future.succeeded():
                 future.get(self._timeout)
         self._unconfirmed.clear()
@@ -228,7 +260,7 @@ class PythonMember(_Guarded):
     def __init__(self, options: Options, timeout: float, topics: Sequence[str], listener: Listener) -> None:
         super().__init__(KafkaConsumer, options, timeout)
         self._inner.subscribe(list(topics), listener=_Rebalances(self._inner, listener))
-        self._unknown = list(topics)
+        self._unknown, self._used = list(topics), self._used._replace(topics=topics)
 
     def poll(self) -> None:
         while self._unknown:  # As the group's leader, it would hand out no partition of such a topic.
@@ -269,7 +301,7 @@ class PythonAdmin(_Guarded):
                 raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {topic}")
             return Layout(len(found["partitions"]), {name: each["value"] for name, each in configs.items()})
 
-        return self._call(describe)
+        return self._call(describe, [topic])
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         def create() -> None:
@@ -277,10 +309,11 @@ class PythonAdmin(_Guarded):
             with contextlib.suppress(errors.TopicAlreadyExistsError):
                 self._inner.create_topics({topic: wanted | {"configs": layout.configs}})
 
-        self._call(create)
+        self._call(create, [topic])
 
     def delete_before(self, offsets: Offsets) -> None:
-        self._call(lambda: self._inner.delete_records({TopicPartition(*p): at for p, at in offsets.items()}))
+        wanted = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        self._call(lambda: self._inner.delete_records(wanted), topics_of(offsets))
 
     def _release(self) -> None:
         self._inner.close()

@@ -10,6 +10,7 @@ from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import security
 from stream_cls.streams.kafka.client import OffsetOutOfRange
+from stream_cls.streams.kafka.refusals import Resources, refusal
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -65,7 +66,13 @@ logging.getLogger("kafka").addHandler(_failures)
 logging.getLogger("kafka").propagate = False
 
 
-def translate(error: Exception, servers: str, started: float, *, connecting: bool) -> StreamError:
+def is_refusal(error: object) -> bool:
+    return isinstance(error, _REFUSALS)
+
+
+def translate(
+    error: Exception, servers: str, used: Resources, started: float, *, connecting: bool
+) -> StreamError:
     """Explain the failure of a call that began at `started`."""
     cause = _failures.since(started)
     if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
@@ -76,8 +83,9 @@ def translate(error: Exception, servers: str, started: float, *, connecting: boo
         return security.wrong_password(servers)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return security.untrusted(servers, cause)
-    if isinstance(error, _REFUSALS):
-        return StreamError(f"Kafka at {servers} cannot be used: {error}")
+    wrapped = error.args if type(error) is errors.KafkaError else ()  # As a send after a refusal does.
+    if refused := next(filter(is_refusal, (error, *wrapped)), None):
+        return refusal(servers, getattr(refused, "errno", None), str(refused).removesuffix(": None"), used)
     if isinstance(error, TimeoutError | errors.KafkaTimeoutError):
         hung_up = connecting and bool(cause) and "ECONNREFUSED" not in cause
         return security.no_answer(servers, cause, hung_up=hung_up)

@@ -1,0 +1,34 @@
+"""Says what Kafka has refused. The client libraries often give the reason alone."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from stream_cls.errors import StreamError
+
+# The protocol's error codes, which both libraries pass on.
+_OF_THE_GROUP = (23, 26, 30)  # INCONSISTENT_GROUP_PROTOCOL, INVALID_SESSION_TIMEOUT, GROUP_AUTHORIZATION_…
+_OF_THE_TRANSACTION = (50, 53)  # INVALID_TRANSACTION_TIMEOUT, TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+_CLUSTER_AUTHORIZATION_FAILED, _INVALID_RECORD = 31, 87
+
+
+class Resources(NamedTuple):
+    """What a call was about."""
+
+    topics: Collection[str] = ()
+    group: str | None = None
+    transactional_id: str | None = None
+
+
+def refusal(servers: str, code: int | None, reason: str, used: Resources) -> StreamError:
+    topics = sorted(set(used.topics) & set(re.findall(r"[\w.-]+", reason)) or set(used.topics))
+    if code in _OF_THE_GROUP:
+        subject = f"the consumer group {used.group}" if used.group else "the consumer group"
+    elif code in _OF_THE_TRANSACTION:
+        subject = f"the transactional id {used.transactional_id}"
+    elif topics and code != _CLUSTER_AUTHORIZATION_FAILED:
+        subject = f"the topic {' or '.join(topics)}"
+    else:
+        return StreamError(f"Kafka at {servers} cannot be used: {reason}")
+    hint = "; if the topic is compacted, it takes no record without a key" if code == _INVALID_RECORD else ""
+    return StreamError(f"Kafka at {servers} refused a request for {subject}: {reason}{hint}")
