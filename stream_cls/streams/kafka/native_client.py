@@ -31,6 +31,7 @@ from stream_cls.streams.kafka.native_options import (
     member_options,
     producer_options,
 )
+from stream_cls.streams.kafka.refusals import blaming_the_coordinator
 from stream_cls.streams.kafka.watchdog import Watchdog
 
 _BY_KEY = -1
@@ -77,7 +78,9 @@ class NativeProducer(Handle):
         if self._transactional:
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(self.close)
-                self._guarded("init_transactions")
+                self._guarded("cluster_id")  # Any broker can answer this.
+                with blaming_the_coordinator(options["bootstrap.servers"]):
+                    self._guarded("init_transactions")
                 on_failure.pop_all()
 
     def partitions(self, topic: str) -> int:

@@ -40,7 +40,7 @@ from stream_cls.streams.kafka.python_options import (
     member_options,
     producer_options,
 )
-from stream_cls.streams.kafka.refusals import Resources
+from stream_cls.streams.kafka.refusals import Resources, blaming_the_coordinator
 from stream_cls.streams.kafka.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -95,7 +95,6 @@ class _Guarded:
 
         def connect() -> None:
             self._inner = kind(**options, kafka_client=keep_network)
-            self._prepare(options)
 
         try:
             self._call(connect)
@@ -116,9 +115,6 @@ class _Guarded:
     def _explain(self, error: Exception, topics: Collection[str], started: float) -> StreamError:
         used = self._used._replace(topics=topics or self._used.topics)
         return translate(error, self._servers, used, started, connecting=self._inner is None)
-
-    def _prepare(self, options: Options) -> None:
-        pass
 
     def _release(self) -> None:
         raise NotImplementedError
@@ -185,6 +181,8 @@ class PythonProducer(_Guarded):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(KafkaProducer, options, timeout)
         self._unconfirmed: dict[str, list[Any]] = {}  # The records' futures, by topic.
+        if options["transactional_id"]:
+            self._init_transactions()
 
     def partitions(self, topic: str) -> int:
         def count() -> int:
@@ -244,9 +242,12 @@ class PythonProducer(_Guarded):
                 future.get(self._timeout)
         self._unconfirmed.clear()
 
-    def _prepare(self, options: Options) -> None:
-        if options["transactional_id"]:
-            self._inner.init_transactions()
+    def _init_transactions(self) -> None:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            with blaming_the_coordinator(self._servers):  # The library has just connected.
+                self._call(self._inner.init_transactions)
+            on_failure.pop_all()
 
     def _release(self) -> None:
         try:

@@ -1,10 +1,12 @@
 """Says what Kafka has refused. The client libraries often give the reason alone."""
 
+import contextlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from stream_cls.errors import StreamError
+from stream_cls.streams.interface import Outage
 
 # The protocol's error codes, which both libraries pass on.
 _OF_THE_GROUP = (23, 26, 30)  # INCONSISTENT_GROUP_PROTOCOL, INVALID_SESSION_TIMEOUT, GROUP_AUTHORIZATION_…
@@ -32,3 +34,16 @@ def refusal(servers: str, code: int | None, reason: str, used: Resources) -> Str
         return StreamError(f"Kafka at {servers} cannot be used: {reason}")
     hint = "; if the topic is compacted, it takes no record without a key" if code == _INVALID_RECORD else ""
     return StreamError(f"Kafka at {servers} refused a request for {subject}: {reason}{hint}")
+
+
+@contextlib.contextmanager
+def blaming_the_coordinator(servers: str) -> Iterator[None]:
+    """Explain a failure to start transactions on brokers that have just answered."""
+    try:
+        yield
+    except Outage as outage:
+        raise Outage(
+            f"Kafka at {servers} answers, but its transaction coordinator does not; with fewer than three "
+            "brokers, lower their transaction.state.log.replication.factor, transaction.state.log.min.isr "
+            "and offsets.topic.replication.factor"
+        ) from outage

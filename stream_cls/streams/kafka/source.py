@@ -134,7 +134,8 @@ class KafkaSource:
             self.connect()  # To a client, offsets that a transaction holds look like brokers that are away.
             raise Outage(
                 f"Kafka withholds the offsets of the group {self.group} ({outage}); "
-                "if that lasts, look for a hanging transaction with kafka-transactions.sh"
+                "if that lasts, look for a hanging transaction with kafka-transactions.sh, "
+                "and check that the cluster has as many brokers as its offsets.topic.replication.factor"
             ) from outage
 
     def commit(self, note: str) -> None:
