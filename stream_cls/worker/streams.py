@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 from stream_cls.batch import Ints, Records, Strings
@@ -11,10 +12,11 @@ from stream_cls.streams.files import FileSink, FileSource
 from stream_cls.streams.interface import Position, Sink, Source
 from stream_cls.streams.kafka.address import is_topic, parse_topic
 from stream_cls.streams.kafka.client import client_for
-from stream_cls.streams.kafka.sink import KafkaSink, Outbox
+from stream_cls.streams.kafka.sink import KafkaSink, Outbox, Shorten
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.dead_letters import DeadLetterFiles
 from stream_cls.worker.job import Job, place_of
+from stream_cls.worker.shortening import shorten_letter, shorten_review
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +43,10 @@ class Streams:
         self.outboxes: dict[tuple[str, ...], Outbox] = {}
         self.source: Source = self._source(job)
         self.output = self._sink("predictions", job.output)
-        self.reviews = self._sink("reviews", job.review) if job.review else None
+        shorten = partial(shorten_review, settings.input)
+        self.reviews = self._sink("reviews", job.review, shorten) if job.review else None
         if job.dead_letter:
-            self.dead_letters: Sink = self._sink("dead letters", job.dead_letter)
+            self.dead_letters: Sink = self._sink("dead letters", job.dead_letter, shorten_letter)
         elif stored_dead_letters:
             job.refuse_overlaps(dead_letter=str(stored_dead_letters))
             # Its position is kept without its path, so that the state directory can be moved.
@@ -98,13 +101,13 @@ class Streams:
         client = client_for(parse_topic(job.inputs[0]).servers, self._settings.kafka_for_reading)
         return KafkaSource(client, job.topics, skip_lost=job.skip_ahead)
 
-    def _sink(self, role: str, address: str) -> Sink:
+    def _sink(self, role: str, address: str, shorten: Shorten | None = None) -> Sink:
         sink: Sink
         if is_topic(address):
             servers, topic = parse_topic(address)
             if servers not in self.outboxes:
                 self.outboxes[servers] = Outbox(client_for(servers, self._settings.kafka))
-            sink = KafkaSink(self.outboxes[servers], topic)
+            sink = KafkaSink(self.outboxes[servers], topic, shorten)
         else:
             sink = FileSink(address)
         self._sinks[f"{role} to {place_of(address)}"] = sink

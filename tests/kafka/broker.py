@@ -11,6 +11,7 @@ import uuid
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource, ConfigResourceType
 
 LIBRARIES = ("kafka-python", "librdkafka")
 PRODUCERS = {
@@ -69,6 +70,15 @@ class Broker:
         with self.admin() as admin:
             admin.create_topics({name: layout}, wait_for_metadata=True)
         return name
+
+    def configure(self, topic, **configs):
+        def applied():
+            found = admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])["topic"][topic]
+            return all(found.get(name, {}).get("value") == value for name, value in configs.items())
+
+        with self.admin() as admin:
+            admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, configs)])
+            wait_until(applied)
 
     def publish(self, topic, events, partition=None, **options):
         """Publish events keyed by their ids, and bytes as they are."""

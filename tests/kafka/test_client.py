@@ -10,6 +10,7 @@ from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition, client_for
+from stream_cls.streams.kafka.refusals import TooLarge
 from tests.kafka.broker import LIBRARIES, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -78,12 +79,13 @@ def test_a_fenced_producer_cannot_commit(broker, client):
         assert consumer.committed([Partition(topic, 0)]) == {}
 
 
-def test_a_refused_record_keeps_its_transaction_from_committing(broker, client):
+@pytest.mark.parametrize("values", [[b"x" * 2000], [b"x" * 200] * 20], ids=["record", "batch"])
+def test_a_refused_record_keeps_its_transaction_from_committing(broker, client, values):
     topic = broker.topic(**{"max.message.bytes": "1000"})
     with contextlib.closing(client.producer(topic)) as producer:
         producer.begin()
-        producer.send(topic, 0, [None], [b"x" * 2000])
-        with pytest.raises(StreamError, match=r"(?i)too ?large") as raised:
+        producer.send(topic, 0, [None] * len(values), values)
+        with pytest.raises(TooLarge, match=r"(?i)too ?large") as raised:
             producer.commit(topic, {Partition(topic, 0): 1}, "note")
     assert not isinstance(raised.value, Outage)
     client.producer(topic).close()

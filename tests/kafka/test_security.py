@@ -1,5 +1,6 @@
 """TLS, SASL and permissions against listeners of a real broker."""
 
+import functools
 import json
 import subprocess
 
@@ -174,6 +175,18 @@ def test_a_missing_permission_names_its_resource(broker, tmp_path, library, kind
         Running(job, settings(kafka=kafka)) as running,
     ):
         running.until(lambda: running.status.predictions)
+
+
+def test_a_size_limit_that_may_not_be_read_is_found_by_trying(broker, tmp_path, library):
+    source, output, letters = broker.topic(), broker.topic(), broker.topic(**{"max.message.bytes": "300000"})
+    allow_only(broker, ResourceType.TOPIC, letters, ACLOperation.WRITE)
+    broker.publish(source, [*labelled(0, 2), b"\x01" * 70_000])
+    url = functools.partial(broker.url, listener="SASL")
+    job = Job([url(source)], url(output), state=tmp_path, dead_letter=url(letters))
+    with Running(job, settings(kafka=ANN | {"client": library})) as running:
+        running.until(lambda: running.status.events == 3)
+        assert len(broker.values(letters, at_least=1)) == 1
+    assert [each["id"] for each in broker.values(output, at_least=2)] == ["d0", "d1"]
 
 
 @pytest.mark.parametrize("key", ["password_from", "password", "consumer_options.sasl_plain_password"])

@@ -4,6 +4,7 @@ Every call ends within about `kafka.timeout_seconds`. It raises `Outage` if wait
 `StreamError` if not. After either, the consumer or producer is fit only to be closed.
 """
 
+import contextlib
 import importlib.util
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -154,8 +155,21 @@ class Client(Protocol):
 
     def admin(self) -> Admin: ...
 
-    def producer(self, transactional_id: str | None) -> Producer:
-        """Connect. With an id, first fence its earlier holder and settle that one's transaction."""
+    def producer(self, transactional_id: str | None, batch_bytes: int | None = None) -> Producer:
+        """Connect. With an id, first fence its earlier holder and settle that one's transaction.
+
+        A batch of several records takes at most `batch_bytes`.
+        """
+
+
+def stated_configs(client: Client, topics: Collection[str], name: str) -> dict[str, str]:
+    """Return one setting of each topic for which the brokers tell it. That takes DescribeConfigs."""
+    stated = {}
+    for topic in topics:  # An admin that has failed is fit only to be closed.
+        with contextlib.suppress(StreamError), contextlib.closing(client.admin()) as admin:
+            if (layout := admin.layout(topic)) and layout.configs.get(name):
+                stated[topic] = layout.configs[name]
+    return stated
 
 
 def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:

@@ -60,10 +60,11 @@ class NativeClient:
         options = connection(self._servers, self._settings) | {"allow.auto.create.topics": False}
         return NativeAdmin(AdminClient, options, self._timeout)
 
-    def producer(self, transactional_id: str | None) -> "NativeProducer":
-        return NativeProducer(
-            producer_options(self._servers, self._settings, transactional_id), self._timeout
-        )
+    def producer(self, transactional_id: str | None, batch_bytes: int | None = None) -> "NativeProducer":
+        options = producer_options(self._servers, self._settings, transactional_id)
+        if batch_bytes:
+            options["batch.size"] = min(int(options["batch.size"]), batch_bytes)
+        return NativeProducer(options, self._timeout)
 
 
 class NativeProducer(Handle):

@@ -32,7 +32,7 @@ from stream_cls.streams.kafka.client import (
     topics_of,
 )
 from stream_cls.streams.kafka.python_errors import is_refusal, translate
-from stream_cls.streams.kafka.python_mends import end_abandoned_waits, keep_last_words
+from stream_cls.streams.kafka.python_mends import end_abandoned_waits, keep_last_words, never_split_batches
 from stream_cls.streams.kafka.python_options import (
     Options,
     admin_options,
@@ -72,8 +72,10 @@ class PythonClient:
         options = admin_options(self._servers, self._settings)
         return PythonAdmin(KafkaAdminClient, options, self._settings.timeout_seconds)
 
-    def producer(self, transactional_id: str | None) -> "PythonProducer":
+    def producer(self, transactional_id: str | None, batch_bytes: int | None = None) -> "PythonProducer":
         options = producer_options(self._servers, self._settings, transactional_id)
+        if batch_bytes:
+            options["batch_size"] = min(options["batch_size"], batch_bytes)
         return PythonProducer(options, self._settings.timeout_seconds)
 
 
@@ -181,6 +183,7 @@ class PythonProducer(_Guarded):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(KafkaProducer, options, timeout)
         self._unconfirmed: dict[str, list[Any]] = {}  # The records' futures, by topic.
+        never_split_batches(self._inner)
         if options["transactional_id"]:
             self._init_transactions()
 

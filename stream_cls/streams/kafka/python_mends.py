@@ -1,4 +1,4 @@
-"""The two faults of kafka-python that its public interface cannot mend. Check them at each upgrade."""
+"""The faults of kafka-python that its public interface cannot mend. Check them at each upgrade."""
 
 from typing import Any
 
@@ -41,3 +41,8 @@ def end_abandoned_waits() -> None:
         return wait(self, timeout_ms)
 
     result.wait = wait_while_wanted
+
+
+def never_split_batches(producer: Any) -> None:
+    """The library splits a batch that is too large, but then fails its flush with no word of the reason."""
+    producer._sender._can_split = lambda batch, error: False

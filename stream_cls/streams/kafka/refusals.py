@@ -11,7 +11,16 @@ from stream_cls.streams.interface import Outage
 # The protocol's error codes, which both libraries pass on.
 _OF_THE_GROUP = (23, 26, 30)  # INCONSISTENT_GROUP_PROTOCOL, INVALID_SESSION_TIMEOUT, GROUP_AUTHORIZATION_…
 _OF_THE_TRANSACTION = (50, 53)  # INVALID_TRANSACTION_TIMEOUT, TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+_TOO_LARGE = (10, 18)  # MESSAGE_TOO_LARGE, RECORD_LIST_TOO_LARGE
 _CLUSTER_AUTHORIZATION_FAILED, _INVALID_RECORD = 31, 87
+
+
+class TooLarge(StreamError):
+    """One of some topics has refused a record or a batch for its size."""
+
+    def __init__(self, message: str, topics: Collection[str]) -> None:
+        super().__init__(message)
+        self.topics = set(topics)
 
 
 class Resources(NamedTuple):
@@ -32,8 +41,10 @@ def refusal(servers: str, code: int | None, reason: str, used: Resources) -> Str
         subject = f"the topic {' or '.join(topics)}"
     else:
         return StreamError(f"Kafka at {servers} cannot be used: {reason}")
-    hint = "; if the topic is compacted, it takes no record without a key" if code == _INVALID_RECORD else ""
-    return StreamError(f"Kafka at {servers} refused a request for {subject}: {reason}{hint}")
+    message = f"Kafka at {servers} refused a request for {subject}: {reason}"
+    if code == _INVALID_RECORD:
+        message += "; if the topic is compacted, it takes no record without a key"
+    return TooLarge(message, topics) if code in _TOO_LARGE else StreamError(message)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,23 @@
 """Publishing to topics, in a way that can be repeated after an outage."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
-from stream_cls.streams.interface import Position
+from stream_cls.streams.interface import Outage, Position
 from stream_cls.streams.kafka.client import Assignment, Client, MissingTopic, Offsets, Partition, Producer
+from stream_cls.streams.kafka.limits import Limits
+from stream_cls.streams.kafka.refusals import TooLarge
+
+log = logging.getLogger(__name__)
+
+Record = tuple[bytes | None, bytes]
+Shorten = Callable[[bytes, int], bytes]
+"""Cuts a value to a number of bytes, as far as it can."""
 
 
 class Parcel(NamedTuple):
@@ -15,6 +25,7 @@ class Parcel(NamedTuple):
     lane: int | None  # Modulo the topic's partitions, it picks one. None leaves that to each key.
     keys: Sequence[bytes | None]
     values: Sequence[bytes]
+    fit: Callable[[Record, int], Record] | None = None  # For a record that takes more than so many bytes.
 
 
 class Outbox:
@@ -22,6 +33,7 @@ class Outbox:
 
     A producer that has failed is never used again, since it may commit with records missing, or
     carry an aborted transaction's offsets into the next. The next call sends everything anew.
+    Records are fitted to their topics' limits as they are sent, since a refusal can lower those.
     """
 
     def __init__(self, client: Client) -> None:
@@ -31,12 +43,15 @@ class Outbox:
         self._producer: Producer | None = None
         self._parcels: list[Parcel] = []
         self._in_transaction = False
+        self._limits = Limits(client)
+        self._overfull: set[str] = set()  # Topics that were sent a record past their limit.
 
     @property
     def waiting(self) -> bool:
         return bool(self._parcels)
 
     def add(self, parcel: Parcel) -> None:
+        self.topics.add(parcel.topic)
         self._parcels.append(parcel)
 
     def connect(self) -> None:
@@ -85,17 +100,56 @@ class Outbox:
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Producer]:
         try:
-            if self._producer is None:
-                self._producer = self._client.producer(self.transactional_id)
-            yield self._producer
-        except StreamError:
+            yield self._producer or self._new_producer()
+        except StreamError as error:
             self.close()
+            if isinstance(error, TooLarge) and self._can_send_less(topics := error.topics & self.topics):
+                self._limits.lower(topics)
+                limit = self._limits.batch_bytes(topics)
+                raise Outage(f"{error}; assuming that it takes {limit:,} bytes at once") from error
             raise
+
+    def _can_send_less(self, topics: set[str]) -> bool:
+        return bool(topics) and not topics & self._overfull
+
+    def _new_producer(self) -> Producer:
+        batch_bytes = self._limits.batch_bytes(self.topics)
+        self._producer = self._client.producer(self.transactional_id, batch_bytes)
+        if unknown := self._limits.unknown(self.topics):
+            _count_partitions(self._producer, unknown)  # Which may be what creates them.
+            self._limits.look_up(unknown)
+            if batch_bytes != self._limits.batch_bytes(self.topics):
+                self.close()
+                return self._new_producer()
+        return self._producer
 
     def _send(self, producer: Producer) -> None:
         counts = _count_partitions(producer, {parcel.topic for parcel in self._parcels})
-        for topic, lane, keys, values in self._parcels:
+        self._overfull = set()
+        for topic, lane, keys, values, _ in map(self._fitted, self._parcels):
             producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
+
+    def _fitted(self, parcel: Parcel) -> Parcel:
+        """What cannot be made to fit is sent all the same, since compression may get it in."""
+        room = self._limits.room(parcel.topic)
+        if _longest(parcel.keys) + _longest(parcel.values) <= room:
+            return parcel
+        records = list(zip(parcel.keys, parcel.values, strict=True))
+        if parcel.fit:
+            records = [parcel.fit(record, room) if _size(record) > room else record for record in records]
+        if max(map(_size, records)) > room:
+            self._overfull.add(parcel.topic)
+        keys, values = zip(*records, strict=True)
+        return parcel._replace(keys=keys, values=values)
+
+
+def _longest(parts: Sequence[bytes | None]) -> int:
+    return max(map(len, filter(None, parts)), default=0)
+
+
+def _size(record: Record) -> int:
+    key, value = record
+    return len(key or b"") + len(value)
 
 
 def _count_partitions(producer: Producer, topics: set[str]) -> dict[str, int]:
@@ -108,8 +162,8 @@ def _count_partitions(producer: Producer, topics: set[str]) -> dict[str, int]:
 class KafkaSink:
     """One topic. A line keeps the key of the record that it answers, and one partition goes to one."""
 
-    def __init__(self, outbox: Outbox, topic: str) -> None:
-        self._outbox, self._topic = outbox, topic
+    def __init__(self, outbox: Outbox, topic: str, shorten: Shorten | None = None) -> None:
+        self._outbox, self._topic, self._shorten = outbox, topic, shorten
         outbox.topics.add(topic)
 
     def open(self, position: Position | None) -> None:
@@ -120,7 +174,7 @@ class KafkaSink:
         keys: list[bytes | None] = [None] * len(values)
         if origin and origin.keys and records is not None:
             keys = list(map(origin.keys.__getitem__, records.tolist()))
-        self._outbox.add(Parcel(self._topic, origin.partition if origin else 0, keys, values))
+        self._outbox.add(Parcel(self._topic, origin.partition if origin else 0, keys, values, self._fit))
 
     def flush(self) -> None:
         self._outbox.flush()
@@ -130,3 +184,13 @@ class KafkaSink:
 
     def close(self) -> None:
         self._outbox.close()
+
+    def _fit(self, record: Record, room: int) -> Record:
+        key, value = record
+        if self._shorten:
+            return key, self._shorten(value, room - len(key or b""))
+        digest = hashlib.sha256(key or b"").hexdigest().encode()  # Equal keys stay equal.
+        if _size((digest, value)) > room:
+            return record
+        log.warning("a key is too long for the topic %s, so its SHA-256 takes its place", self._topic)
+        return digest, value
