@@ -14,6 +14,7 @@ from stream_cls.streams.kafka.address import is_topic, parse_topic
 from stream_cls.streams.kafka.client import client_for
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox, Shorten
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.cautions import warn_of_compaction, warn_of_earlier_output
 from stream_cls.worker.dead_letters import DeadLetterFiles
 from stream_cls.worker.job import Job, place_of
 from stream_cls.worker.shortening import shorten_letter, shorten_review
@@ -36,7 +37,7 @@ class Streams:
             raise SettingsError("--review needs review.share above 0")
         if settings.review.share and not job.review:
             raise SettingsError("review.share is above 0, so --review must say where the reviews go")
-        self._settings, self._state = settings, job.state_folder
+        self._job, self._settings, self._state = job, settings, job.state_folder
         self._positions: dict[str, Position] = {}
         self._sinks: dict[str, Sink] = {}
         self._source_key = source_key(job)
@@ -70,6 +71,15 @@ class Streams:
             self.source.connect()
         for outbox in self.outboxes.values():
             outbox.connect()
+        if isinstance(self.source, KafkaSource):
+            resumes = self._source_key in self._positions or self._job.relearn or self._job.skip_ahead
+            self.warn_of_topics(blank=not resumes)
+
+    def warn_of_topics(self, *, blank: bool) -> None:
+        """A blank start reads its input topics from their beginning."""
+        warn_of_compaction(self._job.inputs, self._settings.kafka)
+        if blank and is_topic(self._job.output):
+            warn_of_earlier_output(self._job.output, self._settings.kafka)
 
     def write(
         self,
