@@ -94,6 +94,7 @@ class GroupWorker(Worker):
         joining.open_latest(replica, self._own_checkpoint, self._shared)
         self._own_checkpoint = None
         replica.catch_up()
+        self._streams.warn_of_topics(blank=not (replica.place or self.settings.group.initial_state))
         if not replica.place:
             replica.catch_up(persist(partial(joining.found, self._examples, self.job, self._configure)) + 1)
         persist(partial(joining.agree, replica, self._examples, self.job, self._configure))
