@@ -21,6 +21,8 @@ def tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
         context = ssl.create_default_context(cafile=settings.ca_file or None)
     except OSError as error:
         raise SettingsError(f"cannot load kafka.ca_file {settings.ca_file}: {error}") from None
+    # Python 3.13 turns this on, and then refuses private authorities that Java and librdkafka accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if settings.certificate_file:
         try:
             context.load_cert_chain(
