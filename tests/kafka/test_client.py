@@ -270,3 +270,17 @@ def test_options_reach_the_library(broker, library):
 def test_an_unknown_unsafe_or_mistyped_option_is_refused_by_name(broker, library, option):
     with pytest.raises(SettingsError, match=f"kafka.producer_options.{next(iter(option))}"):
         client_for([broker.address], KafkaSettings(client=library, producer_options=option))
+
+
+def test_the_longest_timeout_is_one_that_the_library_takes(broker, library):
+    partition, told = Partition(broker.topic(), 0), []
+    client = client_for([broker.address], KafkaSettings(client=library, timeout_seconds=300))
+    with contextlib.closing(client.member(partition.topic, [partition.topic], 300, told.append)) as member:
+        wait_until(lambda: member.poll() or any(told))
+        with contextlib.closing(client.producer(partition.topic)) as producer:
+            producer.begin()
+            producer.send(partition.topic, 0, [None], [b"x"])
+            producer.commit(told[-1], {partition: 1}, "")
+    assert read(client, partition, 1) == [(None, b"x")]
+    with contextlib.closing(client.admin()) as admin:
+        assert admin.layout(partition.topic).partitions == 1

@@ -14,6 +14,7 @@ from stream_cls.streams.kafka.security import key_password, sasl_password, tls_c
 Options = dict[str, Any]
 
 RECORDS_PER_POLL = "max_poll_records"  # No property of librdkafka, so the consumer here sees to it.
+_LONGEST_SOCKET_TIMEOUT_MS = 300_000
 _ALIASES = {"request.required.acks": "acks", "auto.commit.enable": "enable.auto.commit"}
 
 # The library's own log repeats each failed attempt, and would otherwise go straight to standard error.
@@ -25,7 +26,7 @@ def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str
     timeout_ms = int(1000 * settings.timeout_seconds)
     tuning = {
         "session.timeout.ms": timeout_ms,  # This and the next bound a commit, which takes no timeout.
-        "socket.timeout.ms": timeout_ms + 1000,
+        "socket.timeout.ms": min(timeout_ms + 1000, _LONGEST_SOCKET_TIMEOUT_MS),
         "fetch.max.bytes": 16 << 20,
         "queued.max.messages.kbytes": 16 << 10,
         "fetch.queue.backoff.ms": 10,
