@@ -11,6 +11,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _MUST_MATCH = {
     "sha256": "the ONNX file's SHA-256",
+    "weights_sha256": "the external weights' SHA-256",
     "tokeniser_sha256": "the tokeniser's SHA-256",
     "pooling": "the pooling",
     "max_tokens": "the length limit",
@@ -37,6 +38,7 @@ class Embedder:
             "revision": files.revision,
             "file": files.file,
             "sha256": files.network_sha256,
+            "weights_sha256": files.weights_sha256,
             "tokeniser_sha256": files.tokeniser_sha256,
             "pooling": self._network.pooling,
             "max_tokens": self._network.max_tokens,
@@ -55,7 +57,7 @@ class Embedder:
         changes = [
             f"{what} is {self.identity[key]!r} but was {stored[key]!r}"
             for key, what in _MUST_MATCH.items()
-            if self.identity[key] != stored[key]
+            if key in stored and self.identity[key] != stored[key]
         ]
         if changes:
             revision = f" at revision {stored['revision']}" if stored["revision"] else ""

@@ -1,13 +1,14 @@
 """Finds an encoder's files, in a folder or on the Hugging Face Hub, and reads what they say about it."""
 
 import hashlib
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
 from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from stream_cls.encoder.weights import external_weights
 from stream_cls.errors import SettingsError
 from stream_cls.settings.encoder import Pooling
 
@@ -50,11 +51,13 @@ class ModelFiles:
                 "Export the model to ONNX, or name its file in encoder.file"
             )
         self.network_sha256, self.tokeniser_sha256 = self._sha256(self.file), self._sha256(TOKENISER)
+        self.weights = {each: self._fetch_weights(each) for each in external_weights(self.folder / self.file)}
+        self.weights_sha256 = " ".join(map(self._sha256, self.weights.values()))
 
     def fingerprint(self) -> tuple[str, ...]:
         """Return the hashes of all the files that bear on a vector."""
         present = (file for file in _SMALL_FILES if (self.folder / file).is_file())
-        return self.network_sha256, *map(self._sha256, present)
+        return self.network_sha256, self.weights_sha256, *map(self._sha256, present)
 
     def pooling(self) -> Pooling:
         config = self._json(_POOLING_CONFIG)
@@ -107,6 +110,17 @@ class ModelFiles:
             except (OSError, ValueError) as error:
                 raise self._unavailable(error) from None
         return (self.folder / file).is_file()
+
+    def _fetch_weights(self, location: str) -> str:
+        path = PurePosixPath(location)
+        if path.is_absolute() or ".." in path.parts:
+            raise SettingsError(f"features.encoder: {self.file} has weights outside its folder: {location}")
+        file = str(PurePosixPath(self.file).parent / path)
+        if self._fetch(file):
+            return file
+        if self._unreachable:
+            raise self._unavailable(self._unreachable)
+        raise SettingsError(f"features.encoder: {self.name} has no {file}, which holds the network's weights")
 
     def _unavailable(self, error: Exception) -> SettingsError:
         cause = " ".join(str(error).split())

@@ -1,4 +1,4 @@
-"""Runs an ONNX sentence encoder. Only this module and `files` need the `encoder` extra."""
+"""Runs an ONNX sentence encoder. Only this module, `files` and `weights` need the `encoder` extra."""
 
 import functools
 import weakref
@@ -40,6 +40,10 @@ class Network:
             self.max_tokens = min(limit, settings.max_tokens or limit)
             tokeniser.padding, tokeniser.truncation = None, Truncation(max_length=self.max_tokens)
             self._tokeniser = tokeniser.compile()
+            # ONNX Runtime would not follow the links of the hub's cache to these files.
+            if weights := [np.memmap(files.folder / file, mode="r") for file in files.weights.values()]:
+                sizes = list(map(len, weights))
+                options.add_external_initializers_from_files_in_memory(list(files.weights), weights, sizes)
             self._session = onnxruntime.InferenceSession(
                 files.folder / files.file, options, providers=["CPUExecutionProvider"]
             )

@@ -1,0 +1,88 @@
+"""The kinds of ONNX export, each as a tiny network that looks its tokens up in a table."""
+
+import json
+import shutil
+import tempfile
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from stream_cls.encoder import files, network
+from stream_cls.encoder.embedder import Embedder
+from stream_cls.errors import SettingsError
+from tests.engine.streams import settings_with
+
+TABLE = np.array([[1, 0], [3, 4], [0, 1]], np.float32)
+TOKENISER = {
+    "version": "1.0",
+    "added_tokens": [],
+    "pre_tokenizer": {"type": "Whitespace"},
+    "model": {"type": "WordLevel", "vocab": {"?": 0, "cat": 1, "a": 2}, "unk_token": "?"},
+}
+
+
+def export(folder, table=TABLE, *, kind=TensorProto.INT64, weights=None):
+    """`weights` names a file for the table, beside the network."""
+    (folder / "onnx").mkdir(parents=True, exist_ok=True)
+    (folder / "tokenizer.json").write_text(json.dumps(TOKENISER))
+    tensor = numpy_helper.from_array(table, "table")
+    if weights:
+        (folder / "onnx" / weights).write_bytes(tensor.raw_data)
+        onnx.external_data_helper.set_external_data(tensor, weights)
+        tensor.ClearField("raw_data")
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["tokens"])],
+        "encoder",
+        [helper.make_tensor_value_info(name, kind, [1, None]) for name in ("input_ids", "attention_mask")],
+        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, None, 2])],
+        [tensor],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    (folder / "onnx/model.onnx").write_bytes(model.SerializeToString())
+    return folder
+
+
+def embedder(name, stored=None, **changes):
+    return Embedder(settings_with(features__encoder=str(name), **changes), stored)
+
+
+def test_other_external_weights_are_another_encoder(tmp_path):
+    first = embedder(export(tmp_path, weights="table.bin"))
+    assert embedder(tmp_path, first.identity).text("cat") == pytest.approx([0.6, 0.8])
+    export(tmp_path, -TABLE, weights="table.bin")
+    assert embedder(tmp_path).text("cat") == pytest.approx([-0.6, -0.8])
+    with pytest.raises(SettingsError, match="another encoder: the external weights' SHA-256"):
+        embedder(tmp_path, first.identity)
+
+
+def test_an_identity_without_the_weights_hash_takes_that_of_the_weights_at_hand(tmp_path):
+    identity = embedder(export(tmp_path, weights="table.bin")).identity
+    first_format = {key: value for key, value in identity.items() if key != "weights_sha256"}
+    assert embedder(tmp_path, first_format).identity == identity
+
+
+def test_external_weights_are_fetched_with_the_network(tmp_path, monkeypatch):
+    """The client's cache holds each file as a link to a blob, and the blobs in many folders."""
+    hub, snapshot = export(tmp_path / "hub", weights="table.bin"), tmp_path / "snapshots" / "commit"
+    (snapshot / "onnx").mkdir(parents=True)
+
+    def download(name, file, revision):
+        if not (hub / file).exists():
+            raise files.errors.EntryNotFoundError(file)
+        (snapshot / file).symlink_to(shutil.copy(hub / file, tempfile.mkdtemp(dir=tmp_path)))
+
+    download("maker/model", "tokenizer.json", "commit")
+    monkeypatch.setattr(files, "snapshot_download", lambda *_, **__: snapshot)
+    monkeypatch.setattr(files, "hf_hub_download", download)
+    monkeypatch.setattr(network, "_open", {})
+    assert embedder("maker/model").text("cat") == pytest.approx([0.6, 0.8])
+
+
+def test_external_weights_that_are_missing_or_elsewhere_are_named(tmp_path):
+    (export(tmp_path, weights="table.bin") / "onnx/table.bin").unlink()
+    with pytest.raises(SettingsError, match=r"has no onnx/table\.bin"):
+        embedder(tmp_path)
+    with pytest.raises(SettingsError, match=r"outside its folder: \.\./table\.bin"):
+        embedder(export(tmp_path, weights="../table.bin"))
