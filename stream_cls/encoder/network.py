@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from stream_cls.batch import Floats
@@ -20,6 +21,11 @@ _POOL: dict[Pooling, Callable[[Floats], Floats]] = {
     "first": lambda tokens: tokens[0],
     "last": lambda tokens: tokens[-1],
     "max": lambda tokens: tokens.max(axis=0),
+}
+_TYPES: dict[str, type[np.generic]] = {
+    "tensor(int32)": np.int32,
+    "tensor(float)": np.float32,
+    "tensor(bool)": np.bool_,
 }
 _POOLED_OUTPUT = "sentence_embedding"
 _ERRORS_ONLY = 3
@@ -47,7 +53,7 @@ class Network:
             self._session = onnxruntime.InferenceSession(
                 files.folder / files.file, options, providers=["CPUExecutionProvider"]
             )
-            self._inputs = [each.name for each in self._session.get_inputs()]
+            self._inputs = {each.name: _TYPES.get(each.type, np.int64) for each in self._session.get_inputs()}
             outputs = [each.name for each in self._session.get_outputs()]
             pooled = _POOLED_OUTPUT in outputs and not settings.pooling
             self._output = _POOLED_OUTPUT if pooled else outputs[0]
@@ -64,14 +70,15 @@ class Network:
         return self._vector_of(np.array(ids, np.int32).tobytes())
 
     def _run(self, packed_ids: bytes) -> Floats:
-        ids = np.frombuffer(packed_ids, np.int32).astype(np.int64)[None]
-        inputs = {
+        ids = np.frombuffer(packed_ids, np.int32)[None]
+        inputs: dict[str, NDArray[np.integer]] = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.arange(ids.size)[None],
         }
-        output = self._session.run([self._output], {k: inputs[k] for k in self._inputs if k in inputs})[0][0]
+        typed = {name: inputs[name].astype(kind) for name, kind in self._inputs.items() if name in inputs}
+        output = self._session.run([self._output], typed)[0][0]
         vector = np.nan_to_num(_POOL[self.pooling](output) if output.ndim == 2 else output).astype(np.float64)
         unit: Floats = (vector / (np.sqrt(np.square(vector).sum()) or 1)).astype(np.float32)
         return unit

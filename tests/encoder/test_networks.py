@@ -86,3 +86,7 @@ def test_external_weights_that_are_missing_or_elsewhere_are_named(tmp_path):
         embedder(tmp_path)
     with pytest.raises(SettingsError, match=r"outside its folder: \.\./table\.bin"):
         embedder(export(tmp_path, weights="../table.bin"))
+
+
+def test_a_network_may_take_int32(tmp_path):
+    assert embedder(export(tmp_path, kind=TensorProto.INT32)).text("cat") == pytest.approx([0.6, 0.8])
