@@ -2,6 +2,8 @@
 
 import os
 
+import msgspec
+
 from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Snapshot
 from stream_cls.errors import SettingsError
 from stream_cls.settings import Settings
@@ -9,6 +11,7 @@ from stream_cls.settings import Settings
 # ONNX Runtime reports to its maker as soon as it is imported. Any import of this package passes here first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+_DEFAULT_MAX_TOKENS = 512  # Attention takes memory with the square of the length: gigabytes at 8,192.
 _MUST_MATCH = {
     "sha256": "the ONNX file's SHA-256",
     "weights_sha256": "the external weights' SHA-256",
@@ -31,6 +34,9 @@ class Embedder:
         name, own = settings.features.encoder, settings.encoder
         known = stored if stored and stored["name"] == name else {"revision": "", "file": ""}
         files = ModelFiles(name, own.revision or known["revision"], own.file or known["file"])
+        if not own.max_tokens:
+            learned_with = stored["max_tokens"] if stored else 0
+            own = msgspec.structs.replace(own, max_tokens=max(_DEFAULT_MAX_TOKENS, learned_with))
         self._network, self._prefix = open_network(files, own), own.prefix
         self.size = self._network.size
         self.identity: Snapshot = {

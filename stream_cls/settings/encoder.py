@@ -29,7 +29,10 @@ class EncoderSettings(Section, frozen=True):
     ] = None
     max_tokens: Annotated[
         Annotated[int, Meta(ge=8)] | None,
-        Meta(description="Read at most this many tokens, if that is less than the model's own limit."),
+        Meta(
+            description="Read at most this many tokens, if that is less than the model's own limit. "
+            "Unset: 512, or more if the stored model learned with more."
+        ),
     ] = None
     prefix: Annotated[
         str, Meta(description="Put before each text, for a model that expects it, such as E5's `query: `.")

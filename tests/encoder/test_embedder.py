@@ -83,7 +83,7 @@ def test_threads_do_not_change_a_vector():
 def test_a_broken_model_is_named_at_the_start(folder, file, content, message):
     (folder / file).unlink() if content is None else (folder / file).write_text(content)
     with pytest.raises(SettingsError, match=message):
-        embedder(folder)
+        embedder(folder, encoder__max_tokens=9999)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -90,3 +90,14 @@ def test_external_weights_that_are_missing_or_elsewhere_are_named(tmp_path):
 
 def test_a_network_may_take_int32(tmp_path):
     assert embedder(export(tmp_path, kind=TensorProto.INT32)).text("cat") == pytest.approx([0.6, 0.8])
+
+
+def test_a_long_context_is_used_only_if_asked_for_or_stored(tmp_path, monkeypatch):
+    (export(tmp_path) / "sentence_bert_config.json").write_text('{"max_seq_length": 8192}')
+    session, lengths = network.onnxruntime.InferenceSession, []
+    run = session.run
+    monkeypatch.setattr(session, "run", lambda *a: lengths.append(a[2]["input_ids"].size) or run(*a))
+    embedder(tmp_path).text("cat " * 9000)
+    assert lengths == [512, 512]  # The trial at the start, and the text.
+    long = embedder(tmp_path, encoder__max_tokens=9999).identity
+    assert long["max_tokens"] == 8192 and embedder(tmp_path, long).identity == long
