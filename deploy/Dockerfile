@@ -25,7 +25,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/stream
     && install --directory --owner 10001 --group 10001 /var/lib/stream-cls
 COPY --from=build /opt/stream-cls /opt/stream-cls
 COPY --chmod=755 deploy/entrypoint /opt/stream-cls/bin/entrypoint
-ENV PATH=/opt/stream-cls/bin:$PATH NUMBA_CACHE_DIR=/tmp/kernels
+ENV PATH=/opt/stream-cls/bin:$PATH NUMBA_CACHE_DIR=/tmp/kernels HF_HOME=/tmp/huggingface
 USER 10001:10001
 WORKDIR /var/lib/stream-cls
 EXPOSE 9640

@@ -47,6 +47,7 @@ services:
       - --http=0.0.0.0:9640
     environment:
       API_TOKEN: ${API_TOKEN:?put API_TOKEN=<a long random word> in deploy/.env}
+      HF_HOME: /var/lib/stream-cls/.cache/huggingface # So that a restart does not fetch an encoder again.
       STREAM_CLS_HTTP_TOKEN_FROM: env:API_TOKEN
     deploy:
       replicas: 3

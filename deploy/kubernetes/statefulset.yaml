@@ -39,6 +39,8 @@ spec:
             - --state=/var/lib/stream-cls
             - --http=0.0.0.0:9640
             - --config=/etc/stream-cls/settings.toml
+          env: # So that a restart does not fetch an encoder again.
+            - {name: HF_HOME, value: /var/lib/stream-cls/.cache/huggingface}
           ports:
             - {name: http, containerPort: 9640}
           # HTTP starts once the state is loaded. Catching up comes later, and only /readyz waits for that.
