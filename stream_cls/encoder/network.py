@@ -1,4 +1,4 @@
-"""Runs an ONNX sentence encoder. Only this module and `files` need the `encoder` extra."""
+"""Runs an ONNX sentence encoder. Only this module, `files` and `weights` need the `encoder` extra."""
 
 import functools
 import weakref
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from stream_cls.batch import Floats
@@ -13,11 +14,18 @@ from stream_cls.encoder.files import TOKENISER, ModelFiles
 from stream_cls.errors import SettingsError
 from stream_cls.settings.encoder import EncoderSettings, Pooling
 
+onnxruntime.disable_telemetry_events()  # For a program that imported it before `embedder` could opt out.
+
 _POOL: dict[Pooling, Callable[[Floats], Floats]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "first": lambda tokens: tokens[0],
     "last": lambda tokens: tokens[-1],
     "max": lambda tokens: tokens.max(axis=0),
+}
+_TYPES: dict[str, type[np.generic]] = {
+    "tensor(int32)": np.int32,
+    "tensor(float)": np.float32,
+    "tensor(bool)": np.bool_,
 }
 _POOLED_OUTPUT = "sentence_embedding"
 _ERRORS_ONLY = 3
@@ -38,10 +46,14 @@ class Network:
             self.max_tokens = min(limit, settings.max_tokens or limit)
             tokeniser.padding, tokeniser.truncation = None, Truncation(max_length=self.max_tokens)
             self._tokeniser = tokeniser.compile()
+            # ONNX Runtime would not follow the links of the hub's cache to these files.
+            if weights := [np.memmap(files.folder / file, mode="r") for file in files.weights.values()]:
+                sizes = list(map(len, weights))
+                options.add_external_initializers_from_files_in_memory(list(files.weights), weights, sizes)
             self._session = onnxruntime.InferenceSession(
                 files.folder / files.file, options, providers=["CPUExecutionProvider"]
             )
-            self._inputs = [each.name for each in self._session.get_inputs()]
+            self._inputs = {each.name: _TYPES.get(each.type, np.int64) for each in self._session.get_inputs()}
             outputs = [each.name for each in self._session.get_outputs()]
             pooled = _POOLED_OUTPUT in outputs and not settings.pooling
             self._output = _POOLED_OUTPUT if pooled else outputs[0]
@@ -58,14 +70,15 @@ class Network:
         return self._vector_of(np.array(ids, np.int32).tobytes())
 
     def _run(self, packed_ids: bytes) -> Floats:
-        ids = np.frombuffer(packed_ids, np.int32).astype(np.int64)[None]
-        inputs = {
+        ids = np.frombuffer(packed_ids, np.int32)[None]
+        inputs: dict[str, NDArray[np.integer]] = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.arange(ids.size)[None],
         }
-        output = self._session.run([self._output], {k: inputs[k] for k in self._inputs if k in inputs})[0][0]
+        typed = {name: inputs[name].astype(kind) for name, kind in self._inputs.items() if name in inputs}
+        output = self._session.run([self._output], typed)[0][0]
         vector = np.nan_to_num(_POOL[self.pooling](output) if output.ndim == 2 else output).astype(np.float64)
         unit: Floats = (vector / (np.sqrt(np.square(vector).sum()) or 1)).astype(np.float32)
         return unit

@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from stream_cls.encoder import files
 from stream_cls.encoder.embedder import Embedder
+from stream_cls.encoder.network import onnxruntime  # Imported there with its telemetry off.
 from stream_cls.errors import SettingsError
 from tests.encoder.examples import MODEL, TAUGHT, UNSEEN, encoded
 from tests.engine.streams import settings_with
@@ -83,7 +83,7 @@ def test_threads_do_not_change_a_vector():
 def test_a_broken_model_is_named_at_the_start(folder, file, content, message):
     (folder / file).unlink() if content is None else (folder / file).write_text(content)
     with pytest.raises(SettingsError, match=message):
-        embedder(folder)
+        embedder(folder, encoder__max_tokens=9999)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -10,6 +10,7 @@ from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition, client_for
+from stream_cls.streams.kafka.refusals import TooLarge
 from tests.kafka.broker import LIBRARIES, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -78,17 +79,31 @@ def test_a_fenced_producer_cannot_commit(broker, client):
         assert consumer.committed([Partition(topic, 0)]) == {}
 
 
-def test_a_refused_record_keeps_its_transaction_from_committing(broker, client):
+@pytest.mark.parametrize("values", [[b"x" * 2000], [b"x" * 200] * 20], ids=["record", "batch"])
+def test_a_refused_record_keeps_its_transaction_from_committing(broker, client, values):
     topic = broker.topic(**{"max.message.bytes": "1000"})
     with contextlib.closing(client.producer(topic)) as producer:
         producer.begin()
-        producer.send(topic, 0, [None], [b"x" * 2000])
-        with pytest.raises(StreamError, match=r"(?i)too ?large") as raised:
+        producer.send(topic, 0, [None] * len(values), values)
+        with pytest.raises(TooLarge, match=r"(?i)too ?large") as raised:
             producer.commit(topic, {Partition(topic, 0): 1}, "note")
     assert not isinstance(raised.value, Outage)
     client.producer(topic).close()
     with contextlib.closing(client.consumer(topic)) as consumer:
         assert consumer.committed([Partition(topic, 0)]) == {}
+
+
+@pytest.mark.parametrize("transactional", [False, True])
+def test_a_keyless_record_on_a_compacted_topic_is_a_refusal(broker, client, transactional):
+    topic = broker.topic(**{"cleanup.policy": "compact"})
+    with contextlib.closing(client.producer(topic if transactional else None)) as producer:
+        if transactional:
+            producer.begin()
+        with pytest.raises(StreamError, match=f"the topic {topic}: .* without a key") as raised:
+            producer.send(topic, 0, [b"key", None], [b"a", b"b"])
+            producer.append(Partition(topic, 0), b"key", b"c")
+            producer.flush()
+    assert not isinstance(raised.value, Outage)
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
@@ -213,7 +228,7 @@ def test_topics_are_made_described_and_trimmed(broker, client, library):
         )
         broker.publish(topic, [b"old", b"new"], partition=1)
         admin.delete_before({Partition(topic, 1): 1})
-        with pytest.raises(StreamError, match="cannot be used"):
+        with pytest.raises(StreamError, match=f"refused a request for the topic {topic}-too-often: "):
             admin.create(f"{topic}-too-often", layout, 5)
     assert [record.value for record in broker.records(topic)] == [b"new"]
 
@@ -255,3 +270,17 @@ def test_options_reach_the_library(broker, library):
 def test_an_unknown_unsafe_or_mistyped_option_is_refused_by_name(broker, library, option):
     with pytest.raises(SettingsError, match=f"kafka.producer_options.{next(iter(option))}"):
         client_for([broker.address], KafkaSettings(client=library, producer_options=option))
+
+
+def test_the_longest_timeout_is_one_that_the_library_takes(broker, library):
+    partition, told = Partition(broker.topic(), 0), []
+    client = client_for([broker.address], KafkaSettings(client=library, timeout_seconds=300))
+    with contextlib.closing(client.member(partition.topic, [partition.topic], 300, told.append)) as member:
+        wait_until(lambda: member.poll() or any(told))
+        with contextlib.closing(client.producer(partition.topic)) as producer:
+            producer.begin()
+            producer.send(partition.topic, 0, [None], [b"x"])
+            producer.commit(told[-1], {partition: 1}, "")
+    assert read(client, partition, 1) == [(None, b"x")]
+    with contextlib.closing(client.admin()) as admin:
+        assert admin.layout(partition.topic).partitions == 1
