@@ -18,7 +18,7 @@ from stream_cls.settings.encoder import EncoderSettings
 
 
 def warm_up(settings: Settings) -> None:
-    """Run a throwaway engine through a new class, a late label, a correction and a full table."""
+    """Run a throwaway engine through a new class, a late label, a correction, probation and a full table."""
     small: dict[str, Any] = {
         "model": {"memory_mib": 1, "frozen": False, "max_classes": 10},
         "quality": {"window": 1},
@@ -52,6 +52,11 @@ def warm_up(settings: Settings) -> None:
     Index.empty().with_room_for(1 << 16)
     renumber(Buffer.over(np.zeros(0, np.uint8)), 0, 0, 0, np.zeros(0, np.int64))  # Only a group calls it.
     explain(engine.learner, events.documents, 0)
-    table = engine.learner.served_by.model.table
+    model = engine.learner.served_by.model
+    features = engine.learner.served_by.featuriser.transform(events.documents)
+    model.hold(features, 1.0, engine.learner.serial + 1)
+    model.admit(engine.learner.serial + 1, [], [0])
+    table = model.table
+    table.vocabulary.unassign(features.keys[:0], np.zeros(0, np.int32), table.vocabulary.rows)
     table.vocabulary.grow(table.capacity)
     table.prune(3)

@@ -2,6 +2,7 @@
 
 A document's signature is a one-permutation MinHash: the least of its keys in each of 32 bins. It is filed
 under the least key of each quarter, so a near copy is almost sure to meet it in one of four slots.
+That costs a third as much as learning it, so only a sample is filed until a campaign shows in that.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_cls.batch import Features, Int32s, Snapshot
 from stream_cls.compiled import inlined
+from stream_cls.compiled.hashing import mix
 
 Signatures = NDArray[np.uint16]
 
@@ -18,9 +20,11 @@ _BINS, _BANDS = 32, 4
 _SLOTS = 1 << 11
 _EMPTY = np.uint16(0xFFFF)
 _SHARED = 0.6  # Of all the features of two near copies.
-_FREE_COPIES = 3
+_FREE_COPIES = 4
 _MOST_COPIES = 1 << 30
 _MOST_LIVES = 4
+_SAMPLED = np.uint64(8)  # One document in this many.
+_WATCH = 64  # Labels after a campaign's last copy, of which all are filed.
 
 
 class Copies(NamedTuple):
@@ -28,12 +32,14 @@ class Copies(NamedTuple):
     labels: Int32s
     counts: Int32s
     lives: Int32s  # How many other documents it outlasts in its slot.
+    watch: Int32s  # One number: for how many more labels every document is filed.
 
     @staticmethod
     def opened(stored: Snapshot | None) -> "Copies":
         if stored:
             return Copies(*(stored[name].copy() for name in Copies._fields))
-        return Copies(np.zeros((_SLOTS + 1, _BINS), np.uint16), *np.zeros((3, _SLOTS), np.int32))
+        labels, counts, lives = np.zeros((3, _SLOTS), np.int32)
+        return Copies(np.zeros((_SLOTS + 1, _BINS), np.uint16), labels, counts, lives, np.zeros(1, np.int32))
 
 
 @inlined
@@ -75,6 +81,10 @@ def count(copies: Copies, features: Features, i: int, label: int) -> int:
 
 
 @inlined
-def is_saturated(copies: int) -> bool:
-    """The first few copies are learned, and then the 4th, 8th, 16th and so on."""
-    return copies > _FREE_COPIES and copies & (copies - 1) != 0
+def is_saturated(copies: Copies, features: Features, i: int, label: int, serial: int) -> bool:
+    """Of the copies that are filed, the first few are to be learned, and then the 8th, 16th and so on."""
+    if copies.watch[0] == 0 and mix(np.uint64(~serial)) % _SAMPLED:
+        return False
+    met = count(copies, features, i, label)
+    copies.watch[0] = _WATCH if met >= _FREE_COPIES else max(copies.watch[0] - 1, 0)
+    return met > _FREE_COPIES and met & (met - 1) != 0

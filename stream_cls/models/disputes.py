@@ -14,10 +14,11 @@ from stream_cls.models import examples
 from stream_cls.models.arrays import WEIGHT, Columns
 from stream_cls.models.examples import Examples
 
-_REVIEW_EVERY = 16  # Labels.
+_REVIEW_EVERY, RELEASE_EVERY = 16, 64  # Labels between two reviews: in a dispute, and after it.
 _HELD_FEATURES = 1 << 18
 _REMEMBERED = 4096
 _LEAST_LABELS = 30  # Of a class that can be in dispute.
+_NEW_FOR, _LATER_BY = 1000, 100  # Labels.
 _TOLERANCE = 0.2
 _PER_LABEL, _PER_ANSWER = 0.1, 0.02  # Contradictions that are forgiven, times the class's share.
 _SCALE = 2.0  # Of the evidence, so that the default `drift.threshold` takes about four labels.
@@ -55,8 +56,14 @@ class Disputes(NamedTuple):
 
     def last(self, count: float) -> tuple[Int32s, Int32s]:
         """Return the last answers and their labels, oldest first."""
-        places = np.arange(self.labels - min(int(count), _REMEMBERED), self.labels) % _REMEMBERED
+        places = self._places(count)
         return self.said[places], self.given[places]
+
+    def were_sure(self, classes: list[int], count: float) -> bool:
+        """Whether the last contradicted answers of these classes were as sure as right ones usually are."""
+        places = self._places(count)
+        contradicted = places[np.isin(self.said[places], classes) & (self.said != self.given)[places]]
+        return bool(self.evidence[contradicted].sum() > _SCALE / 2 * len(contradicted))
 
     def move_classes(self, moved: Ints) -> None:
         """Turn column c into moved[c]."""
@@ -66,6 +73,9 @@ class Disputes(NamedTuple):
 
     def snapshot(self) -> Snapshot:
         return self._asdict() | {"held": self.held.snapshot()}
+
+    def _places(self, count: float) -> Ints:
+        return np.arange(self.labels - min(int(count), _REMEMBERED), self.labels) % _REMEMBERED
 
 
 @inlined
@@ -107,14 +117,21 @@ def observe(
     disputes.serials[at], disputes.evidence[at] = serial, evidence
     alarm = columns.alarms[said] - (forgiven - columns.forgiven[said]) * columns.labels[said] / totals[WEIGHT]
     if alarm <= 0 or columns.labels[said] < _LEAST_LABELS:
-        alarm, columns.onsets[said], columns.conceded[said] = 0.0, now, False
+        alarm, columns.onsets[said] = 0.0, now
+        columns.conceded[said] = columns.outdated[said] = False
     columns.alarms[said], columns.forgiven[said] = min(max(alarm + evidence, 0.0), 2 * threshold), forgiven
     return bool(columns.alarms[said] > threshold)
 
 
 @inlined
+def is_new_rival(columns: Columns, said: int, given: int, serial: int) -> bool:
+    """Whether class `given` has come lately, and well after class `said`."""
+    return bool(serial - _NEW_FOR < columns.since[given] > columns.since[said] + _LATER_BY)
+
+
+@inlined
 def is_review_due(disputes: Disputes, in_dispute: bool) -> bool:
-    on_the_beat = int(disputes.totals[_LABELS]) % _REVIEW_EVERY == 0
+    on_the_beat = int(disputes.totals[_LABELS]) & ((_REVIEW_EVERY if in_dispute else RELEASE_EVERY) - 1) == 0
     return bool(
         (in_dispute or disputes.held.used[0] > 0) and (on_the_beat or examples.is_full(disputes.held))
     )

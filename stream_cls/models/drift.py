@@ -10,12 +10,12 @@ import numpy as np
 from stream_cls.batch import NO_CLASS, Doubles, Flags, Int32s
 from stream_cls.models import examples
 from stream_cls.models.arrays import WEIGHT, Columns
-from stream_cls.models.disputes import Disputes
-from stream_cls.models.newcomers import SUSPENDED
+from stream_cls.models.disputes import RELEASE_EVERY, Disputes
 
 _TO_SWAP_BACK, _TO_SWAP, _TO_CONCEDE = 48, 96, 256  # Labels since the dispute began.
 _RECENT, _MAJORITY = 40, 0.6  # A class's last answers, and the share of them that a rival must have.
 _LEAST_VOTES, _LEAST_SUPPORT, _LEAST_HELD, _LEAST_CONFIRMED = 3, 24, 16, 8
+_RELEASED = 4  # At a time.
 _LATEST, _STILL_CONTRADICTED = 6, 2
 
 
@@ -35,7 +35,7 @@ def review(
     most_are_labelled: bool,
     last_cycle: list[int],
 ) -> Verdict:
-    """Decide the disputes that have lasted long enough. Of those that have ended, release one label."""
+    """Decide the disputes that have lasted long enough. Of those that have ended, release a few labels."""
     held, shares = disputes.held, columns.labels / max(totals[WEIGHT], 1e-9)
     groups, ages = held.groups[: held.size], disputes.labels - columns.onsets
     in_dispute = disputes.alarms(columns, shares) > threshold
@@ -44,8 +44,9 @@ def review(
         cycle = last_cycle[::-1] if c in last_cycle and _fits(last_cycle[::-1], said, given) else []
         if not cycle and ages[c] >= _TO_SWAP:
             cycle = _cycle_from(c, said, given)
-        # Complaints contradict every class, so they fit a swap as well. Labels that confirm others do not.
-        if cycle and (most_are_labelled or _confirm_others(cycle, said, given)):
+        # Complaints fit a swap as well. But they are few, confirm no class, and fall on doubtful answers.
+        lasting = ages[c] >= _TO_CONCEDE and disputes.were_sure(cycle, ages[c])
+        if cycle and (most_are_labelled or _confirm_others(cycle, said, given) or lasting):
             columns.alarms[cycle], disputes.said[np.isin(disputes.said, cycle)] = 0, NO_CLASS
             involved = np.isin(groups, cycle) | np.isin(held.targets[: held.size], cycle).any(axis=1)
             return Verdict(cycle, [], [], [], involved)
@@ -53,20 +54,25 @@ def review(
     waiting, full = np.bincount(groups, held.standing, len(shares)), examples.is_full(held)
     due = waiting > 0 if full else in_dispute & (ages >= _TO_CONCEDE) & (waiting >= _LEAST_HELD)
     # A dispute with a new class is conceded at once, and only later shows whether the old class is gone.
-    watched = in_dispute & columns.conceded & (ages >= _TO_SWAP) & (columns.handicaps < SUSPENDED)
+    watched = in_dispute & columns.conceded & (ages >= _TO_SWAP) & ~columns.outdated
     conceded, outdated, replaced = [], [], []
     for c in np.flatnonzero(due | watched).tolist():
         said, given = disputes.last(min(ages[c], _TO_CONCEDE))
         if not full and np.count_nonzero(given[said == c][-_LATEST:] != c) < _STILL_CONTRADICTED:
             continue
-        gone = most_are_labelled and _is_replaced(c, shares, said, given)
-        if due[c] or gone:
+        if _is_replaced(c, shares, said, given):
             conceded.append(c)
-            replaced += [c] * gone
-            outdated += [c] * bool(gone or np.count_nonzero(said == c) > _MAJORITY * shares[c] * len(said))
-    columns.conceded[conceded] = True
+            outdated.append(c)
+            replaced += [c] * most_are_labelled  # Otherwise people may just never report it.
+        elif due[c]:
+            conceded.append(c)
+            # Inside another class's folder, c is answered seldom and with doubt.
+            if np.mean(said == c) > _MAJORITY * shares[c] and disputes.were_sure([c], len(said)):
+                outdated.append(c)
+    columns.conceded[conceded], columns.outdated[outdated] = True, True
     released = columns.conceded[groups]
-    released[np.flatnonzero(~in_dispute[groups] & held.standing)[:1]] = True
+    if disputes.labels % RELEASE_EVERY == 0:
+        released[np.flatnonzero(~in_dispute[groups] & held.standing)[:_RELEASED]] = True
     return Verdict([], conceded, outdated, replaced, released)
 
 

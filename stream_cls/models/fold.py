@@ -148,7 +148,9 @@ def _admit(
 def _keep_for_replay(core: Core, features: Features, i: int, lesson: Lesson, found: int) -> int:
     own = core.guard.replay
     full = replay.offer(own.sample, core.columns, features, i, lesson.targets, lesson.weight, lesson.serial)
-    return THINNING_DUE * full | REPLAY_DUE * replay.is_due(own, found & LOPSIDED != 0)
+    return THINNING_DUE * full | REPLAY_DUE * replay.observe(
+        own, found & LOPSIDED != 0, found & COMPLAINT != 0
+    )
 
 
 @inlined
@@ -257,7 +259,8 @@ def fold(
                 if recipe.guarded:
                     due |= _keep_for_replay(core, features, i, lesson, found)
                 if found & LOPSIDED:
-                    lesson = Lesson(targets, lesson.weight * guard.replay.step[0], 1.0, lesson.serial)
+                    share = replay.step_share(guard.replay, found & COMPLAINT != 0)
+                    lesson = Lesson(targets, lesson.weight * share, 1.0, lesson.serial)
             elif not (len(targets) or recipe.multi_label):
                 continue
             elif mode == REHEARSING and recipe.blends:

@@ -90,15 +90,17 @@ def screen(
     if recipe.guarded:
         importance.observe(guard.importance, lesson.weight)
         found = EXCESS_WEIGHT * (lesson.weight > importance.MOST_WEIGHT * guard.importance.usual[0])
-        count = copies.count(guard.copies, features, i, targets[0] if len(targets) else NO_CLASS)
-        if right and copies.is_saturated(count):
+        if right and copies.is_saturated(guard.copies, features, i, answer.said, lesson.serial):
             return NEAR_COPY, False
         for c in targets:
             found |= LOPSIDED * replay.is_lopsided(columns, totals, c)
     if answer.telling:
         selection.observe_answer(guard.selection, answer.doubt, right)
     complaint = selection.are_complaints(guard.selection)
-    found |= COMPLAINT * (complaint and recipe.guarded)
+    if complaint and recipe.guarded:
+        # Reports of what one class wrongly takes, and never of what it misses, would wear that class away.
+        one_sided = answer.telling and not right and replay.is_starved(columns, totals, answer.said)
+        found |= COMPLAINT | LOPSIDED * one_sided
     if answer.telling and recipe.drift_threshold:
         disputes.forgive(guard.disputes, complaint * max(answered - 1, 0), answer.doubt, right)
         found |= _dispute(recipe, guard, columns, totals, features, i, lesson, answer, found)
@@ -129,7 +131,7 @@ def _dispute(
     if not in_dispute or said == given:
         return 0
     # A new class has to take its documents from the old ones.
-    columns.conceded[said] |= given != NO_CLASS and newcomers.is_newcomer(columns, totals, given)
+    columns.conceded[said] |= given != NO_CLASS and disputes.is_new_rival(columns, said, given, lesson.serial)
     if columns.conceded[said]:
         return 0
     return DISPUTED * examples.add(

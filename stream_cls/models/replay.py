@@ -17,29 +17,29 @@ from stream_cls.models.examples import Examples
 from stream_cls.models.lanes import scalar_log
 
 _REPLAY_EVERY = 6  # Lopsided labels.
-_REPLAYS_PER_LABEL = 3
+_LONG_BURST = 64
+_REPLAYS, _REPLAYS_IN_LONG_BURST = 2, 3  # For each lopsided label.
+_SHORT_STEP = 0.5
 _SAMPLE_FEATURES = 1 << 19
 _KEPT_SHARE = 0.7
 _ENOUGH = 20  # Examples of a class.
-_UNOPPOSED_STEP = 0.25
+_OWED, _BURST = range(2)
 _ODDS = 4.0
+_STARVED = 6
 _BAR, _MOST_EVIDENCE = 9.0, 13.0
 
 
 class Replay(NamedTuple):
     sample: Examples
-    owed: Ints  # One number: the lopsided labels that nothing has made up for.
-    step: Doubles  # One number: the size of a lopsided label's step, less than 1 with nothing to replay.
+    counts: Ints  # Lopsided labels that others have not made up for: since the last replay, and in all.
 
     @staticmethod
     def opened(multi_label: bool, stored: Snapshot | None) -> "Replay":
         sample = Examples.opened(_SAMPLE_FEATURES, multi_label, stored and stored["sample"])
-        if stored:
-            return Replay(sample, stored["owed"].copy(), stored["step"].copy())
-        return Replay(sample, np.zeros(1, np.int64), np.ones(1))
+        return Replay(sample, stored["counts"].copy() if stored else np.zeros(2, np.int64))
 
     def snapshot(self) -> Snapshot:
-        return self._asdict() | {"sample": self.sample.snapshot()}
+        return {"sample": self.sample.snapshot(), "counts": self.counts}
 
 
 @inlined
@@ -57,11 +57,28 @@ def is_lopsided(columns: Columns, totals: Doubles, c: int) -> bool:
 
 
 @inlined
-def is_due(replay: Replay, lopsided: bool) -> bool:
-    """Take a learned label. One of another class makes up for two lopsided ones, so a class whose share has
-    really grown, as far as two thirds, is learned without replay."""
-    replay.owed[0] = replay.owed[0] + 1 if lopsided else max(replay.owed[0] - 2, 0)
-    return bool(replay.owed[0] >= _REPLAY_EVERY)
+def is_starved(columns: Columns, totals: Doubles, c: int) -> bool:
+    """Whether class c has had no label in a time that should have brought it many."""
+    return bool((totals[CLOCK] - columns.latest[c]) * columns.labels[c] > _STARVED * totals[WEIGHT])
+
+
+@inlined
+def observe(replay: Replay, lopsided: bool, complaint: bool) -> bool:
+    """Take a learned label, and return whether a replay is due.
+
+    A typical label makes up for three lopsided ones, so a class whose share has really grown, as far as three
+    quarters, is learned at full speed.
+    """
+    change = 1 if lopsided else 0 if complaint else -3
+    replay.counts[_OWED] = max(replay.counts[_OWED] + change, 0)
+    replay.counts[_BURST] = min(max(replay.counts[_BURST] + change, 0), 2 * _LONG_BURST)
+    return bool(replay.counts[_OWED] >= _REPLAY_EVERY)
+
+
+@inlined
+def step_share(replay: Replay, complaint: bool) -> float:
+    """Return the size of a lopsided label's step. A short burst is followed, since more like it will come."""
+    return _SHORT_STEP if complaint or replay.counts[_BURST] >= _LONG_BURST else 1.0
 
 
 @inlined
@@ -104,19 +121,14 @@ def thin(sample: Examples, columns: Columns) -> None:
 
 
 def draw(replay: Replay, columns: Columns, totals: Doubles, seed: int) -> Examples:
-    """Return the examples that are owed. A class's chance goes with the root of its size.
-
-    Until the sample covers the other classes, as after an upgrade, lopsided labels take short steps instead.
-    """
-    sample, count = replay.sample, _REPLAYS_PER_LABEL * int(replay.owed[0])
-    groups, standing = sample.groups[: sample.size], sample.standing
-    sizes = np.bincount(groups, standing, len(columns.labels))
-    others = columns.labels * (columns.latest != totals[CLOCK])
-    covered = 2 * np.minimum(sizes, _ENOUGH) >= np.minimum(columns.labels, _ENOUGH)
-    edges = np.cumsum((np.sqrt(columns.labels) / np.maximum(sizes, 1))[groups] * standing)
-    replay.owed[0], replay.step[0] = 0, 1
-    if 2 * others[covered].sum() < others.sum() or not edges[-1:].any():
-        replay.step[0] = _UNOPPOSED_STEP
+    """Return the examples that are owed. Each class but the last one taught has the same chance, if it has
+    enough of them."""
+    sample, (owed, burst) = replay.sample, replay.counts.tolist()
+    count = owed * (_REPLAYS_IN_LONG_BURST if burst >= _LONG_BURST else _REPLAYS)
+    groups, replay.counts[_OWED] = sample.groups[: sample.size], 0
+    eligible = sample.standing & (columns.latest != totals[CLOCK])[groups]
+    edges = np.cumsum(eligible / np.maximum(np.bincount(groups, eligible), _ENOUGH)[groups])
+    if not eligible.any():
         return sample.take(np.zeros(0, np.int64))
-    draws = mix(np.arange(seed << 8, (seed << 8) + count, dtype=np.uint64)) >> np.uint64(11)  # type: ignore[arg-type]
-    return sample.take(np.searchsorted(edges, draws / 2**53 * edges[-1], "right"))
+    draws: Any = mix(np.arange(seed << 8, (seed << 8) + count, dtype=np.uint64))  # type: ignore[arg-type]
+    return sample.take(np.searchsorted(edges, (draws >> np.uint64(11)) / 2**53 * edges[-1], "right"))

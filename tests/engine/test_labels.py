@@ -6,16 +6,8 @@ import numpy as np
 import pytest
 
 from stream_cls.models.table import DOCUMENTS, TOTAL
+from tests.engine.feedback import relabelled, with_ids
 from tests.engine.streams import Harness, accuracy, labelled, settings_with, text_about, unlabelled
-
-
-def with_ids(events, prefix=""):
-    return [{"id": f"{prefix}{i}", **event} for i, event in enumerate(events)]
-
-
-def relabelled(events, mapping):
-    return [event | {"label": mapping.get(event["label"], event["label"])} for event in events]
-
 
 SWAP = {"k0": "k1", "k1": "k0"}
 
