@@ -6,6 +6,7 @@ import pytest
 
 from stream_cls import Classifier
 from stream_cls.engine.shortcut import Shortcut
+from tests.engine.feedback import troubled
 from tests.engine.streams import text_about
 
 
@@ -51,6 +52,20 @@ def test_answers_and_saved_state_are_those_of_the_batch_path(settings, tmp_path,
     assert 1300 < sum(taken) < len(taken)
     monkeypatch.setattr(Shortcut, "serves", lambda _: False)
     assert quick == play(settings, tmp_path / "batched")
+
+
+def test_it_screens_labels_as_the_batch_path_does(tmp_path, monkeypatch):
+    def saved(path):
+        model = Classifier({"model.memory_mib": 1})
+        for event in (each for each in troubled() if "text" in each):
+            model.predict_one(event["text"])
+            model.learn_one(event["text"], event["label"], event.get("weight", 1))
+        model.save(path)
+        return path.read_bytes()
+
+    quick = saved(tmp_path / "quick")
+    monkeypatch.setattr(Shortcut, "serves", lambda _: False)
+    assert quick == saved(tmp_path / "batched")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, 
 from stream_cls.errors import SettingsError
 from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
 from tests.encoder.examples import DESCRIPTIONS, MODEL, TAUGHT, UNSEEN, encoded
+from tests.engine.feedback import troubled, with_ids
 from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, text_about, unlabelled
 
 VARIANTS = {
@@ -34,10 +35,6 @@ def stream_for(changes):
 
 def head_of(harness):
     return np.concatenate([each.ravel() for each in harness.model.head.snapshot().values()])
-
-
-def with_ids(events):
-    return [{"id": str(i), **event} for i, event in enumerate(events)]
 
 
 def test_it_recognises_a_class_in_words_that_it_never_saw():
@@ -185,13 +182,24 @@ def test_retracting_every_label_leaves_a_blank_head(changes):
     assert np.abs(head["sums"]).max() < 1e-4 and np.abs(head["inverse"] - 2 * np.eye(385)).max() < 1e-4
 
 
-def test_drift_relearns_the_head_too():
+def test_the_head_follows_a_swap_too():
     harness, swap = encoded(drift__threshold=1.5), {"k0": "k1", "k1": "k0"}
     harness.send(labelled(300, clarity=0.8))
     swapped = [e | {"label": swap.get(e["label"], e["label"])} for e in labelled(300, seed=1, clarity=0.8)]
     assert accuracy(swapped[150:], harness.send(swapped)[150:]) > 0.95
     assert harness.learner.class_drifts > 0
     assert harness.model.head.weights == pytest.approx(harness.model.columns.labels[:4])
+
+
+def test_the_head_learns_just_what_the_words_do_in_trouble(tmp_path):
+    harness, events = encoded(), troubled()
+    for start in range(0, len(events), 110):
+        harness.send(events[start : start + 110])
+        harness.restart(tmp_path)
+        model = harness.model
+        assert model.head.weights == pytest.approx(model.columns.labels[: model.classes])
+    assert all(harness.learner.report().set_aside.values()) and harness.drifts
+    assert harness.test(labelled(100, seed=1, clarity=0.6)) > 0.95
 
 
 def test_rename_merge_and_drop_reach_the_head():

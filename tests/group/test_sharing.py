@@ -9,6 +9,7 @@ from kafka import TopicPartition
 
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
+from tests.engine.feedback import troubled
 from tests.engine.test_answered import counts_given
 from tests.group.team import Team, differences
 from tests.kafka.broker import PRODUCERS
@@ -190,3 +191,14 @@ def test_a_single_worker_seeds_a_group(broker, tmp_path):
     assert ids(served) == list(range(150))
     assert min(p["model_version"] for p in served if int(p["id"][1:]) >= 100) == 100
     assert checkpoint(tmp_path / "b")["engine"]["learner"]["version"] == 150
+
+
+def test_every_worker_screens_labels_as_a_single_one_does(broker, tmp_path):
+    events = troubled()
+    expected = alone(tmp_path, events)
+    with Team(broker, tmp_path, partitions=1) as team:
+        team.start("a", "b")
+        team.publish(events)
+        learner = team.until_version(expected.version)
+    assert learner.notices.counts == expected.notices.counts and learner.class_drifts > 0
+    assert differences(learner.snapshot()["models"], expected.snapshot()["models"]) == []
