@@ -155,7 +155,8 @@ class Events:
         )
 
 
-PREDICT, UNLEARN, LEARN = 1, 2, 4
+PREDICT, UNLEARN, LEARN, REPEAT = 1, 2, 4, 8
+LABEL_ACTIONS = UNLEARN | LEARN | REPEAT
 
 
 ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
@@ -190,13 +191,14 @@ class Operations:
     """What the model must do, in order. One operation predicts, then unlearns, then learns.
 
     A first label is LEARN, a correction is UNLEARN | LEARN, and a retraction is UNLEARN.
+    REPEAT gives the previous label again. It is learned only if the model has discarded it.
     """
 
     actions: Bytes
     documents: Documents
     labels: Strings  # To learn.
     weights: Floats  # Positive.
-    serials: Ints  # Rises by one with each operation that unlearns or learns; the first is 1.
+    serials: Ints  # Rises by one with each operation that has a label action; the first is 1.
     previous_labels: Strings  # To unlearn, with the weight and serial that they were learned under.
     previous_weights: Floats
     previous_serials: Ints
@@ -205,6 +207,9 @@ class Operations:
     # For an operation that learns: the documents answered since the last one that did, its own included.
     # -1 where that is not known, and None if it is known for none.
     answered: Ints | None = None
+    # What the join calls each label and each previous one. None if it calls them by their serials.
+    keys: Ints | None = None
+    previous_keys: Ints | None = None
 
 
 class DueAnswers(NamedTuple):

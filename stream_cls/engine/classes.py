@@ -18,6 +18,8 @@ class Classes:
         self.names: list[str] = list(stored["names"]) if stored else []
         self.ids: Ints = stored["ids"].copy() if stored else np.zeros(0, np.int64)
         self._columns: dict[int, int] = dict(stored["columns"].tolist()) if stored else {}
+        # For each name, the serial of the first label that it led to a class. Format 1 does not say.
+        self._since: dict[int, int] = dict(stored["since"].tolist()) if stored and "since" in stored else {}
 
     def __len__(self) -> int:
         return len(self.names)
@@ -29,6 +31,14 @@ class Classes:
     def id_of(self, label: str) -> int:
         column = self.column(label)
         return int(self.ids[column]) if column >= 0 else class_id(label)
+
+    def covers(self, label: str, serial: int) -> bool:
+        """Whether the label with this serial went to a class that is still there."""
+        return self._since.get(class_id(label), serial + 1) <= serial
+
+    def date_names(self, since: Ints) -> None:
+        """Give each name that has no first serial that of its column."""
+        self._since = {id_: self._since.get(id_, int(since[at])) for id_, at in self._columns.items()}
 
     def current_ids(self, ids: Ints) -> Ints:
         """Replace the ids of classes that have since been merged into others."""
@@ -45,26 +55,31 @@ class Classes:
             )
         return self.column(label)
 
-    def add(self, label: str) -> None:
+    def add(self, label: str, since: int) -> None:
+        self._since[class_id(label)] = since
         self._columns[class_id(label)] = len(self.names)
         self.names.append(self._spellings.get(class_id(label), label))
         self.ids = np.append(self.ids, class_id(label))
 
-    def rename(self, column: int, name: str) -> None:
+    def rename(self, column: int, name: str, since: int) -> None:
         if not name.strip():
             raise StateError("a class cannot be given an empty name")
         if self.column(name) not in (-1, column):
             raise StateError(f"{name!r} already names a class; merge the two instead")
         self._columns[class_id(name)] = column
+        self._since.setdefault(class_id(name), since)
         self.names[column] = name.strip()
 
     def remove(self, column: int, heir: int | None = None) -> None:
         """Close up the columns. The class's names lead to `heir` from now on, if there is one."""
         moved = {id_: heir if old == column else old for id_, old in self._columns.items()}
         self._columns = {id_: old - (old > column) for id_, old in moved.items() if old is not None}
+        self._since = {id_: self._since[id_] for id_ in self._columns}
         del self.names[column]
         self.ids = np.delete(self.ids, column)
 
     def snapshot(self) -> Snapshot:
-        columns = np.array(list(self._columns.items()), np.int64).reshape(-1, 2)
-        return {"names": list(self.names), "ids": self.ids, "columns": columns}
+        columns, since = (
+            np.array(list(each.items()), np.int64).reshape(-1, 2) for each in (self._columns, self._since)
+        )
+        return {"names": list(self.names), "ids": self.ids, "columns": columns, "since": since}

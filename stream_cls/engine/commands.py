@@ -33,7 +33,8 @@ def carry_out(learner: Learner, command: Command) -> None:
     classes, models = learner.classes, [each.model for each in learner.candidates.values()]
     match command:
         case Rename(label, name):
-            classes.rename(_column_of(learner, label), name)
+            column = _column_of(learner, label)
+            classes.rename(column, name, min([learner.serial + 1, *learner.probation.serials(name)]))
             learner.end_probation(name)
         case Merge(label, into):
             heir, column = classes.require(into), _column_of(learner, label)
@@ -73,6 +74,7 @@ def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     """
     restored = Learner(learner.settings, earlier)
     restored.skip(restored.serial, learner.serial)
+    restored.standing.take_over(learner.standing, restored.serial)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]
     restored.serial, restored.version = learner.serial, learner.version + 1
     restored.class_drifts, restored.notices = learner.class_drifts, learner.notices

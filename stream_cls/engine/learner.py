@@ -1,14 +1,17 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
 from stream_cls.batch import (
+    LABEL_ACTIONS,
     LEARN,
     NO_CLASS,
     PREDICT,
+    REPEAT,
     UNLEARN,
     Answers,
     Bytes,
@@ -31,7 +34,9 @@ from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
+from stream_cls.engine.reconciling import reconcile, refuse
 from stream_cls.engine.reporting import report_of
+from stream_cls.engine.standing import Label, StandingLabels
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
 from stream_cls.labels import class_id
@@ -39,6 +44,7 @@ from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, Steps
 from stream_cls.models.drift import Verdict
 from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
 from stream_cls.models.guard import COMPLAINT
+from stream_cls.models.ledger import Ledger
 from stream_cls.quality.report import Report
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
@@ -76,6 +82,11 @@ class Learner:
             raise SettingsError(
                 f"shadows.{self.serving} cannot be removed while it serves; promote another model"
             )
+        main = self.candidates[settings.model.kind].model
+        self.classes.date_names(main.columns.since)
+        self.standing = StandingLabels(stored and stored.get("standing"))
+        # Unlike a model's own ledger, it does not fade. Format 1 has only the model's.
+        self._accepted = Ledger(stored and stored.get("accepted", main.ledger.snapshot()))
         self.decider = Decider(settings, stored and stored["decider"])
         self.scorecard = Scorecard(settings, stored and stored["scorecard"])
         self.lexicon = Lexicon(settings.model.lexicon_words, stored and stored["lexicon"])
@@ -117,7 +128,8 @@ class Learner:
         start = 0
         if size:
             targets = previous = Targets.of(operations.labels, self.classes, multi_label=multi_label)
-            if (operations.actions & UNLEARN).any():
+            if (operations.actions & (UNLEARN | REPEAT)).any():
+                operations = _with_own_past(operations)
                 previous = Targets.of(operations.previous_labels, self.classes, multi_label=multi_label)
         while start < size:
             start = self._apply_slice(operations, targets, previous, decisions, start, ready)
@@ -170,6 +182,15 @@ class Learner:
             if candidate.encoded:
                 candidate.encoded.describe(self._by_column(candidate.settings.encoder.descriptions))
 
+    def holds(self, label: Label) -> bool:
+        """Whether a label was accepted, and not discarded since. One that a model set aside still counts."""
+        names, _, serial = label
+        held = self.probation.held.get(serial)
+        waiting = set(map(class_id, held.waiting)) if held else ()
+        if not all(self.classes.covers(name, serial) or class_id(name) in waiting for name in names):
+            return False
+        return bool(self._accepted.remaining(np.array(serial)))
+
     def report(self) -> Report:
         return report_of(self)
 
@@ -184,6 +205,8 @@ class Learner:
             "classes": self.classes.snapshot(),
             "described": self._described,
             "probation": self.probation.snapshot(),
+            "standing": self.standing.snapshot(),
+            "accepted": self._accepted.snapshot(),
             "notices": self.notices.snapshot(),
             "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
             "decider": self.decider.snapshot(),
@@ -192,9 +215,10 @@ class Learner:
         }
 
     def _add_class(self, label: str, serial: int) -> None:
-        self.classes.add(self.probation.first_spelling(label))
+        since = min([serial, *self.probation.serials(label)])
+        self.classes.add(self.probation.first_spelling(label), since)
         for candidate in self.candidates.values():
-            candidate.model.add_class(min([serial, *self.probation.serials(label)]))
+            candidate.model.add_class(since)
 
     def _by_column(self, by_label: dict[str, Value]) -> dict[int, Value]:
         by_column = {self.classes.column(label): value for label, value in by_label.items()}
@@ -222,6 +246,9 @@ class Learner:
             if unknown.any():
                 alone, end = unknown[0], start + max(int(unknown.argmax()), 1)
 
+        if previous is not targets:
+            end, alone = reconcile(self, operations, targets, previous, actions, slice(start, end), alone)
+
         part = slice(start, end)
         if ready:
             features = {name: each.take(part) for name, each in ready.items()}
@@ -245,14 +272,13 @@ class Learner:
     ) -> None:
         """Make a class of each new label of operation i, or put it on probation, or refuse the operation."""
         part, serial, probation = slice(i, i + 1), int(operations.serials[i]), self.probation
-        if decisions.actions[i] & UNLEARN:
-            self._discard(int(operations.previous_serials[i]))
         new = targets.new_labels(i) if decisions.actions[i] & LEARN else []
         if new and len(self.classes) + len(new) > self.settings.model.max_classes:
             decisions.refused.append((i, new[0]))
-            decisions.actions[i] &= UNLEARN
-            self.skip(serial - 1, serial)
+            refuse(self.standing, operations, previous, decisions.actions, i)
             new = []
+        if decisions.actions[i] & UNLEARN:
+            self._discard(int(operations.previous_serials[i]))
         waiting = [label for label in new if self._must_wait(label)]
         admitted = [label for label in new if label not in waiting]
         for label in admitted:
@@ -334,6 +360,7 @@ class Learner:
 
     def skip(self, after: int, through: int) -> None:
         """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
+        self._accepted.scale(after, through, 0)
         for candidate in self.candidates.values():
             candidate.model.ledger.scale(after, through, 0)
 
@@ -351,7 +378,14 @@ class Learner:
         blank, learning = features[self.serving].blank, not self.settings.model.frozen
         serial = self.serial
         self.version, self.serial, learned = _count_changes(
-            actions, blank, serials, learning, self.version, serial, decisions.versions[part]
+            operations.actions[part],
+            actions,
+            blank,
+            serials,
+            learning,
+            self.version,
+            serial,
+            decisions.versions[part],
         )
         decisions.learned += learned
         if not learning:
@@ -392,6 +426,18 @@ class Learner:
         decisions.notices += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
 
 
+def _with_own_past(operations: Operations) -> Operations:
+    """Copy the arrays that `reconcile` writes to."""
+    previous_keys, answered = operations.previous_keys, operations.answered
+    return dataclasses.replace(
+        operations,
+        previous_weights=operations.previous_weights.copy(),
+        previous_serials=operations.previous_serials.copy(),
+        answered=None if answered is None else np.where(operations.actions & REPEAT, _UNKNOWN, answered),
+        previous_keys=operations.previous_serials if previous_keys is None else previous_keys,
+    )
+
+
 @kernel
 def _end_within_bytes(documents: Documents, start: int, end: int, budget: int) -> int:
     for i in range(start, end):
@@ -404,14 +450,22 @@ def _end_within_bytes(documents: Documents, start: int, end: int, budget: int) -
 
 @kernel
 def _count_changes(
-    actions: Bytes, blank: Flags, serials: Ints, learning: bool, version: int, serial: int, versions: Ints
+    asked: Bytes,
+    actions: Bytes,
+    blank: Flags,
+    serials: Ints,
+    learning: bool,
+    version: int,
+    serial: int,
+    versions: Ints,
 ) -> tuple[int, int, int]:
     """Strike out the labels of blank documents. Return the version, the serial and how many were learned."""
     learned = 0
     for i in range(len(actions)):
         versions[i] = version
-        if actions[i] & (LEARN | UNLEARN):
+        if asked[i] & LABEL_ACTIONS:
             serial = serials[i]
+        if actions[i] & (LEARN | UNLEARN):
             if blank[i]:
                 actions[i] &= ~(LEARN | UNLEARN)
             elif learning:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_cls.batch import PREDICT, TEXT, TITLE, UNLEARN, Events, Ints, Snapshot, Strings
+from stream_cls.batch import PREDICT, REPEAT, TEXT, TITLE, UNLEARN, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.admission import Admission
 from stream_cls.engine.answered import count_answered
@@ -55,8 +55,8 @@ class Engine:
         else:
             plan = self.join.plan(events)
         self._answered = count_answered(plan.operations, self._answered)
-        own_documents = plan.operations.actions & (PREDICT | UNLEARN) == PREDICT
-        if np.count_nonzero(own_documents) != len(events.kinds):
+        actions = plan.operations.actions
+        if len(actions) != len(events.kinds) or (actions & (PREDICT | UNLEARN | REPEAT) != PREDICT).any():
             ready = None  # Some operation is about a remembered document.
         decisions = self.learner.apply(plan.operations, ready=ready)
         confirm(self.learner, self.join.remember(plan, decisions.answers))

@@ -13,6 +13,10 @@ class Targets:
 
     def __init__(self, lists: list[list[str]], codes: Ints, classes: Classes) -> None:
         self.lists, self.codes, self._classes = lists, codes, classes
+        self._resolve_all()
+
+    def _resolve_all(self) -> None:
+        lists = self.lists
         shape = len(lists), max([1, *map(len, lists)])
         self._columns: Int32s = np.empty(shape, np.int32)
         self._ids: Ints = np.empty(shape, np.int64)
@@ -40,6 +44,13 @@ class Targets:
 
     def labels(self, i: int) -> list[str]:
         return self.lists[self.codes[i]]
+
+    def replace(self, i: int, labels: list[str]) -> None:
+        if labels != self.labels(i):
+            if labels not in self.lists:
+                self.lists.append(labels)
+                self._resolve_all()
+            self.codes[i] = self.lists.index(labels)
 
     def new_labels(self, i: int) -> list[str]:
         new = (label for label in self.labels(i) if self._classes.column(label) == NO_CLASS)

@@ -16,7 +16,7 @@ PIECE_KEY = b"model:"  # Followed by the id of an upload.
 
 
 class Example(NamedTuple):
-    """One operation that unlearns, learns or both, with the answer that its document was served."""
+    """One operation on a label, with the answer that its document was served."""
 
     actions: int
     id: str

@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from stream_cls.batch import FIRST_FIELD, LEARN, UNLEARN, Answers, Documents, Ints, Operations, Strings
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Example, Examples
+from stream_cls.batch import FIRST_FIELD, LABEL_ACTIONS, Answers, Documents, Ints, Operations, Strings
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Example, Examples, first_place
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
@@ -16,7 +16,7 @@ from stream_cls.settings import Settings
 def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
     """Return the plan's lessons. A `previous` of -k means the example k earlier in the list."""
     operations = plan.operations
-    rows = np.flatnonzero(operations.actions & (LEARN | UNLEARN))
+    rows = np.flatnonzero(operations.actions & LABEL_ACTIONS)
     if not len(rows):
         return []
     assert operations.answered is not None
@@ -25,7 +25,7 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
     data, starts, ends = operations.documents.take(rows)
     parts, width = _texts(Strings(data, starts.ravel(), ends.ravel())), starts.shape[1]
     columns = (
-        (operations.actions[rows] & (LEARN | UNLEARN)).tolist(),
+        (operations.actions[rows] & LABEL_ACTIONS).tolist(),
         _texts(ids.take(plan.events[rows])),
         [parts[at : at + width] for at in range(0, len(parts), width)],
         _texts(operations.labels.take(rows)),
@@ -73,6 +73,17 @@ def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -
         ),
         answered=np.array(answered, np.int64),
     )
+
+
+def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
+    """Return the keys of the examples and of their previous labels, given each entry with its offset.
+
+    A lane knows a label by its place, which stays exact when `Numbering` no longer does. The keys are
+    negative, apart from the serials that a seed's labels went by.
+    """
+    places = np.concatenate([first_place(at) + np.arange(len(entry.examples)) for at, entry in entries])
+    previous = np.array([example.previous for _, entry in entries for example in entry.examples], np.int64)
+    return -places, -np.where(previous < 0, places + previous, previous)
 
 
 def _texts(strings: Strings) -> list[str]:

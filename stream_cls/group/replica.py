@@ -30,7 +30,7 @@ from stream_cls.group.entries import (
     decode_entry,
     require_known_format,
 )
-from stream_cls.group.examples import operations_of
+from stream_cls.group.examples import keys_of, operations_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
 from stream_cls.settings import Settings
@@ -168,8 +168,10 @@ class Replica:
     def _learn(self, lessons: Lessons) -> None:
         if lessons:
             assert self.learner
+            keys = keys_of(lessons)  # First, since numbering overwrites the places.
             numbered = [(self._numbering.number(offset, entry), entry) for offset, entry in lessons]
             operations = operations_of(numbered, self.learner.settings)
+            operations.keys, operations.previous_keys = keys
             with self._lock:
                 decisions = self.learner.apply(operations)
             self.on_lessons(lessons, decisions)

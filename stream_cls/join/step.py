@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_cls.batch import DOCUMENT, LEARN, PREDICT, RETRACTION, TEXT, TITLE, UNLEARN, Ints
+from stream_cls.batch import DOCUMENT, LEARN, PREDICT, REPEAT, RETRACTION, TEXT, TITLE, UNLEARN, Ints
 from stream_cls.compiled import inlined
 from stream_cls.join import records, report
 from stream_cls.join.index import LOCATOR, Index, find, forget, position_of, put
@@ -61,16 +61,18 @@ def plan_event(
     has_label = state in (WAITING, LEARNED)
     same_label = has_label and buffer.words[word(old, records.LABEL_KEY)] == events.label_keys[e]
     actions, next_state = transition(state, kind, labelled, same_label)
-    if kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION):
+    is_repeat = kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION)
+    if is_repeat and not actions:
         ledger.counts[report.REPEATS] += 1
         return DONE
-    keeps_label = has_label and kind == DOCUMENT and not actions & UNLEARN
+    keeps_label = has_label and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
+    writes_record = has_id and not is_repeat
     change = Change(e, old, state, next_state, actions, keeps_label)
 
     spans = progress.spans[: _choose_strings(change, events, buffer, progress.spans)]
     width = out.recalled.classes.shape[1] if next_state >= UNLABELLED else 0
     new, size = log[HEAD] + to_offset, records.size_for(spans, width)
-    if has_id and new + size > len(buffer.data):
+    if writes_record and new + size > len(buffer.data):
         cursor[SUBJECT] = size
         return NEEDS_ROOM
 
@@ -85,7 +87,7 @@ def plan_event(
         log[SERIAL] += actions != PREDICT
         _write_operation(change, events, buffer, spans, log[SERIAL], out, j)
         _point_at_answer(change, buffer, progress.first_new_offset, out, j)
-    if has_id:
+    if writes_record:
         records.begin(buffer, new, next_state, spans, width)
         _write_header(change, events, buffer, log[SERIAL], new)
         if ledger.confirming and state < UNLABELLED <= next_state:
@@ -160,10 +162,10 @@ def _write_operation(
         s = FIRST_PART + p
         span = (events.starts[e, s], events.ends[e, s]) if actions == PREDICT else (spans[s, 0], spans[s, 1])
         out.part_starts[j, p], out.part_ends[j, p] = span
-    if actions & LEARN:
+    if actions & (LEARN | REPEAT):
         out.label_spans[0, j], out.label_spans[1, j] = spans[LABEL_TEXT, 0], spans[LABEL_TEXT, 1]
         out.weights[j] = _weights(change, events, buffer)[1]
-    if actions & UNLEARN:
+    if actions & (UNLEARN | REPEAT):
         out.previous_spans[0, j], out.previous_spans[1, j] = string_span(buffer, old, LABEL_TEXT)
         out.previous_weights[j] = buffer.floats[cell(old, records.LABEL_WEIGHT)]
         out.previous_serials[j] = buffer.words[word(old, records.SERIAL)]

@@ -94,6 +94,9 @@ class Harness:
     def test(self, events):
         return accuracy(events, self.send(unlabelled(events)))
 
+    def install(self, learner):
+        self.engine.learner = learner
+
     def restart(self, folder, settings=None):
         write_checkpoint(folder / "checkpoint", self.engine.snapshot())
         self.settings = settings or self.settings

@@ -10,6 +10,7 @@ from stream_cls.batch import (
     LABEL,
     LEARN,
     PREDICT,
+    REPEAT,
     RETRACTION,
     UNLEARN,
     Answers,
@@ -40,6 +41,7 @@ class Operation(NamedTuple):
     learn: tuple[str, float, int] | None  # Label, weight, serial.
     unlearn: tuple[str, float, int] | None
     served: int  # The event whose prediction is scored.
+    repeat: bool = False  # The label to unlearn is the one to learn, if the model has discarded it.
 
 
 def answers_to(numbers, width):
@@ -94,16 +96,17 @@ class Driver:
                 predicts=bool(actions & PREDICT),
                 parts=tuple(ops.documents.part(j, p) for p in range(ops.documents.starts.shape[1])),
                 learn=(ops.labels.text(j), float(ops.weights[j]), int(ops.serials[j]))
-                if actions & LEARN
+                if actions & (LEARN | REPEAT)
                 else None,
                 unlearn=(
                     ops.previous_labels.text(j),
                     float(ops.previous_weights[j]),
                     int(ops.previous_serials[j]),
                 )
-                if actions & UNLEARN
+                if actions & (UNLEARN | REPEAT)
                 else None,
                 served=int(served[j]),
+                repeat=bool(actions & REPEAT),
             )
             for j, actions in enumerate(ops.actions)
         ]

@@ -15,13 +15,17 @@ SPAM, HAM = Event("a", label="spam"), Event("a", label="ham")
 BOTH = Event("a", "text", "spam")
 
 # An operation reads: the event, "predict", -label/weight/serial, +label/weight/serial, the answer scored.
+# A repeat has ? in place of - and +.
 CASES = {
     "no id": ([BOTH._replace(id="")] * 2, ["0 predict +spam/1/1 @0", "1 predict +spam/1/2 @1"]),
     "late label": ([DOCUMENT, SPAM], ["0 predict @0", "1 +spam/1/1 @0"]),
     "label first": ([SPAM, DOCUMENT], ["1 predict +spam/1/1 @1"]),
     "corrected while waiting": ([SPAM, HAM, DOCUMENT], ["2 predict +ham/1/1 @2"]),
     "a waiting label corrects its document": ([HAM, BOTH], ["1 predict +ham/1/1 @1"]),
-    "same label twice": ([BOTH, Event("a", label="SPAM", weight=2)], ["0 predict +spam/1/1 @0"]),
+    "same label twice": (
+        [BOTH, Event("a", label="SPAM", weight=2)],
+        ["0 predict +spam/1/1 @0", "1 ?spam/1/1 ?spam/1/2 @0"],
+    ),
     "correction": (
         [BOTH._replace(weight=2), HAM._replace(weight=3)],
         ["0 predict +spam/2/1 @0", "1 -spam/2/1 +ham/3/2 @0"],
@@ -31,14 +35,17 @@ CASES = {
         ["0 predict +spam/1/1 @0", "1 -spam/1/1 @0", "3 +spam/1/3 @0"],
     ),
     "retraction while waiting": ([SPAM, RETRACT, RETRACT, DOCUMENT], ["3 predict @3"]),
-    "same text": ([BOTH, BOTH, HAM], ["0 predict +spam/1/1 @0", "1 predict @1", "2 -spam/1/1 +ham/1/2 @1"]),
+    "same text": (
+        [BOTH, BOTH, HAM],
+        ["0 predict +spam/1/1 @0", "1 predict ?spam/1/1 ?spam/1/2 @1", "2 -spam/1/1 +ham/1/3 @1"],
+    ),
     "other text": ([BOTH, BOTH._replace(title="new")], ["0 predict +spam/1/1 @0", "1 predict +spam/1/2 @1"]),
     "the document's weight": ([DOCUMENT._replace(weight=4), SPAM], ["0 predict @0", "1 +spam/4/1 @0"]),
 }
 
 
 def describe(operation):
-    changes = (("-", operation.unlearn), ("+", operation.learn))
+    changes = zip("??" if operation.repeat else "-+", (operation.unlearn, operation.learn), strict=True)
     words = [f"{sign}{change[0]}/{change[1]:g}/{change[2]}" for sign, change in changes if change]
     return " ".join([str(operation.event), *["predict"] * operation.predicts, *words, f"@{operation.served}"])
 
@@ -54,7 +61,7 @@ def test_the_contract(events, expected):
 def test_lists_of_labels_are_compared_as_sets():
     labels = ['["a","b"]', '["B","a","a"]', "[]", "[]"]
     operations = Driver({"model.multi_label": True}).feed(DOCUMENT, *(Event("a", label=x) for x in labels))
-    assert [operation.learn[0] for operation in operations[1:]] == ['["a","b"]', "[]"]
+    assert [each.learn[0] for each in operations[1:] if not each.repeat] == ['["a","b"]', "[]"]
 
 
 def test_what_finds_no_document_is_a_dead_letter_in_the_users_field_names():

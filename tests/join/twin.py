@@ -84,23 +84,26 @@ class Twin:
         entry.document_weight = event.weight or entry.document_weight
         entry.served = self.fed
         learn = unlearn = None
+        repeat = False
         if old and old.parts is None and old.label:
             if event.label:
                 self._is_repeat(old, event)
             self._count_delay(event.time, old.time)
             learn, unlearn = self._teach(entry, old.label, old.weight)
-        elif event.label and not self._is_repeat(entry, event):
+        elif event.label and (repeat := self._is_repeat(entry, event)):
+            learn, unlearn = self._repeat(entry)
+        elif event.label:
             if is_known and not entry.ever_labelled:
                 self._count_delay(entry.time, event.time)
             learn, unlearn = self._teach(entry, event.label, event.weight)
         if event.id:
             self._store(entry)
-        return Operation(self.fed, True, entry.parts if learn else parts, learn, unlearn, self.fed)
+        return Operation(self.fed, True, entry.parts if learn else parts, learn, unlearn, self.fed, repeat)
 
     def _label(self, event):
         old = self.entries.get(event.id)
         if old and self._is_repeat(old, event):
-            return None
+            return old.parts and Operation(self.fed, False, old.parts, *self._repeat(old), old.served, True)
         if not old or old.parts is None:
             waiting = Entry(event.id, event.time, label=event.label, weight=event.weight)
             return self._store(replace(waiting, source=event.source, place=self.fed))
@@ -132,6 +135,10 @@ class Twin:
         ]
         self.counts["repeats" if as_sets[0] == as_sets[1] else "corrections"] += 1
         return as_sets[0] == as_sets[1]
+
+    def _repeat(self, entry):
+        self.serial += 1
+        return (entry.label, entry.weight, self.serial), (entry.label, entry.weight, entry.serial)
 
     def _teach(self, entry, label, weight):
         unlearn = (entry.label, entry.weight, entry.serial) if entry.label else None

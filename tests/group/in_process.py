@@ -1,0 +1,44 @@
+"""A group of one lane and one replica, with a list for its examples topic and no broker."""
+
+import threading
+from types import SimpleNamespace
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Records
+from stream_cls.decode import Decoder
+from stream_cls.engine import Learner
+from stream_cls.group.engine import GroupEngine
+from stream_cls.group.entries import Examples, Founding, Origin, Upload, first_place
+from stream_cls.group.lanes import Lanes
+from stream_cls.group.replica import Replica
+from tests.engine.streams import Harness
+
+
+class GroupHarness(Harness):
+    """Each batch goes through the examples topic before the next one is answered."""
+
+    def __init__(self, folder, **changes):
+        super().__init__(**changes)
+        self.engine, self._offset = GroupEngine(self.settings, Lanes(folder)), 0
+        self.engine.join.renew(0, self.settings)
+        topic = SimpleNamespace(reader=lambda: None, download=lambda _: Learner(self.settings).snapshot())
+        self._replica = Replica(topic, threading.Lock())
+        self._replica.on_learner = lambda learner: self.engine.adopt(learner, learner.settings)
+        self._append(Founding(Origin([]), Upload("", 0, 0)))
+
+    def raw(self, events):
+        values = [msgspec.json.encode(event) for event in events]
+        decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
+        outcome = self.engine.answer(decoded, 0)
+        self.engine.teach([(0, decoded, outcome)], lambda examples: self._append(Examples("", [], examples)))
+        return outcome.predictions.data.tobytes()
+
+    def install(self, learner):
+        self._replica._install(learner)
+
+    def _append(self, entry):
+        self._offset += 2
+        self._replica._apply(Records("log", [msgspec.json.encode(entry)], np.array([self._offset]), [None]))
+        return first_place(self._offset)
