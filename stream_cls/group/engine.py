@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cls.batch import LABEL, PREDICT, Documents, DueAnswers, Events, Flags, Operations, Strings
+from stream_cls.batch import PREDICT, Documents, DueAnswers, Events, Flags, Operations
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.answered import count_answered
 from stream_cls.engine.predictions import PredictionWriter
+from stream_cls.engine.refusals import too_many_classes
 from stream_cls.events import DeadLetter
 from stream_cls.group.entries import Example, Examples
 from stream_cls.group.examples import examples_of, operations_of, send_examples
@@ -58,11 +59,8 @@ class GroupEngine(Engine):
     def refuse(self, entry: Examples, i: int, label: str, source: str, offset: int) -> DeadLetter:
         """Describe an example that brought one class too many."""
         alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
-        operations, zero = operations_of([(0, alone)], self.settings), np.zeros(1, np.int64)
-        ids, kinds = Strings.of([entry.examples[i].id]), np.array([LABEL], np.uint8)
-        documents, labels, weights = operations.documents, operations.labels, operations.weights
-        events = Events(source, zero, zero + offset, kinds, ids, documents, labels, weights, zero)
-        return self._too_many_classes(events, 0, label)
+        operations, id_ = operations_of([(0, alone)], self.settings), entry.examples[i].id
+        return too_many_classes(self.settings, operations, 0, label, id_, f"{source}:{offset}")
 
     def _predict(self, operations: Operations) -> Decisions:
         """Leave the learning out, and keep a document that came with its label from being reviewed."""

@@ -228,9 +228,20 @@ def test_light_or_corrected_mistakes_are_no_sign_of_drift():
 def test_a_label_past_the_limit_on_classes_changes_nothing_and_can_be_sent_again(tmp_path):
     harness, fourth = Harness(model__max_classes=3), {"id": "new", "text": "parcel", "label": "shipping"}
     harness.send(with_ids(DESK))
-    assert harness.send([fourth, fourth, {"id": "0", "label": "shipping"}]) == []
+    said = harness.send([fourth, fourth, {"id": "0", "label": "shipping"}])
+    assert [each["id"] for each in said] == ["new", "new"]
     assert [letter.reason for letter in harness.dead_letters] == ["too_many_classes"] * 3
     assert harness.learner.version == 3 and harness.test(DESK) == 1
     harness.restart(tmp_path, settings_with())
     harness.send([fourth])
     assert harness.ask("parcel")["label"] == "shipping"
+
+
+def test_labels_without_documents_take_no_place_among_the_classes():
+    harness = Harness(model__max_classes=3)
+    assert len(harness.send([{"id": i, "label": f"stray{i}"} for i in range(5)] + DESK)) == 3
+    assert not harness.dead_letters and harness.test(DESK) == 1
+    assert harness.send([{"id": 0, "text": "refund", "label": "billing"}])[0]["label"] == "billing"
+    assert [letter.payload for letter in harness.dead_letters] == [
+        '{"id":"0","text":"refund","label":"stray0"}'
+    ]

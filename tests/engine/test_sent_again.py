@@ -1,6 +1,7 @@
 """A label that the model discarded can be sent again, and one that it holds is learned once."""
 
 import copy
+import random
 
 import pytest
 
@@ -8,7 +9,7 @@ from stream_cls.engine import Learner
 from stream_cls.engine import learner as learner_module
 from stream_cls.engine.commands import Drop, Rename, carry_out, rolled_back
 from stream_cls.group import numbering
-from tests.engine.streams import Harness, labelled, settings_with
+from tests.engine.streams import Harness, frozen, labelled, settings_with
 from tests.group.in_process import GroupHarness
 
 EVENTS = [{"id": i, **event} for i, event in enumerate(labelled(40))]
@@ -125,3 +126,28 @@ def test_labels_too_old_for_exact_serials_are_each_learned_again(tmp_path, monke
         harness.send([{"id": event["id"], "label": "k"}])
     harness.engine.join.close()
     assert counts(harness) == {"k": len(EVENTS)}
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_batches_and_restarts_change_nothing(multi_label, tmp_path):
+    def event(rng):
+        i, labels = rng.randrange(25), [f"k{rng.randrange(5)}" for _ in range(rng.randrange(3))]
+        label = {"labels": labels} if multi_label else {"label": f"k{(i + len(labels) // 2) % 5}"}
+        return {"id": i} | rng.choices(
+            [{"text": f"w{i} x{i}", **label}, label, {"retract": True}], [5, 5, 1]
+        )[0]
+
+    def run(size):
+        rng, changes = random.Random(0), {"model__multi_label": multi_label, "model__max_classes": 4}
+        harness, said = Harness(**changes), b""
+        for phase in range(5):
+            harness.restart(tmp_path, settings_with(**changes, model__frozen=phase == 3))
+            earlier, events = copy.deepcopy(harness.learner.snapshot()), [event(rng) for _ in range(60)]
+            said += b"".join(harness.raw(events[at : at + size]) for at in range(0, len(events), size))
+            if phase == 1:
+                harness.install(rolled_back(harness.learner, earlier))
+            elif phase == 2:
+                carry_out(harness.learner, Drop(harness.learner.classes.names[0]))
+        return said, frozen(harness.learner.snapshot())
+
+    assert run(1) == run(7) == run(60)

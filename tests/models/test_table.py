@@ -96,7 +96,7 @@ def test_a_state_opens_under_a_smaller_budget(tmp_path):
 def test_a_thousand_classes_and_one_too_many():
     harness = Harness(model__max_classes=1000, model__memory_mib=64, **WORDS_ONLY)
     events = [{"text": f"about w{c}", "label": f"k{c}"} for c in range(1001)]
-    assert len(harness.send(events)) == 1000
+    assert len(harness.send(events)) == 1001
     assert harness.test(events[:1000]) == 1
     [letter] = harness.dead_letters
     assert (letter.reason, letter.source) == ("too_many_classes", "test:1001")
