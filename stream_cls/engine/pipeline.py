@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_cls.batch import PREDICT, REPEAT, UNLEARN, Events, Ints, Snapshot, Strings
+from stream_cls.batch import PREDICT, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.answered import count_answered
 from stream_cls.engine.confirming import confirm
@@ -46,7 +46,7 @@ class Engine:
         plan = self.join.plan(events)
         self._answered = count_answered(plan.operations, self._answered)
         actions = plan.operations.actions
-        if len(actions) != len(events.kinds) or (actions & (PREDICT | UNLEARN | REPEAT) != PREDICT).any():
+        if len(actions) != len(events.kinds) or not (actions & PREDICT).all():
             ready = None  # Some operation is about a remembered document.
         decisions = self.learner.apply(plan.operations, ready=ready)
         confirm(self.learner, self.join.remember(plan, decisions.answers))

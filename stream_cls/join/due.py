@@ -6,15 +6,14 @@ there, while the index still knows the document. The records are read later, onc
 
 import numpy as np
 
-from stream_cls.batch import TEXT, TITLE, UNSERVED, Answers, DueAnswers, Ints, Strings
-from stream_cls.compiled import inlined, kernel
-from stream_cls.compiled.hashing import hash_bytes, mix
+from stream_cls.batch import UNSERVED, Answers, DueAnswers, Ints, Strings
+from stream_cls.compiled import kernel
 from stream_cls.distinct import distinct
 from stream_cls.join import records
 from stream_cls.join.index import LOCATOR, SIZE_BITS, Index, find, key_of, locator_of
 from stream_cls.join.log import damage, read_scattered
 from stream_cls.join.plan import Unsealed
-from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, Buffer, size_of, string_span
+from stream_cls.join.records import HEADER_BYTES, Buffer, size_of, string_span
 from stream_cls.join.rules import LEARNED, UNLABELLED
 from stream_cls.join.store import DocumentStore
 from stream_cls.labels import class_id, unpack_labels
@@ -98,21 +97,11 @@ def _find_changes(buffer: Buffer, start: int, end: int, to_position: int, found:
     return count
 
 
-@inlined
-def _document_key(buffer: Buffer, record: int) -> np.int64:
-    """Hash what all records of one document share. An id alone may be used again for other text."""
-    key = np.uint64(buffer.words[records.word(record, records.TIME)])
-    for string in (ID, FIRST_PART + TITLE, FIRST_PART + TEXT):
-        start, end = string_span(buffer, record, string)
-        key = mix(key ^ hash_bytes(buffer.data, start, end))
-    return np.int64(key | np.uint64(1))
-
-
 @kernel
 def _describe(buffer: Buffer, offsets: Ints, keys: Ints, starts: Ints, ends: Ints, served: Answers) -> None:
     """Write each record's key and the span of a label that stands, and the answers of the first few."""
     for i in range(len(offsets)):
-        keys[i] = _document_key(buffer, offsets[i])
+        keys[i] = records.document_key(buffer, offsets[i])
         if buffer.data[offsets[i] + records.STATE] == LEARNED:
             starts[i], ends[i] = string_span(buffer, offsets[i], records.LABEL_TEXT)
     for i in range(len(served.flags)):

@@ -19,6 +19,7 @@ from stream_cls.join.log import read_window, read_windows
 from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
+from stream_cls.join.revisions import MARKS
 from stream_cls.join.rules import WAITING
 from stream_cls.join.store import DocumentStore
 from stream_cls.settings import Settings
@@ -42,7 +43,7 @@ class Join:
         self._fields = FieldOrder(self._event_fields)
         self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
         self._letters = LetterWriter(settings)
-        self._index = Index.empty()
+        self._index, self._marks = Index.empty(), np.empty(MARKS, np.uint8)
         max_age = round(settings.join.max_age_days * 86_400_000)
         confirm_after = math.ceil(settings.quality.confirm_after_seconds * 1000)
         self._time = Timekeeper(max_age, confirm_after, settings.join.idle_events)
@@ -57,7 +58,10 @@ class Join:
         self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
 
     def plan(self, events: Events) -> Plan:
-        """Decide what the model must do: at most one operation an event, in order."""
+        """Decide what the model must do, in order.
+
+        An event gives one operation at most, or two if it is predicted and labels a remembered version.
+        """
         size, ids, labels = len(events.kinds), events.ids, events.labels
         log, counts = self._ledger.log, self._ledger.counts
         results = np.empty(size, np.uint8), np.empty(size, np.float32), np.empty(size, np.int64)
@@ -132,10 +136,10 @@ class Join:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Rebuild the index from the snapshot's part of the log, then cut off what was written later."""
-        if snapshot["format"] != records.FORMAT:
+        if snapshot["format"] > records.FORMAT:
             raise StateError(
                 f"the remembered documents are in format {snapshot['format']}, "
-                f"but this version reads format {records.FORMAT}"
+                f"but this version reads up to format {records.FORMAT}"
             )
         if snapshot["multi_label"] != self._multi_label:
             raise StateError("the documents were remembered with another value of model.multi_label")
@@ -172,8 +176,9 @@ class Join:
             events, documents, self._index, self._written, clock_row
         )
         cursor = np.zeros(ledger.CURSOR_SIZE, np.int64)
-        progress = Progress(cursor, np.empty((records.FIRST_PART + parts, 2), np.int64), self._written, start)
-        planned, letters = Planned.blank(size, parts, self._width), []
+        spans = np.empty((records.FIRST_PART + parts, 2), np.int64)
+        progress = Progress(cursor, spans, self._marks, self._written, start)
+        planned, letters = Planned.blank(2 * size, parts, self._width), []
         while True:
             state = self._window, self._window_position, self._index, self._time.clocks, self._ledger
             pause = planner.plan_events(incoming, buffer, *state, progress, planned)

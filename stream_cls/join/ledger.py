@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_cls.batch import Ints
+from stream_cls.batch import Bytes, Ints
 
 # The places in `Ledger.log`.
 TAIL, HEAD, SERIAL = 0, 1, 2
@@ -33,6 +33,7 @@ class Progress(NamedTuple):
     """Where the work on a batch stands."""
 
     cursor: Ints
-    spans: Ints  # (strings, 2): scratch space for the strings of the next record.
+    spans: Ints  # (strings, 2): scratch space for the spans of strings, at least four.
+    marks: Bytes  # Scratch space for `is_revision`.
     first_new: int  # The position of the batch's first record,
     first_new_offset: int  # and its offset in the buffer.

@@ -44,7 +44,7 @@ class Incoming(NamedTuple):
 
 
 class Planned(NamedTuple):
-    """Room for one operation an event. The fields are those of `Operations`."""
+    """Room for two operations an event. The fields are those of `Operations`."""
 
     events: Ints
     actions: Bytes

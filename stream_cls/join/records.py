@@ -3,20 +3,22 @@
 A record refers to no other and not to its own position, so it means the same in any log. It is
 little-endian, and padded with zeros to a multiple of 8 bytes:
 
-    header | the classes served (int64 each) | the end of each string (int32 each) | the strings
+    header | the classes served (int64 each) | the end of each string (int32 each) | the strings | the past
 
 The strings are the id, the label, and the document's parts or, for a waiting label, its source.
+Only a record that replaces an earlier one of its document has the past, and its version is then 2.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Answers, Bytes, Floats, Int32s, Ints
+from stream_cls.batch import TEXT, TITLE, Answers, Bytes, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
+from stream_cls.compiled.hashing import hash_bytes, mix
 from stream_cls.join.rules import LEARNED
 
-FORMAT = 1
+FORMAT = 2
 
 # The header's fields, by type. Each number is an index into the record seen as an array of that type.
 CHECKSUM, TIME, LABEL_KEY, SERIAL, CLASSES = 0, 1, 2, 3, 7  # int64
@@ -28,6 +30,11 @@ HEADER_BYTES = 56
 PLACE = SERIAL  # A waiting label has no serial yet, and keeps its line number or offset there.
 ANSWERED_BY = CHECKSUM  # Until a record is sealed: the operation whose answer it awaits, or -1.
 FIRST = 128  # Among the ANSWER_FLAGS, while answers are confirmed: the document has no earlier record.
+
+# The fields of the past, which are int64 and count from the record's end.
+OWN_LABEL_KEY = -1  # Of the last label that came inside the document, or 0.
+FIRST_KEY = -2  # What `document_key` gave before the text was edited, or 0.
+PAST_BYTES = 16
 
 ID, LABEL_TEXT, FIRST_PART = 0, 1, 2  # The strings.
 SOURCE = FIRST_PART
@@ -87,25 +94,26 @@ def string_equals(buffer: Buffer, record: int, string: int, start: int, end: int
 
 
 @inlined
-def size_for(spans: Ints, width: int) -> int:
+def size_for(spans: Ints, width: int, has_past: bool) -> int:
     """Return the size of a record whose strings have these (start, end) pairs."""
     size = HEADER_BYTES + 8 * width + 4 * len(spans)
     for string in range(len(spans)):
         size += spans[string, 1] - spans[string, 0]
-    return (size + 7) & ~7
+    return ((size + 7) & ~7) + PAST_BYTES * has_past
 
 
 @inlined
-def begin(buffer: Buffer, record: int, state: int, spans: Ints, width: int) -> None:
+def begin(buffer: Buffer, record: int, state: int, spans: Ints, width: int, has_past: bool) -> None:
     """Write a record with these strings from the same buffer, no answer, and 0 in its other fields."""
-    size = size_for(spans, width)
+    size = size_for(spans, width, has_past)
     for field in range(CLASSES + width):
         buffer.words[word(record, field)] = 0
-    buffer.words[word(record + size, -1)] = 0
+    for field in range(-1 - PAST_BYTES // 8 * has_past, 0):
+        buffer.words[word(record + size, field)] = 0
     buffer.words[word(record, ANSWERED_BY)] = -1
     buffer.cells[cell(record, SIZE)] = size
     buffer.cells[cell(record, STRINGS)] = len(spans)
-    buffer.data[record + VERSION] = FORMAT
+    buffer.data[record + VERSION] = 1 + has_past
     buffer.data[record + STATE] = state
     buffer.data[record + ANSWER_WIDTH] = width
     table = record + HEADER_BYTES + 8 * width
@@ -116,6 +124,37 @@ def begin(buffer: Buffer, record: int, state: int, spans: Ints, width: int) -> N
             target[i] = source[i]
         at += len(source)
         buffer.cells[cell(table, string)] = at - record
+
+
+@inlined
+def past_word(buffer: Buffer, record: int, field: int) -> int:
+    """Return the index of a field of the past in `words`."""
+    return word(record + size_of(buffer, record), field)
+
+
+@inlined
+def own_label_key(buffer: Buffer, record: int) -> np.int64:
+    if buffer.data[record + VERSION] > 1:
+        return np.int64(buffer.words[past_word(buffer, record, OWN_LABEL_KEY)])
+    return np.int64(buffer.words[word(record, LABEL_KEY)] if buffer.data[record + STATE] == LEARNED else 0)
+
+
+@inlined
+def first_key(buffer: Buffer, record: int) -> np.int64:
+    has_past = buffer.data[record + VERSION] > 1
+    return np.int64(buffer.words[past_word(buffer, record, FIRST_KEY)] if has_past else 0)
+
+
+@inlined
+def document_key(buffer: Buffer, record: int) -> np.int64:
+    """Return a hash that all records of one document share. An id may be used again for another."""
+    if first_key(buffer, record):
+        return first_key(buffer, record)
+    key = np.uint64(buffer.words[word(record, TIME)])
+    for string in (ID, FIRST_PART + TITLE, FIRST_PART + TEXT):
+        start, end = string_span(buffer, record, string)
+        key = mix(key ^ hash_bytes(buffer.data, start, end))
+    return np.int64(key | np.uint64(1))
 
 
 @inlined
@@ -149,7 +188,7 @@ def waiting_label(buffer: Buffer, record: int) -> tuple[tuple[tuple[int, int], .
 def _checksum(buffer: Buffer, record: int) -> np.int64:
     """Each step is one to one, so any damage within one word shows, and nearly all other damage."""
     words = buffer.words[word(record, 1) : word(record + size_of(buffer, record), 0)]
-    value = np.uint64(FORMAT)
+    value = np.uint64(1)
     for i in range(len(words)):
         rotated = value << np.uint64(23) | value >> np.uint64(41)
         value = rotated + np.uint64(words[i]) * np.uint64(0x9E3779B97F4A7C15)

@@ -4,7 +4,7 @@ from stream_cls.batch import DOCUMENT, LABEL, LEARN, PREDICT, REPEAT, UNLEARN
 from stream_cls.compiled import inlined
 
 # The states of an id. Records store these numbers.
-UNKNOWN = 0  # Also what a document finds when its id was last used for other text.
+UNKNOWN = 0  # Also what a document finds when its id was last used for unrelated text.
 WAITING = 1  # A label has come, but no document.
 WITHDRAWN = 2  # That label was retracted while it waited.
 UNLABELLED = 3  # From here on there is a document.
@@ -35,6 +35,15 @@ def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple
     if state == LEARNED:
         return UNLEARN, RETRACTED
     return 0, WITHDRAWN if state == WAITING else state
+
+
+@inlined
+def is_overruled(state: int, same_label: bool, same_as_own: bool) -> bool:
+    """Whether a document brings a label that an event has since corrected or retracted, and so brings none.
+
+    `same_as_own` says that the last label to come inside this document was the same.
+    """
+    return same_as_own and (state == RETRACTED or (state == LEARNED and not same_label))
 
 
 @inlined

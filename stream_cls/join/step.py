@@ -2,7 +2,18 @@
 
 from typing import NamedTuple
 
-from stream_cls.batch import DOCUMENT, LEARN, PREDICT, REPEAT, RETRACTION, TEXT, TITLE, UNLEARN, Ints
+from stream_cls.batch import (
+    DOCUMENT,
+    FIRST_FIELD,
+    LEARN,
+    PREDICT,
+    REPEAT,
+    RETRACTION,
+    TEXT,
+    TITLE,
+    UNLEARN,
+    Ints,
+)
 from stream_cls.compiled import inlined
 from stream_cls.join import records, report
 from stream_cls.join.index import LOCATOR, Index, find, forget, position_of, put
@@ -20,7 +31,17 @@ from stream_cls.join.ledger import (
 )
 from stream_cls.join.plan import Incoming, Planned
 from stream_cls.join.records import FIRST_PART, ID, LABEL_TEXT, Buffer, cell, string_span, word
-from stream_cls.join.rules import LEARNED, UNKNOWN, UNLABELLED, WAITING, label_weight, transition
+from stream_cls.join.revisions import is_revision
+from stream_cls.join.rules import (
+    LEARNED,
+    RETRACTED,
+    UNKNOWN,
+    UNLABELLED,
+    WAITING,
+    is_overruled,
+    label_weight,
+    transition,
+)
 
 
 class Change(NamedTuple):
@@ -32,6 +53,8 @@ class Change(NamedTuple):
     next_state: int
     actions: int
     keeps_label: bool  # The old record's label goes on, and not the event's.
+    keeps_parts: bool  # Likewise for its document.
+    brings_document: bool
 
 
 @inlined
@@ -53,43 +76,61 @@ def plan_event(
                 cursor[SUBJECT] = old
                 return LABEL_DISPLACED
             slot, old = find(index.slots, key), -1
-    state = _state_for(e, events, buffer, old)
+    state, brings_document = _state_for(e, events, buffer, old, progress)
     if kind == RETRACTION and state == UNKNOWN:
         cursor[SUBJECT] = e
         return NOTHING_TO_RETRACT
 
     has_label = state in (WAITING, LEARNED)
     same_label = has_label and buffer.words[word(old, records.LABEL_KEY)] == events.label_keys[e]
+    same_as_own = (
+        brings_document and labelled and state >= UNLABELLED and _is_own_label(e, events, buffer, old)
+    )
+    overruled = is_overruled(state, same_label, same_as_own)
+    labelled = labelled and not overruled
     actions, next_state = transition(state, kind, labelled, same_label)
     is_repeat = kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION)
     if is_repeat and not actions:
         ledger.counts[report.REPEATS] += 1
         return DONE
-    keeps_label = has_label and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
+    keeps_label = (
+        (has_label or next_state == RETRACTED) and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
+    )
+    # A learned document stays as it was learned, so that it can be unlearned.
+    keeps_parts = state == LEARNED or (state >= UNLABELLED and not brings_document)
     writes_record = has_id and not is_repeat
-    change = Change(e, old, state, next_state, actions, keeps_label)
+    change = Change(e, old, state, next_state, actions, keeps_label, keeps_parts, brings_document)
 
     spans = progress.spans[: _choose_strings(change, events, buffer, progress.spans)]
     width = out.recalled.classes.shape[1] if next_state >= UNLABELLED else 0
-    new, size = log[HEAD] + to_offset, records.size_for(spans, width)
+    has_past = state != UNKNOWN and next_state >= UNLABELLED
+    new, size = log[HEAD] + to_offset, records.size_for(spans, width, has_past)
     if writes_record and new + size > len(buffer.data):
         cursor[SUBJECT] = size
         return NEEDS_ROOM
 
-    report.count_event(ledger.counts, kind, state, next_state, labelled, same_label)
+    report.count_event(ledger.counts, kind, state, next_state, labelled, same_label or overruled)
     if state == WAITING and kind == DOCUMENT:
         report.count_delay(ledger.counts, events.times[e], buffer.words[word(old, records.TIME)])
     elif state == UNLABELLED and next_state == LEARNED:
         report.count_delay(ledger.counts, buffer.words[word(old, records.TIME)], events.times[e])
-    j = cursor[OPERATIONS]
-    if actions:
+    j, left = cursor[OPERATIONS], actions
+    # An operation has one document, so a new version is predicted apart from the one that has the label.
+    apart = (
+        keeps_parts and kind == DOCUMENT and not _same_parts(e, events, buffer, old, out.part_starts.shape[1])
+    )
+    while left:
+        j, own = cursor[OPERATIONS], PREDICT if apart and left & PREDICT else left
+        left -= own
         cursor[OPERATIONS] += 1
-        log[SERIAL] += actions != PREDICT
-        _write_operation(change, events, buffer, spans, log[SERIAL], out, j)
+        log[SERIAL] += own != PREDICT
+        _write_operation(change, own, events, buffer, spans, log[SERIAL], out, j)
         _point_at_answer(change, buffer, progress.first_new_offset, out, j)
     if writes_record:
-        records.begin(buffer, new, next_state, spans, width)
+        records.begin(buffer, new, next_state, spans, width, has_past)
         _write_header(change, events, buffer, log[SERIAL], new)
+        if has_past:
+            _write_past(change, events, buffer, new)
         if ledger.confirming and state < UNLABELLED <= next_state:
             buffer.data[new + records.ANSWER_FLAGS] = records.FIRST
         if actions and out.served[j] >= 0:
@@ -110,28 +151,55 @@ def _same_string(e: int, events: Incoming, buffer: Buffer, record: int, string: 
 
 
 @inlined
-def _state_for(e: int, events: Incoming, buffer: Buffer, old: int) -> int:
-    """Return the state that the event meets. A document with other text starts afresh."""
-    if old < 0:
-        return UNKNOWN
-    state = int(buffer.data[old + records.STATE])
-    if events.kinds[e] == DOCUMENT and state >= UNLABELLED:
-        for string in (FIRST_PART + TITLE, FIRST_PART + TEXT):
-            if not _same_string(e, events, buffer, old, string):
-                return UNKNOWN
-    return state
+def _same_parts(e: int, events: Incoming, buffer: Buffer, record: int, parts: int) -> bool:
+    same = True
+    for p in range(parts):
+        same = same and _same_string(e, events, buffer, record, FIRST_PART + p)
+    return same
+
+
+@inlined
+def _is_own_label(e: int, events: Incoming, buffer: Buffer, record: int) -> bool:
+    return bool(records.own_label_key(buffer, record) == events.label_keys[e])
+
+
+@inlined
+def _has_part(e: int, events: Incoming, part: int) -> bool:
+    return bool(events.ends[e, FIRST_PART + part] > events.starts[e, FIRST_PART + part])
+
+
+@inlined
+def _state_for(e: int, events: Incoming, buffer: Buffer, old: int, progress: Progress) -> tuple[int, bool]:
+    """Return the state that the event meets, and whether the event brings a whole document.
+
+    A document with unrelated text starts afresh. One without text stands for the remembered one, unless
+    its title is another.
+    """
+    is_document = bool(events.kinds[e] == DOCUMENT)
+    state = int(buffer.data[old + records.STATE]) if old >= 0 else UNKNOWN
+    if not is_document or state < UNLABELLED or _same_parts(e, events, buffer, old, FIRST_FIELD):
+        return state, is_document
+    has_title, has_text = _has_part(e, events, TITLE), _has_part(e, events, TEXT)
+    if not has_title and not has_text:
+        return state, False
+    before, now = progress.spans[:FIRST_FIELD], progress.spans[FIRST_FIELD : 2 * FIRST_FIELD]
+    for p in (TITLE, TEXT):
+        before[p, 0], before[p, 1] = string_span(buffer, old, FIRST_PART + p)
+        now[p, 0], now[p, 1] = events.starts[e, FIRST_PART + p], events.ends[e, FIRST_PART + p]
+    had_title, had_text = before[TITLE, 1] > before[TITLE, 0], before[TEXT, 1] > before[TEXT, 0]
+    by_title = had_title and has_title and had_text != has_text
+    compared = 1 if by_title else 2
+    if is_revision(buffer.data, before[:compared], now[:compared], progress.marks):
+        return state, has_text or not by_title
+    return UNKNOWN, True
 
 
 @inlined
 def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Ints) -> int:
-    """Take each string from the event or the old record, and return their number.
-
-    A learned document stays as it was learned, so that it can be unlearned.
-    """
+    """Take each string from the event or the old record, and return their number."""
     e = change.event
-    keeps_parts = change.state == LEARNED or (change.state >= UNLABELLED and events.kinds[e] != DOCUMENT)
     for s in range(len(spans)):
-        if keeps_parts if s >= FIRST_PART else change.keeps_label and s == LABEL_TEXT:
+        if change.keeps_parts if s >= FIRST_PART else change.keeps_label and s == LABEL_TEXT:
             spans[s, 0], spans[s, 1] = string_span(buffer, change.old, s)
         else:
             spans[s, 0], spans[s, 1] = events.starts[e, s], events.ends[e, s]
@@ -145,7 +213,7 @@ def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Int
 def _weights(change: Change, events: Incoming, buffer: Buffer) -> tuple[float, float]:
     """Return the weights of the document and of its label."""
     given = events.weights[change.event]
-    of_document = given if events.kinds[change.event] == DOCUMENT else 0.0
+    of_document = given if change.brings_document else 0.0
     if of_document == 0 and change.state >= UNLABELLED:
         of_document = buffer.floats[cell(change.old, records.DOCUMENT_WEIGHT)]
     own = buffer.floats[cell(change.old, records.LABEL_WEIGHT)] if change.keeps_label else given
@@ -154,9 +222,16 @@ def _weights(change: Change, events: Incoming, buffer: Buffer) -> tuple[float, f
 
 @inlined
 def _write_operation(
-    change: Change, events: Incoming, buffer: Buffer, spans: Ints, serial: int, out: Planned, j: int
+    change: Change,
+    actions: int,
+    events: Incoming,
+    buffer: Buffer,
+    spans: Ints,
+    serial: int,
+    out: Planned,
+    j: int,
 ) -> None:
-    e, old, actions = change.event, change.old, change.actions
+    e, old = change.event, change.old
     out.events[j], out.actions[j], out.serials[j] = e, actions, serial
     for p in range(out.part_starts.shape[1]):
         s = FIRST_PART + p
@@ -173,8 +248,8 @@ def _write_operation(
 
 @inlined
 def _point_at_answer(change: Change, buffer: Buffer, first_new_offset: int, out: Planned, j: int) -> None:
-    """Name the operation that last answered the document, or write -1 and recall the stored answer."""
-    if change.actions & PREDICT:
+    """Name the operation that first answered the document, or write -1 and recall the stored answer."""
+    if change.state < UNLABELLED:
         out.served[j] = j
     elif change.old >= first_new_offset:
         out.served[j] = buffer.words[word(change.old, records.ANSWERED_BY)]
@@ -199,3 +274,16 @@ def _write_header(change: Change, events: Incoming, buffer: Buffer, serial: int,
     of_document, of_label = _weights(change, events, buffer)
     buffer.floats[cell(new, records.DOCUMENT_WEIGHT)] = of_document
     buffer.floats[cell(new, records.LABEL_WEIGHT)] = of_label
+
+
+@inlined
+def _write_past(change: Change, events: Incoming, buffer: Buffer, new: int) -> None:
+    e, old, words = change.event, change.old, buffer.words
+    own_label = events.label_keys[e] if change.brings_document else 0
+    words[records.past_word(buffer, new, records.OWN_LABEL_KEY)] = own_label or records.own_label_key(
+        buffer, old
+    )
+    if change.state >= UNLABELLED:
+        edited = not change.keeps_parts and not _same_parts(e, events, buffer, old, FIRST_FIELD)
+        key = records.document_key(buffer, old) if edited else records.first_key(buffer, old)
+        words[records.past_word(buffer, new, records.FIRST_KEY)] = key

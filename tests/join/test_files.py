@@ -109,7 +109,7 @@ def test_a_segment_cut_short_is_named(start, tmp_path, which):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "format 2"), ({"multi_label": True}, "multi_label"), ({"held": [0] * 6}, "not those")],
+    [({"format": 3}, "format 3"), ({"multi_label": True}, "multi_label"), ({"held": [0] * 6}, "not those")],
 )
 def test_a_snapshot_that_does_not_fit_is_refused(start, change, message):
     driver = start()

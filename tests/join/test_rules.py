@@ -37,9 +37,9 @@ CASES = {
     "retraction while waiting": ([SPAM, RETRACT, RETRACT, DOCUMENT], ["3 predict @3"]),
     "same text": (
         [BOTH, BOTH, HAM],
-        ["0 predict +spam/1/1 @0", "1 predict ?spam/1/1 ?spam/1/2 @1", "2 -spam/1/1 +ham/1/3 @1"],
+        ["0 predict +spam/1/1 @0", "1 predict ?spam/1/1 ?spam/1/2 @0", "2 -spam/1/1 +ham/1/3 @0"],
     ),
-    "other text": ([BOTH, BOTH._replace(title="new")], ["0 predict +spam/1/1 @0", "1 predict +spam/1/2 @1"]),
+    "other text": ([BOTH, BOTH._replace(text="new")], ["0 predict +spam/1/1 @0", "1 predict +spam/1/2 @1"]),
     "the document's weight": ([DOCUMENT._replace(weight=4), SPAM], ["0 predict @0", "1 +spam/4/1 @0"]),
 }
 

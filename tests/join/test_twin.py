@@ -30,7 +30,7 @@ def random_events(rng, multi_label):
         label, kind = rng.choice(LABEL_SETS if multi_label else LABELS), rng.random()
         if kind < 0.5 or not event.id:
             text, title = (
-                rng.choices(["", "naïve", "naïvf", "long " * 300], [1, 12, 1, 1])[0],
+                rng.choices(["", "naïve", "naïvf", " Naïve, too", "long " * 300], [2, 12, 1, 2, 1])[0],
                 rng.choice("tttttu"),
             )
             yield event._replace(

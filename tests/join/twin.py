@@ -1,6 +1,8 @@
 """The join as a dictionary and a queue, one event at a time."""
 
 import json
+import math
+import re
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +24,16 @@ class Entry:
     ever_labelled: bool = False
     source: str = ""
     place: int = 0
+    own_label: str = ""
+    has_past: bool = False
+
+
+def is_revision(old, new):
+    """For words of at most eight bytes."""
+    a, b = (set(re.findall(r"\w+", " ".join(parts).lower())) for parts in (old, new))
+    if not a & b:
+        return a == b
+    return len(a & b) >= 2 / 3 * math.sqrt(len(a) * len(b)) or len(a & b) == min(len(a), len(b)) >= 6
 
 
 @dataclass
@@ -45,7 +57,7 @@ class Twin:
         operations = []
         for event in events:
             if event.text is not None:
-                operations.append(self._document(event))
+                operations += self._document(event)
             else:
                 operations.append(self._label(event) if event.label else self._retraction(event))
             if event.id:
@@ -77,28 +89,41 @@ class Twin:
 
     def _document(self, event):
         parts, old = (event.title, event.text, *event.fields), self.entries.get(event.id)
-        is_known = old and old.parts and old.parts[:2] == parts[:2]
-        entry = replace(old) if is_known else Entry(event.id, event.time)
+        titles_only = old and old.parts and old.parts[0] and parts[0] and bool(old.parts[1]) != bool(parts[1])
+        compared = 1 if titles_only else 2
+        is_known = old and old.parts and is_revision(old.parts[:compared], parts[:compared])
+        entry = replace(old) if is_known else Entry(event.id, event.time, served=self.fed)
+        entry.has_past = bool(is_known or (old and old.parts is None))
         self.counts["documents_seen"] += not is_known
-        entry.parts = entry.parts if entry.label else parts
-        entry.document_weight = event.weight or entry.document_weight
-        entry.served = self.fed
+        label = event.label
+        if not (is_known and titles_only and not event.text):
+            entry.parts = entry.parts if entry.label else parts
+            entry.document_weight = event.weight or entry.document_weight
+            if self._same(label, entry.own_label) and not self._same(label, entry.label):
+                label = ""
+                self.counts["repeats"] += 1
+            entry.own_label = event.label or entry.own_label
         learn = unlearn = None
         repeat = False
         if old and old.parts is None and old.label:
-            if event.label:
+            if label:
                 self._is_repeat(old, event)
             self._count_delay(event.time, old.time)
             learn, unlearn = self._teach(entry, old.label, old.weight)
-        elif event.label and (repeat := self._is_repeat(entry, event)):
+        elif label and (repeat := self._is_repeat(entry, event)):
             learn, unlearn = self._repeat(entry)
-        elif event.label:
+        elif label:
             if is_known and not entry.ever_labelled:
                 self._count_delay(entry.time, event.time)
-            learn, unlearn = self._teach(entry, event.label, event.weight)
+            learn, unlearn = self._teach(entry, label, event.weight)
         if event.id:
             self._store(entry)
-        return Operation(self.fed, True, entry.parts if learn else parts, learn, unlearn, self.fed, repeat)
+        if not learn or entry.parts == parts:
+            return [Operation(self.fed, True, parts, learn, unlearn, entry.served, repeat)]
+        return [
+            Operation(self.fed, True, parts, None, None, entry.served),
+            Operation(self.fed, False, entry.parts, learn, unlearn, entry.served, repeat),
+        ]
 
     def _label(self, event):
         old = self.entries.get(event.id)
@@ -107,7 +132,7 @@ class Twin:
         if not old or old.parts is None:
             waiting = Entry(event.id, event.time, label=event.label, weight=event.weight)
             return self._store(replace(waiting, source=event.source, place=self.fed))
-        entry = replace(old)
+        entry = replace(old, has_past=True)
         if not entry.ever_labelled:
             self._count_delay(entry.time, event.time)
         learn, unlearn = self._teach(entry, event.label, event.weight)
@@ -121,7 +146,7 @@ class Twin:
         self.counts["retractions" if old.label else "repeats"] += 1
         if not old.label:
             return None
-        self._store(replace(old, label="", source=event.source))
+        self._store(replace(old, label="", source=event.source, has_past=bool(old.parts)))
         if old.parts is None:
             return None
         self.serial += 1
@@ -130,11 +155,15 @@ class Twin:
     def _is_repeat(self, entry, event):
         if not entry.label:
             return False
-        as_sets = [
-            set(map(class_id, json.loads(x.label) if self.multi_label else [x.label])) for x in (entry, event)
-        ]
-        self.counts["repeats" if as_sets[0] == as_sets[1] else "corrections"] += 1
-        return as_sets[0] == as_sets[1]
+        same = self._same(entry.label, event.label)
+        self.counts["repeats" if same else "corrections"] += 1
+        return same
+
+    def _same(self, *labels):
+        if not all(labels):
+            return False
+        one, other = (set(map(class_id, json.loads(x) if self.multi_label else [x])) for x in labels)
+        return one == other
 
     def _repeat(self, entry):
         self.serial += 1
@@ -155,7 +184,7 @@ class Twin:
     def _store(self, entry):
         strings = entry.id, entry.label, *(entry.parts or [entry.source])
         size = 56 + (8 * self.width if entry.parts else 0) + sum(4 + len(text.encode()) for text in strings)
-        self.head += size + -size % 8
+        self.head += size + -size % 8 + 16 * entry.has_past
         self.entries[entry.id] = entry
         self.queue.append((entry, self.head))
 
