@@ -45,14 +45,22 @@ class Decoder:
         self._parser = Parser([*usual, *self._further_fields], rare)
 
     def decode(self, records: Records) -> tuple[Events, list[DeadLetter]]:
-        """Return the valid events and a dead letter for each other record but tombstones and blanks."""
+        """Return the valid events and a dead letter for each other record but tombstones and blanks.
+
+        A document whose label or weight is refused gives both: an event without them, and a dead letter.
+        """
         parsed = self._parser.parse(records.values)
         size, faults = len(parsed.rows), parsed.faults
         ids = self._ids(parsed, records)
         documents, is_document = self._documents(parsed)
-        labels = self._labels(parsed)
+        refusals: Faults = {}
+        labels = self._labels(parsed, refusals)
         weight, retract = self._column(parsed, "weight"), self._column(parsed, "retract")
-        weights = as_weights(weight, faults) if weight else np.zeros(size, np.float32)
+        weights = as_weights(weight, refusals) if weight else np.zeros(size, np.float32)
+        if refusals:
+            refused = list(refusals)
+            labels.ends[refused], weights[refused] = labels.starts[refused], 0
+            faults |= {i: refusals[i] for i in refused if not is_document[i] and i not in faults}
         retracts = as_retractions(retract, faults) if retract else np.zeros(size, np.bool_)
         kinds = self._kinds(is_document, retracts, ids, labels, faults)
         if retract:
@@ -64,7 +72,7 @@ class Decoder:
         )
         if faults:
             events = events.take(np.delete(events.records, list(faults)))
-        return events, _dead_letters(records, faults)
+        return events, _dead_letters(records, refusals | faults)
 
     def _column(self, parsed: Parsed, role: str) -> Column | None:
         if parsed.plain and role not in _USUAL_ROLES:
@@ -103,7 +111,7 @@ class Decoder:
                 is_document |= np.fromiter(map(is_not, column, repeat(None)), np.bool_, size)
         return documents, is_document
 
-    def _labels(self, parsed: Parsed) -> Strings:
+    def _labels(self, parsed: Parsed, refusals: Faults) -> Strings:
         column, lists = self._column(parsed, "label"), self._column(parsed, "labels")
         if lists and self._settings.model.multi_label:
             column = _filled(lists, column, (None,))
@@ -111,7 +119,7 @@ class Decoder:
             self._warn_once("labels", "because model.multi_label is off")
         if not column:
             return _empty_strings(len(parsed.rows))
-        return self._label_reader.read(column, parsed.faults, only_strings=parsed.plain)
+        return self._label_reader.read(column, refusals, only_strings=parsed.plain)
 
     def _times(self, parsed: Parsed, records: Records) -> Ints:
         if records.times is not None:

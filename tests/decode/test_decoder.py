@@ -169,13 +169,13 @@ def test_kafka_gives_times_and_on_request_ids_and_its_tombstones_are_skipped():
         ({"id": "a", "retract": "perhaps"}, "invalid_event", "true or false"),
         ({"text": ["x"]}, "invalid_event", "text"),
         ({"text": "x", "id": {}}, "invalid_event", "id"),
-        ({"text": "x", "label": ["a"]}, "invalid_event", "model.multi_label"),
+        ({"id": "a", "label": ["a"]}, "invalid_event", "model.multi_label"),
         *[
-            ({"text": "x", "weight": weight}, "invalid_event", "weight")
+            ({"id": "a", "label": "b", "weight": weight}, "invalid_event", "weight")
             for weight in (0, -1, 1e-7, 1e7, 10**400, "nan", "inf", "heavy", True, [])
         ],
         ({"text": "x", "id": "é" * 513}, "too_large", "id"),
-        ({"text": "x", "label": "a" * 257}, "too_large", "label"),
+        ({"id": "a", "label": "a" * 257}, "too_large", "label"),
         (nested(MAX_NESTING + 1), "too_large", "nested"),
         (b"[" * 100_000, "too_large", "nested"),
         (sized(MAX_EVENT_BYTES + 1), "too_large", "1 MiB"),
@@ -205,6 +205,23 @@ def test_events_at_the_limits_are_accepted(value):
     assert only(value)["kind"] == "document"
 
 
+@pytest.mark.parametrize(
+    ("refused", "reason"),
+    [
+        ({"label": "other", "weight": 2}, "label_not_allowed"),
+        ({"label": "a" * 257}, "too_large"),
+        ({"label": ["a"]}, "invalid_event"),
+        ({"label": {}}, "invalid_event"),
+        ({"label": "a", "weight": 0}, "invalid_event"),
+    ],
+)
+def test_a_refused_label_leaves_its_document(refused, reason):
+    values = [{"id": "1", "text": "x", **refused}, {"text": "y", "label": "a"}]
+    events, (letter,) = decode(values, settings_with(model={"allowed_labels": ["a"]}))
+    assert events == [{"kind": "document", "id": "1", "text": "x"}, {"kind": "document", **values[1]}]
+    assert (letter.reason, letter.source) == (reason, "in:1")
+
+
 def test_too_many_labels():
     _, (letter,) = decode([{"text": "x", "labels": list(range(257))}], MULTI)
     assert letter.reason == "too_large"
@@ -223,7 +240,7 @@ def test_allowed_labels_match_in_any_spelling(multi_label):
     events, (letter,) = decode(
         [{"text": "x", "label": label} for label in ("CAFE\u0301", "cafe", None)], settings
     )
-    assert len(events) == 2
+    assert ["label" in event for event in events] == [True, False, False]
     assert (letter.reason, letter.source) == ("label_not_allowed", "in:2")
 
 

@@ -56,7 +56,11 @@ def test_a_batch_equals_its_records_one_by_one(records, chosen):
     assert events == [event for each, _ in alone for event in each]
     assert dead_letters == [letter for _, each in alone for letter in each]
     blanks = sum(not (record or b"").removeprefix(b"\xef\xbb\xbf").strip() for record in records)
-    assert len(events) + len(dead_letters) + blanks == len(records)
+    assert sum(bool(own or letters) for own, letters in alone) + blanks == len(records)
+    assert all(len(own) <= 1 and len(letters) <= 1 for own, letters in alone)
+    assert all(
+        own[0]["kind"] == "document" and "label" not in own[0] for own, letters in alone if own and letters
+    )
     assert all(0 <= event.get("weight", 0) <= MAX_WEIGHT and event.get("time", 0) >= 0 for event in events)
     assert len(json.loads(msgspec.json.encode(dead_letters))) == len(dead_letters)
 
