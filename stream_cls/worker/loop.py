@@ -212,7 +212,10 @@ class Worker:
 
     def _count(self, events: Events, invalid: list[DeadLetter], outcome: Outcome) -> None:
         self._count_letters([*invalid, *outcome.dead_letters])
-        self.status.events += len(events.records) + len(invalid)
+        rejected = {int(letter.source.rpartition(":")[2]) for letter in invalid}
+        if rejected:  # A document whose label was refused is also among the events.
+            rejected -= set(events.places.tolist())
+        self.status.events += len(events.records) + len(rejected)
         self.status.learned += outcome.learned
         self.published.record(outcome.decisions.actions, outcome.decisions.answers)
         for notice in outcome.notices:

@@ -35,6 +35,12 @@ def test_an_event_with_one_class_too_many_comes_back_whole(tmp_path):
     assert [json.loads(letter["payload"]) for letter in read_lines(tmp_path / "dead")] == events[2:]
 
 
+def test_a_document_whose_label_is_refused_is_predicted_and_counts_as_one_event(tmp_path):
+    events = [{"text": "late", "label": "typo"}, {"id": "a", "label": "typo"}]
+    status = run(tmp_path, events, settings(model__allowed_labels=["delivery"]))
+    assert (status.events, status.predictions, status.rejected.total()) == (2, 1, 2)
+
+
 def test_a_restart_names_the_settings_that_went_back_to_their_defaults(tmp_path, caplog):
     strict = settings(abstain__min_confidence=0.9)
     for chosen in (strict, strict):
