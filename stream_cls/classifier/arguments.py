@@ -1,6 +1,7 @@
 """Checks what a caller gives, before anything changes, and brings it to the engine's form."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +27,10 @@ class Arguments:
         self._reader = LabelReader(settings)
         self._text_label = functools.lru_cache(4096)(self._any_label)
         # River's metrics compare labels with ==, so a class taught as True must not come back as "true".
-        self._values: dict[int, Any] = {class_id(spell(v)): v for v in stored["values"]} if stored else {}
+        self._values: dict[int, Any] = {}
+        # Values that are equal, as True and 1 are, would be one key of a dictionary, so they are one class.
+        self._firsts: dict[Any, Any] = {}
+        self._remember(stored["values"] if stored else ())
 
     def parts(self, x: str | Mapping[Any, Any]) -> Parts:
         if type(x) is str and not self._fields:
@@ -51,13 +55,20 @@ class Arguments:
         for value in values:
             if not isinstance(value, str | int | float | None):
                 raise TypeError(f"a label is a string, a number or a boolean, not {type(value).__name__}")
+        firsts = ChainMap({}, self._firsts)
+        values = [firsts.setdefault(v, v) if isinstance(v, int | float) else v for v in values]
         packed = self._reader.read_one(values if several else values[0])
         if isinstance(packed, Fault):
             raise ValueError(packed.detail)
         if not packed:
             raise ValueError("the label is empty")
-        self._values |= {class_id(spell(v)): v for v in values if isinstance(v, int | float)}
+        self._remember(value for value in values if isinstance(value, int | float))
         return packed
+
+    def _remember(self, values: Iterable[Any]) -> None:
+        for value in values:
+            if value not in self._firsts:
+                self._firsts[value] = self._values[class_id(spell(value))] = value
 
     def value_of(self, name: str) -> Any:
         return self._values.get(class_id(name), name) if self._values else name

@@ -42,6 +42,17 @@ def test_rivers_progressive_validation_with_boolean_labels(metric):
     assert evaluate.progressive_val_score(stream, model, metric, delay=3).get() > 0.85
 
 
+def test_labels_that_are_equal_in_python_are_one_class():
+    model = Classifier()
+    model.learn_many(["yes", "yes please", "no", "no thanks"], [True, 1, 0, False])
+    probabilities = model.predict_proba_one("yes")
+    assert list(map(repr, probabilities)) == ["True", "0"]
+    assert sum(probabilities.values()) == pytest.approx(1)
+    several = Classifier({"model.multi_label": True})
+    several.learn_many(["yes", "no"] * 5, [[1, True], []] * 5)
+    assert several.predict_one("yes") == [1]
+
+
 def test_a_batch_equals_a_loop():
     looped = Classifier()
     for i, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True)):
