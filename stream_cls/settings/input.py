@@ -58,12 +58,17 @@ class InputSettings(Section, frozen=True):
         return {role: name for role, name in names.items() if name != role or name not in given}
 
     def event_of(self, by_role: Mapping[str, Any], further: Mapping[str, Any]) -> dict[str, Any]:
-        """Return an event that these settings read as those values. Further fields go by their names."""
+        """Return an event that these settings read as those values. Further fields go by their names.
+
+        A value whose default name went to another field cannot be read, and is kept as `_name`.
+        """
         names, event = self.field_names, dict[str, Any]()
-        for name, value in {
-            **further,
-            **{names[role]: value for role, value in by_role.items() if role in names},
-        }.items():
+        if "labels" not in names and "label" in names:  # That field takes a list too.
+            names["labels"] = names["label"]
+        own = {
+            names.get(role, f"_{role}"): value for role, value in by_role.items() if role in names or value
+        }
+        for name, value in {**further, **own}.items():
             *outer, last = field_path(name)
             functools.reduce(lambda inside, key: inside.setdefault(key, {}), outer, event)[last] = value
         return event

@@ -74,6 +74,19 @@ def test_what_finds_no_document_is_a_dead_letter_in_the_users_field_names():
     ]
 
 
+@pytest.mark.parametrize(
+    ("names", "payload"),
+    [
+        ({"label_field": "labels"}, {"id": "a", "labels": ["x"], "weight": 2}),
+        ({"text_field": "id"}, {"_id": "a", "labels": ["x"], "weight": 2}),
+    ],
+)
+def test_a_dead_letter_keeps_a_value_whose_name_went_to_another_field(names, payload):
+    driver = Driver({"input": names, "model.multi_label": True})
+    driver.feed(Event("a", label='["x"]', weight=2))
+    assert [json.loads(letter.payload) for letter in driver.join.drain()] == [payload]
+
+
 def test_ids_with_the_same_hash_are_not_confused(monkeypatch):
     look_up = gather.look_up
 
