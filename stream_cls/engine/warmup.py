@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Strings
-from stream_cls.engine.compatibility import describe, settings_from
+from stream_cls.engine.compatibility import describe
 from stream_cls.engine.explanation import explain
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
@@ -30,7 +30,9 @@ def warm_up(settings: Settings) -> None:
     # Only the real engine opens the encoder, since only it knows the stored revision.
     small["features"] = {"encoder": ""}
     settings = changed(
-        msgspec.structs.replace(settings_from(describe(settings)), shadows={}, encoder=EncoderSettings()),
+        msgspec.structs.replace(
+            changed(Settings(), describe(settings)), shadows={}, encoder=EncoderSettings()
+        ),
         small,
     )
     engine = Engine(settings, MemoryStore())
