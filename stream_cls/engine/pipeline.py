@@ -7,6 +7,7 @@ import numpy as np
 from stream_cls.batch import PREDICT, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.answered import count_answered
+from stream_cls.engine.compatibility import describe
 from stream_cls.engine.confirming import confirm
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
@@ -16,7 +17,7 @@ from stream_cls.engine.reviews import encode_reviews
 from stream_cls.events import DeadLetter
 from stream_cls.join import DocumentStore, Join
 from stream_cls.join.plan import Plan
-from stream_cls.settings import Settings
+from stream_cls.settings import Settings, changed
 
 
 @dataclass(slots=True)
@@ -33,6 +34,7 @@ class Outcome:
 
 class Engine:
     def __init__(self, settings: Settings, store: DocumentStore, stored: Snapshot | None = None) -> None:
+        changed(Settings(), describe(settings))  # Built in Python, they may hold values that no state could.
         self.settings = settings
         self.learner = Learner(settings, stored and stored["learner"])
         self.join = Join(settings, store)

@@ -4,9 +4,11 @@ import copy
 
 import pytest
 
-from stream_cls.engine import stored_settings
+from stream_cls.engine import stored_settings, warm_up
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
 from stream_cls.errors import SettingsError, StateError
+from stream_cls.settings import Settings
+from stream_cls.settings.decide import QualitySettings
 from tests.engine.streams import Harness, accuracy, frozen, labelled, settings_with, unlabelled
 
 TEST = labelled(300, seed=1, clarity=0.6)
@@ -132,6 +134,12 @@ def test_settings_that_another_release_stored_ask_for_an_upgrade(harness):
     stored["settings"]["drift"]["novelty"] = 1
     with pytest.raises(StateError, match=r"another release.*drift\.novelty"):
         stored_settings(stored)
+
+
+@pytest.mark.parametrize("start", [Harness, warm_up])
+def test_a_bad_value_in_settings_made_in_python_is_not_blamed_on_another_release(start):
+    with pytest.raises(SettingsError, match=r"bad value for quality\.window"):
+        start(Settings(quality=QualitySettings(window=0)))
 
 
 def test_conflicting_settings_are_refused_by_name_and_others_may_change(harness, tmp_path):
