@@ -47,6 +47,8 @@ def reconcile(
                 if i > part.start:
                     return i, False
                 alone, part = True, slice(i, i + 1)
+            if old and asked & (LEARN | REPEAT) and old.names != targets.labels(i):
+                standing.corrected(_key(operations, i), operations.serials.item(i), old)
             _replace_standing(learner, operations, previous, actions, i, old)
         if alone:
             break

@@ -30,6 +30,10 @@ class StandingLabels:
         self._labels: dict[int, Label | None] = {
             key: label and Label(*label) for key, label in (stored["labels"] if stored else ())
         }
+        # By serial, the key of each recent correction and the label that it replaced, for a rollback.
+        self._corrections: dict[int, tuple[int, Label]] = {
+            serial: (key, Label(*old)) for serial, key, *old in (stored["corrections"] if stored else ())
+        }
 
     def get(self, key: int, remembered: Label) -> Label | None:
         """Return what stands for the label that the join remembers."""
@@ -51,16 +55,29 @@ class StandingLabels:
         self._serials.pop(key, None)
         self._labels.pop(key, None)
 
-    def take_over(self, later: "StandingLabels", serial: int) -> None:
-        """After a rollback to `serial`, keep track of earlier labels whose corrections were not learned."""
-        for key, label in later._labels.items():
-            if label is None or label.serial <= serial:
+    def corrected(self, key: int, serial: int, old: Label) -> None:
+        self._corrections[serial] = key, old
+        _trim(self._corrections, MOST_LABELS)
+
+    def take_over(self, later: "StandingLabels", last: int) -> None:
+        """After a rollback to the serial `last`, note the labels that stand again, or still."""
+        restored: dict[int, Label | None] = {}  # By the serial of a correction that was undone.
+
+        def before(label: Label | None) -> Label | None:
+            return restored.get(label.serial) if label and label.serial > last else label
+
+        for serial, (key, old) in later._corrections.items():
+            if serial > last and (label := before(old)):
+                restored[serial] = label
                 self.not_learned(key, label)
+        for key, label in later._labels.items():
+            self.not_learned(key, before(label))
 
     def snapshot(self) -> Snapshot:
         return {
             "serials": np.fromiter(self._serials.items(), np.dtype((np.int64, 2)), len(self._serials)),
             "labels": [[key, label and list(label)] for key, label in self._labels.items()],
+            "corrections": [[serial, key, *old] for serial, (key, old) in self._corrections.items()],
         }
 
 

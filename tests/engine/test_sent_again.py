@@ -151,3 +151,18 @@ def test_batches_and_restarts_change_nothing(multi_label, tmp_path):
         return said, frozen(harness.learner.snapshot())
 
     assert run(1) == run(7) == run(60)
+
+
+@pytest.mark.parametrize(("label", "version"), [("a", 0), ("b", 1), ("c", 1)])
+def test_a_label_that_a_rollback_brought_back_is_the_one_that_the_next_replaces(harness, label, version):
+    harness.send([{"id": 1, "text": "one", "label": "a"}])
+    earlier = copy.deepcopy(harness.learner.snapshot())
+    harness.send([{"id": 1, "label": "b"}])
+    between = copy.deepcopy(harness.learner.snapshot())
+    harness.send([{"id": 1, "label": "d"}, {"id": 1, "label": "c"}])
+    for snapshot in (between, earlier):
+        reopen(harness)
+        harness.install(rolled_back(harness.learner, snapshot))
+    before = harness.learner.version
+    harness.send([{"id": 1, "label": label}] * 2)
+    assert (counts(harness), harness.learner.version - before) == ({label: 1}, version)
