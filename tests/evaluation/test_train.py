@@ -85,6 +85,13 @@ def test_training_again_adds_only_what_is_new_and_keeps_the_workers_position(tmp
     assert served(tmp_path, made_up(1, seed=2), state=state)[0]["model_version"] == 150
 
 
+def test_a_label_that_training_refused_is_learned_the_next_time(tmp_path):
+    first, second = ([{"id": label, "text": f"about {label}", "label": label}] for label in "bc")
+    train(tmp_path, [{"text": "about a", "label": "a"}, *first], "state")
+    assert "too_many_classes" in train(tmp_path, second, "state", "--set", "model.max_classes=2")
+    assert "learned 1 of 2" in train(tmp_path, first + second, "state")
+
+
 def test_a_later_label_means_the_last_document_that_had_its_id(tmp_path):
     history = [{"id": "same", "text": f"word{i}", "label": "a"} for i in range(30)]
     train(tmp_path, history, "state")
