@@ -7,7 +7,6 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -29,12 +28,13 @@ from stream_cls.group.log import ExamplesLog
 from stream_cls.group.membership import Membership
 from stream_cls.group.orders import Address
 from stream_cls.group.replica import Lessons, Replica
+from stream_cls.group.rounds import rounds_of
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.settings import Settings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import parse_topic
-from stream_cls.streams.kafka.client import Assignment, Partition, client_for
+from stream_cls.streams.kafka.client import Assignment, client_for
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.loop import READ_SECONDS
@@ -159,11 +159,10 @@ class GroupWorker(Worker):
         self.status.unready = None
 
     def _serve(self, fetched: Sequence[Records], read_at: float) -> None:
-        """Answer one topic at a time, since a lane needs its examples' places before more events."""
         done: list[tuple[Events, list[DeadLetter], Outcome]] = []
-        for _, of_topic in groupby(sorted(fetched, key=_topic_of), _topic_of):
+        for runs in rounds_of(fetched):
             answered = []
-            for records in of_topic:
+            for records in runs:
                 events, invalid = self._decoder.decode(records)
                 with self.lock:
                     outcome = self.engine.answer(events, records.partition)
@@ -238,7 +237,3 @@ class GroupWorker(Worker):
         # Offered at every turn, since a group that falls idle writes no later checkpoint.
         if self._shared and directory and self._saved_durably and 0 in self.engine.join.owned:
             self._shared.offer(directory.newest_path, self._saved_offset)
-
-
-def _topic_of(records: Records) -> str:
-    return Partition.parse(records.source).topic

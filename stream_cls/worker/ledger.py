@@ -30,6 +30,7 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 _PLAIN_COMMIT_SECONDS = 5.0  # Kafka's own default. No reader waits for it, but the next batch does.
+_RELEARN_READ_SECONDS = 0.1
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -166,21 +167,22 @@ class Ledger:
         if not (self._job.relearn or self._job.skip_ahead):
             raise StateError(self._explain_mismatch(commits))
         log.warning("going on from the offsets that the group %s has committed", self.mark.group)
+        position = self._source.position()
         if self._job.relearn:
             yield from self._relearn({partition: commit.offset for partition, commit in commits.items()})
-        self._source.open(self._source.position() | {str(p): commit.offset for p, commit in commits.items()})
+        self._source.open(position | {str(p): commit.offset for p, commit in commits.items()})
         self._patience.persist(self._source.connect)
         self._advance(self._next_note())
         self._adopted = True
 
     def _relearn(self, ends: dict[Partition, int]) -> Iterator[Records]:
-        """Read up to the offsets, always from the partition that is furthest back in record time."""
-        times = dict.fromkeys(ends, 0)
-        while behind := [p for p, end in ends.items() if not self._source.has_reached(p, end)]:
-            partition = min(behind, key=times.__getitem__)
-            if (records := self._read_until(partition, ends[partition])) and records.times is not None:
-                times[partition] = int(records.times[-1])
-                yield records
+        """Read as a worker does, and leave out what lies past the offsets."""
+        while not all(self._source.has_reached(partition, end) for partition, end in ends.items()):
+            self._patience.give_up_if_stopping()
+            for records in self._patience.persist(partial(self._source.read, _RELEARN_READ_SECONDS)):
+                end = ends.get(Partition.parse(records.source), 0)
+                if count := int(records.places.searchsorted(end)):
+                    yield records.take(slice(count))
 
     def _read_until(self, partition: Partition, end: int) -> Records | None:
         self._patience.give_up_if_stopping()

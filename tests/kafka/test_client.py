@@ -179,7 +179,7 @@ def test_one_partition_can_be_read_ahead_of_the_others(broker, library):
     found = {first: [], second: []}
 
     def has_all(consumer, only):
-        for records in consumer.poll(0.05, only):
+        for records in consumer.poll(0.05, [only]):
             found[only] += [(records.source, place) for place in records.places.tolist()]
         return len(found[only]) == 50
 

@@ -68,6 +68,8 @@ class MissingTopic(Outage):
 class Consumer(Protocol):
     """Reads from assigned partitions."""
 
+    records_per_poll: int
+
     def partitions(self, topic: str) -> int:
         """Count a topic's partitions as of a few seconds ago. A missing topic has none."""
 
@@ -79,8 +81,8 @@ class Consumer(Protocol):
     def assign(self, offsets: Offsets) -> None:
         """Read just these partitions, from these offsets on."""
 
-    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
-        """Return a bounded number of records. An outage may look like silence."""
+    def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
+        """Return a bounded amount, from all partitions or some. An outage may look like silence."""
 
     def position(self, partition: Partition) -> int:
         """Return the next offset, which also moves past transaction markers and aborted records."""

@@ -14,16 +14,17 @@ from stream_cls.streams.kafka.native_errors import is_refusal
 from stream_cls.streams.kafka.native_handle import Handle, checked, places
 from stream_cls.streams.kafka.native_options import Options
 
-_POLLS_HELD = 5  # How much of a partition is fetched while another is asked for.
+_POLL_BYTES = 4 << 20
+_FIRST_HELPING = 16  # Records. The size of those shows how many more a poll can take.
 _LOOKED_AT = 10_000  # Records, in search of the reason for a failure.
 
 
 class NativeConsumer(Handle):
-    """Pausing drops what was fetched, so records that are not yet wanted are held here for a while."""
+    """Pausing drops what was fetched, so it waits until an unwanted record comes, which is held here."""
 
     def __init__(self, options: Options, timeout: float, most: int) -> None:
         super().__init__(Consumer, options, timeout)
-        self._most = most
+        self.records_per_poll = most
         self._starts: Offsets = {}
         self._held: dict[Partition, list[Any]] = {}
         self._paused: set[Partition] = set()
@@ -41,13 +42,16 @@ class NativeConsumer(Handle):
             self._inner.assign(places(offsets))
         self._starts, self._held = dict(offsets), {}
 
-    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
+    def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
+        wanted = set(self._starts if only is None else only)
         with self._explained():
-            if not (only in self._held if only else self._held):
-                self._resume(self._paused & {only} if only else set(self._paused))
+            self._resume(self._paused & wanted)
+            if wanted.isdisjoint(self._held):
                 self._fetch(timeout)
-        wanted = [partition for partition in self._held if only in (None, partition)]
-        return [self._take(partition) for partition in wanted]
+            if unwanted := self._held.keys() - wanted - self._paused:
+                self._inner.pause([TopicPartition(*partition) for partition in unwanted])
+                self._paused |= unwanted
+        return [self._take(partition) for partition in list(self._held) if partition in wanted]
 
     def position(self, partition: Partition) -> int:
         if partition in self._held:
@@ -88,10 +92,7 @@ class NativeConsumer(Handle):
         return low, high
 
     def _fetch(self, timeout: float) -> None:
-        # `consume` would wait for its full number, so the first record is waited for alone.
-        if (first := self._inner.poll(timeout)) is None:
-            return
-        messages = [first, *self._inner.consume(self._most - 1, 0)] if self._most > 1 else [first]
+        messages = self._consume(timeout)
         if error := next(filter(None, map(Message.error, messages)), None):
             raise KafkaException(error)
         origins, at = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True), 0
@@ -99,9 +100,17 @@ class NativeConsumer(Handle):
             count, partition = len(list(run)), Partition._make(origin)
             self._held.setdefault(partition, []).extend(messages[at : at + count])
             at += count
-            if len(self._held[partition]) > _POLLS_HELD * self._most:
-                self._inner.pause([TopicPartition(*partition)])
-                self._paused.add(partition)
+
+    def _consume(self, timeout: float) -> list[Any]:
+        # `consume` would wait for its full number, so the first record is waited for alone.
+        if (first := self._inner.poll(timeout)) is None:
+            return []
+        messages, size, helping = [first], len(first) + 1, _FIRST_HELPING
+        while (helping := min(helping, self.records_per_poll - len(messages))) > 0:
+            messages += (more := self._inner.consume(helping, 0))
+            size += sum(map(len, more))
+            helping = (_POLL_BYTES - size) * len(messages) // size if len(more) == helping else 0
+        return messages
 
     def _resume(self, partitions: set[Partition]) -> None:
         if partitions:
@@ -110,8 +119,6 @@ class NativeConsumer(Handle):
 
     def _take(self, partition: Partition) -> Records:
         messages = self._held.pop(partition)
-        if len(messages) > self._most:
-            messages, self._held[partition] = messages[: self._most], messages[self._most :]
         times = map(itemgetter(1), map(Message.timestamp, messages))
         return Records(
             source=str(partition),

@@ -125,7 +125,7 @@ class _Guarded:
 class PythonConsumer(_Guarded):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(KafkaConsumer, options, timeout)
-        self._only: Partition | None = None
+        self.records_per_poll = int(options["max_poll_records"])
 
     def partitions(self, topic: str) -> int:
         return len(self._call(lambda: self._inner.partitions_for_topic(topic), [topic]))
@@ -142,12 +142,11 @@ class PythonConsumer(_Guarded):
         for partition, offset in offsets.items():
             self._inner.seek(TopicPartition(*partition), offset)
 
-    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
-        if only != self._only:
-            self._only = only
-            self._inner.resume(*self._inner.assignment())
-            if only:
-                self._inner.pause(*self._inner.assignment() - {TopicPartition(*only)})
+    def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
+        unwanted = {p for p in self._inner.assignment() if only is not None and Partition(*p) not in only}
+        if unwanted != (paused := self._inner.paused()):
+            self._inner.resume(*paused - unwanted)
+            self._inner.pause(*unwanted)
         fetched = self._call(lambda: self._inner.poll(timeout_ms=1000 * timeout))
         return [_records(Partition(*partition), messages) for partition, messages in fetched.items()]
 

@@ -1,11 +1,9 @@
-"""Topics of one cluster, read from offsets that the caller keeps."""
+"""Topics of one cluster, merged by record time and read from offsets that the caller keeps."""
 
 import contextlib
 import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-
-import numpy as np
 
 from stream_cls.batch import Records
 from stream_cls.errors import StreamError
@@ -19,9 +17,12 @@ from stream_cls.streams.kafka.client import (
     Offsets,
     Partition,
 )
+from stream_cls.streams.kafka.merge import Merge
+from stream_cls.streams.kafka.progress import Progress
 
 log = logging.getLogger(__name__)
 
+BATCH_BYTES = 4 << 20
 _CHECK_SECONDS = 1.0
 # A batch of one record costs worker and broker about as much as one of ten, so a trickle would fill a core.
 _LEAST_SECONDS_A_READ = 0.003
@@ -49,7 +50,8 @@ class KafkaSource:
         self._numbers: Collection[int] | None = None  # The partitions to read, if not all.
         self._offsets: dict[Partition, int] = {}  # Just after what was returned.
         self._assigned: list[Partition] = []
-        self._ahead: dict[str, Records] = {}  # Fetched by `read_until`, but not yet asked for.
+        self._held = Merge()  # Fetched, but not yet returned.
+        self._fetched: Progress
         self._checked_at = self._heard_at = self._read_at = 0.0
         self._lag: dict[tuple[str, int], int] = {}
 
@@ -80,34 +82,28 @@ class KafkaSource:
             time.sleep(min(early, timeout))
         self._read_at = time.monotonic()
         with self._connected() as consumer:
-            if self._ahead:
-                fetched, self._ahead = list(self._ahead.values()), {}
-            else:
-                if time.monotonic() > self._checked_at + _CHECK_SECONDS:
-                    self._check(consumer)
-                fetched = self._poll(consumer, timeout)
-            self._offsets |= dict([_next_offset(consumer, records) for records in fetched])
+            if time.monotonic() > self._checked_at + _CHECK_SECONDS:
+                self._check(consumer)
+            if self._runs_low(consumer.records_per_poll):
+                self._fetch(consumer, 0 if self._held.can_take(self._behind()) else timeout)
+            runs = self._held.take(self._behind(), consumer.records_per_poll, BATCH_BYTES)
             for partition in self._assigned:
+                self._offsets[partition] = self._next_offset(partition)
                 if (end := consumer.high_watermark(partition)) is not None:
                     self._lag[partition] = max(0, end - self._offsets[partition])
-        return fetched
+        return runs
 
     def read_until(self, partition: Partition, end: int) -> Records | None:
         """Return some of a partition's next records before offset `end`, or None if none came yet."""
         with self._connected() as consumer:
-            name = str(partition)
-            if name not in self._ahead:
-                self._ahead |= {records.source: records for records in self._poll(consumer, 0.1, partition)}
-            if name not in self._ahead:
-                self._offsets[partition] = min(end, consumer.position(partition))
+            if not self._held.count(partition):
+                self._fetch(consumer, 0.1)
+            if not self._held.count(partition):
+                self._fetched.pass_markers(partition)
                 self._expect_answer(consumer)
-                return None
-        records = self._ahead.pop(name)
-        count = int(np.searchsorted(records.places, end))
-        if count < len(records.places):
-            self._ahead[name] = records.take(slice(count, None))
-        self._offsets[partition] = end if name in self._ahead else int(records.places[-1]) + 1
-        return records.take(slice(count)) if count else None
+        records = self._held.take_before(partition, end) if self._held.count(partition) else None
+        self._offsets[partition] = min(end, self._next_offset(partition))
+        return records
 
     def has_reached(self, partition: Partition, offset: int) -> bool:
         """Whether nothing is left to read before the offset. Nothing is, in a topic that is no input."""
@@ -145,7 +141,7 @@ class KafkaSource:
     def close(self) -> None:
         if self._consumer:
             self._consumer.close()
-        self._consumer, self._ahead = None, {}
+        self._consumer, self._held = None, Merge()
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Consumer]:
@@ -170,26 +166,52 @@ class KafkaSource:
     def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:
         if new := [partition for partition in partitions if partition not in self._offsets]:
             self._offsets |= consumer.first_offsets(new)
-        self._assigned, self._ahead = partitions, {}
+        self._assigned, self._held = partitions, Merge()
         consumer.assign(self.offsets())
+        self._fetched = Progress(consumer, self.offsets())
         self._heard_at = time.monotonic()
 
-    def _poll(self, consumer: Consumer, timeout: float, only: Partition | None = None) -> list[Records]:
+    def _next_offset(self, partition: Partition) -> int:
+        held = self._held.next_offset(partition)
+        return self._fetched.offsets[partition] if held is None else held
+
+    def _behind(self) -> list[Partition]:
+        """Return the partitions that have more to fetch, for which later records must wait."""
+        held, fetched = self._held, self._fetched
+        return [
+            p
+            for p in self._assigned
+            if (fetched.is_below_watermark(p) if held.count(p) else fetched.is_worth_waiting_for(p))
+        ]
+
+    def _runs_low(self, batch: int) -> bool:
+        """Whether a batch could use up all that is held, or a partition for which the others would wait."""
+        counts = {partition: self._held.count(partition) for partition in self._assigned}
+        wanted = self._held.with_room(self._assigned)
+        if counts and not wanted:
+            return False
+        return sum(counts.values()) < batch or any(
+            counts[p] < batch and self._fetched.is_below_watermark(p) for p in wanted
+        )
+
+    def _fetch(self, consumer: Consumer, timeout: float) -> None:
         if not self._assigned:
             time.sleep(timeout)
-            return []
+            return
         try:
-            fetched = consumer.poll(timeout, only)
+            fetched = consumer.poll(timeout, self._held.with_room(self._assigned))
         except OffsetOutOfRange as error:
             self._handle_lost_records(consumer, error)
-            return []
-        if fetched:
+            return
+        for records in fetched:
+            self._held.add(records)
+            self._fetched.note(records)
             self._heard_at = time.monotonic()
-        return fetched
 
     def _check(self, consumer: Consumer) -> None:
         """Catch up with what a poll does not report: markers passed, partitions added, an outage."""
-        self._offsets |= {partition: consumer.position(partition) for partition in self._assigned}
+        for partition in self._assigned:
+            self._fetched.pass_markers(partition)
         if (partitions := self._partitions(consumer)) != self._assigned:
             log.info("the input now has %d partitions", len(partitions))
             self._assign(consumer, partitions)
@@ -203,7 +225,11 @@ class KafkaSource:
 
     def _handle_lost_records(self, consumer: Consumer, error: OffsetOutOfRange) -> None:
         firsts, ends = consumer.first_offsets(self._assigned), consumer.end_offsets(self._assigned)
-        lost = [p for p in self._assigned if not firsts[p] <= self._offsets[p] <= ends[p]]
+        lost = [
+            p
+            for p in self._assigned
+            if not firsts[p] <= self._offsets[p] <= self._fetched.offsets[p] <= ends[p]
+        ]
         if not lost:
             raise Outage(f"Kafka could not serve the next offset: {error}")
         for p in lost:
@@ -213,10 +239,3 @@ class KafkaSource:
             log.warning("%s; going on from %d", problem, firsts[p])
             self._offsets[p] = firsts[p]
         self._assign(consumer, self._assigned)
-
-
-def _next_offset(consumer: Consumer, records: Records) -> tuple[Partition, int]:
-    """Pass the markers after the records too. Once retention took those, an offset before them would fail."""
-    partition, after = Partition.parse(records.source), int(records.places[-1]) + 1
-    at_end = consumer.high_watermark(partition) == after
-    return partition, after if at_end else max(after, consumer.position(partition))

@@ -1,0 +1,148 @@
+"""Holds what was fetched from several partitions, and gives it out in order of record time."""
+
+import heapq
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from stream_cls.batch import Ints, Records
+from stream_cls.streams.kafka.client import Partition
+
+HELD_BYTES = 32 << 20
+# Records this close in time may come in either order, as they do live. It keeps a busy stream's runs long.
+_SLACK_MILLISECONDS = 1000
+_MOST_RUNS = 256  # Each costs a pass through the engine, and perhaps a request to the brokers.
+_BYTES_A_RECORD = 128  # Beside its key and value.
+
+
+def sizes_of(records: Records) -> Ints:
+    """Return about how many bytes each record takes."""
+    sizes = np.full(len(records.places), _BYTES_A_RECORD)
+    for parts in filter(None, (records.values, records.keys)):
+        if None not in parts:
+            sizes += np.fromiter(map(len, parts), np.int64, len(parts))  # type: ignore[arg-type]
+        elif any(parts):
+            sizes += [len(part or b"") for part in parts]
+    return sizes
+
+
+def joined(runs: Sequence[Records]) -> Records:
+    """Make one run of several that follow one another in a partition."""
+    if len(runs) == 1:
+        return runs[0]
+    values: list[bytes | None] = []
+    keys: list[bytes | None] = []
+    for run in runs:
+        values += run.values
+        keys += run.keys or ()
+    places = np.concatenate([run.places for run in runs])
+    times = np.concatenate([run.times for run in runs if run.times is not None])
+    return Records(runs[0].source, values, places, keys, times, runs[0].partition)
+
+
+class _Queue:
+    """The records of one partition that are still to be taken, which are those from `start` on."""
+
+    def __init__(self, records: Records, sizes: Ints, time_before: int) -> None:
+        assert records.times is not None
+        self.records, self.start = records, 0
+        self.bytes_before = np.concatenate(([0], sizes.cumsum()))
+        # The median of three neighbours, so that one stray time in the future holds up no later record.
+        padded = np.concatenate(([time_before], records.times, records.times[-1:]))
+        before, own, after = padded[:-2], padded[1:-1], padded[2:]
+        medians = np.maximum(np.minimum(before, own), np.minimum(np.maximum(before, own), after))
+        self.times = np.maximum.accumulate(medians)
+
+    def __len__(self) -> int:
+        return len(self.times) - self.start
+
+    @property
+    def bytes(self) -> int:
+        return int(self.bytes_before[-1] - self.bytes_before[self.start])
+
+    def rest(self) -> tuple[Records, Ints]:
+        return self.records.take(slice(self.start, None)), np.diff(self.bytes_before[self.start :])
+
+    def count_within(self, time: float, room: int) -> int:
+        by_time = self.times.searchsorted(int(min(time, self.times[-1])), "right")
+        by_bytes = self.bytes_before.searchsorted(self.bytes_before[self.start] + room, "right") - 1
+        return int(min(by_time, by_bytes)) - self.start
+
+
+class Merge:
+    """As in Kafka Streams, the partition with the earliest next record goes first, each in its own order."""
+
+    def __init__(self) -> None:
+        self._queues: dict[Partition, _Queue] = {}  # None is empty.
+        self._taken_time: dict[Partition, int] = {}  # Of the last record taken.
+        self._full: set[Partition] = set()
+
+    def count(self, partition: Partition) -> int:
+        return len(self._queues.get(partition, ()))
+
+    def next_offset(self, partition: Partition) -> int | None:
+        queue = self._queues.get(partition)
+        return int(queue.records.places[queue.start]) if queue else None
+
+    def with_room(self, partitions: Collection[Partition]) -> set[Partition]:
+        """Each has an equal share of the bytes. One that was full must first lose half, as pausing costs."""
+        share = HELD_BYTES / max(len(partitions), 1)
+        self._full = {
+            p for p, queue in self._queues.items() if queue.bytes > (share / 2 if p in self._full else share)
+        }
+        return set(partitions) - self._full
+
+    def add(self, records: Records) -> None:
+        partition, sizes = Partition.parse(records.source), sizes_of(records)
+        if queue := self._queues.get(partition):
+            held, held_sizes = queue.rest()
+            records, sizes = joined([held, records]), np.concatenate((held_sizes, sizes))
+        self._queues[partition] = _Queue(records, sizes, self._taken_time.get(partition, 0))
+
+    def can_take(self, behind: Collection[Partition]) -> bool:
+        horizon = self._horizon(behind)
+        return any(queue.times[queue.start] <= horizon for queue in self._queues.values())
+
+    def take(self, behind: Collection[Partition], most: int, room: int) -> list[Records]:
+        """Return the next runs, within `most` records and `room` bytes, though one record may be larger.
+
+        The partitions that are `behind` have more to fetch, so nothing that may be later than that is taken.
+        """
+        horizon, runs = self._horizon(behind), list[Records]()
+        heads = sorted((int(queue.times[queue.start]), p) for p, queue in self._queues.items())
+        while heads and heads[0][0] <= horizon and len(runs) < _MOST_RUNS:
+            _, partition = heapq.heappop(heads)
+            queue = self._queues[partition]
+            until = min(horizon, heads[0][0] + _SLACK_MILLISECONDS) if heads else horizon
+            count = min(most, queue.count_within(until, room))
+            if count <= 0 and runs:
+                break
+            before = queue.bytes
+            runs.append(self._pop(partition, max(count, 1)))
+            most, room = most - len(runs[-1].places), room - (before - queue.bytes)
+            if queue:
+                heapq.heappush(heads, (int(queue.times[queue.start]), partition))
+        return runs
+
+    def take_before(self, partition: Partition, end: int) -> Records | None:
+        """Return what is held of one partition before an offset, whatever the others hold."""
+        queue = self._queues[partition]
+        count = int(queue.records.places.searchsorted(end)) - queue.start
+        return self._pop(partition, count) if count > 0 else None
+
+    def _horizon(self, behind: Collection[Partition]) -> float:
+        return min(map(self._fetched_time, behind), default=math.inf) + _SLACK_MILLISECONDS
+
+    def _fetched_time(self, partition: Partition) -> float:
+        queue = self._queues.get(partition)
+        return int(queue.times[-1]) if queue else self._taken_time.get(partition, -math.inf)
+
+    def _pop(self, partition: Partition, count: int) -> Records:
+        queue = self._queues[partition]
+        records = queue.records.take(slice(queue.start, queue.start + count))
+        queue.start += count
+        self._taken_time[partition] = int(queue.times[queue.start - 1])
+        if not queue:
+            del self._queues[partition]
+        return records
