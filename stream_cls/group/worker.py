@@ -102,6 +102,7 @@ class GroupWorker(Worker):
         assert self._checkpoints.directory
         Address(self._name, self._input.servers, self.settings.kafka).write(self._checkpoints.directory.path)
         warm_up(self.settings)
+        self._caught_up()
         self._save(clean=False)
         self._release(wait=True)
         persist(self._outbox.connect)

@@ -9,8 +9,6 @@ from stream_cls.web.replies import Refusal
 from stream_cls.web.submissions import Submission
 from stream_cls.worker import Worker
 
-_BEHIND = ("starting", "replaying", "catching up")  # The model is then blank, or older than was served.
-
 
 class Answerer:
     """Gives one JSON text for each document. The worker's lock keeps a batch from being seen half done."""
@@ -44,8 +42,8 @@ class Answerer:
         return msgspec.json.encode(explanation)
 
     def _learner_for(self, submission: Submission) -> Learner:
-        if (unready := self._worker.status.unready) in _BEHIND:
-            raise Refusal(503, "unavailable", f"the worker is still {unready}")
+        if not (status := self._worker.status).up_to_date:
+            raise Refusal(503, "unavailable", f"the model is not up to date yet: {status.unready}")
         if submission.settings is not self._worker.settings:
             raise Refusal(503, "unavailable", "the group's settings changed while the request was read")
         return self._worker.engine.learner

@@ -136,6 +136,7 @@ class Worker:
         if self.engine.settings != self.settings:
             with self.lock:
                 self._use(self.settings, self.engine.snapshot())
+        self._caught_up()
         self._save(clean=False)
         self._release(wait=True)
         if self._ledger:
@@ -146,6 +147,9 @@ class Worker:
         if self.job.endless:
             kept = f", with state in {self.job.state_folder}" if self.job.state_folder else ""
             log.info("reading %s%s", ", ".join(self.job.inputs), kept)
+
+    def _caught_up(self) -> None:
+        self.status.up_to_date = True
 
     def _read_ahead(self) -> None:
         prepare = partial(self._prepare, Lookahead(self.engine.learner.candidates))

@@ -26,6 +26,7 @@ class Status:
     checkpointed_at: float | None = None  # On `time.monotonic`, like the next.
     active_at: float | None = None  # When the loop last turned.
     unready: str | None = "starting"  # Why the worker cannot serve, if so.
+    up_to_date: bool = False  # Until then the model is blank, or older than one that has served.
 
     def published(self, predictions: int, seconds_since_read: float) -> None:
         self.predictions += predictions

@@ -11,6 +11,8 @@ from stream_cls.settings import Settings, changed
 from stream_cls.web import serve
 from stream_cls.web.monitoring import STALLED_SECONDS
 from stream_cls.worker import Job, Worker
+from tests.web.live import live
+from tests.worker.running import Running, settings
 
 
 @pytest.fixture
@@ -34,25 +36,36 @@ def test_probes_tell_starting_from_ready_from_stalled(worker):
         assert probes()[0] == (503, "stalled\n")
 
 
-def test_a_model_that_is_behind_gives_no_answer_but_one_cut_off_from_kafka_does(worker):
-    with (
-        serve(worker, "127.0.0.1:0") as url,
-        httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
-    ):
+def statuses_of_questions(url):
+    options = {"json": {"text": "a"}, "trust_env": False, "timeout": 120}
+    return {httpx.post(url + path, **options).status_code for path in ("/predict", "/explain")}
 
-        def statuses(unready):
-            worker.status.unready = unready
-            return {client.post(path, json={"text": "a"}).status_code for path in ("/predict", "/explain")}
 
-        assert statuses("starting") == statuses("replaying") == statuses("catching up") == {503}
-        assert statuses("no broker answers") == statuses(None) == {200}
+@pytest.mark.parametrize("group", [None, "team"])
+def test_an_outage_at_the_start_gives_no_answer_from_a_blank_model(tmp_path, group):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        topic = f"kafka://127.0.0.1:{deaf.getsockname()[1]}/events"
+        job = Job([topic], f"{topic}-out", state=tmp_path, group=group)
+        with (
+            Running(job, settings(kafka__timeout_seconds=1)) as running,
+            serve(running.worker, "127.0.0.1:0") as url,
+        ):
+            running.until(lambda: "does not answer" in running.status.unready)
+            assert statuses_of_questions(url) == {503}
+
+
+def test_a_model_that_is_up_to_date_answers_through_an_outage(tmp_path):
+    with live(tmp_path) as started:
+        started.worker.status.unready = "no broker answers"
+        assert statuses_of_questions(started.url.rstrip("/")) == {200}
 
 
 def test_answers_follow_settings_that_a_group_hands_the_worker_later(worker):
     rule = {"name": "boss", "when": 'sender = "boss"', "label": "urgent"}
     with serve(worker, "127.0.0.1:0") as url:
         worker.settings = changed(worker.settings, {"rules": [rule]})
-        worker.engine, worker.status.unready = Engine(worker.settings, MemoryStore()), None
+        worker.engine, worker.status.up_to_date = Engine(worker.settings, MemoryStore()), True
         event = {"text": "a", "sender": "boss"}
         answer = httpx.post(f"{url}/predict", json=event, trust_env=False, timeout=120).json()
     assert (answer["label"], answer["rule"]) == ("urgent", "boss")
