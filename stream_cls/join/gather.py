@@ -5,7 +5,7 @@ import hashlib
 
 import numpy as np
 
-from stream_cls.batch import Documents, Events, Ints, Strings
+from stream_cls.batch import DOCUMENT, Documents, Events, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.join.index import SIZE_BITS, Index, look_up
 from stream_cls.join.log import damage, read_scattered
@@ -68,6 +68,19 @@ class Gatherer:
     def _label_keys(self, labels: Strings) -> Ints:
         texts, codes = distinct(labels)
         return np.array([self._label_key(text) if text else 0 for text in texts], np.int64)[codes]
+
+
+def recalled_bytes(events: Events, index: Index) -> Ints:
+    """An id's document is a stored one or, for a label, one among these events."""
+    keys, locators = np.empty((2, len(events.kinds)), np.int64)
+    look_up(index.slots, *events.ids, keys, locators)
+    sizes = np.where(locators != 0, 1 << locators % (1 << SIZE_BITS), 0)
+    if (labels := events.kinds != DOCUMENT).any():
+        ids, codes = np.unique(keys, return_inverse=True)
+        largest = np.zeros(len(ids), np.int64)
+        np.maximum.at(largest, codes, (events.documents.ends - events.documents.starts).sum(axis=1))
+        sizes[labels] = np.maximum(sizes, largest[codes])[labels]
+    return sizes
 
 
 @functools.lru_cache(maxsize=8192)

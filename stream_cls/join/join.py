@@ -11,7 +11,7 @@ from stream_cls.join import ledger, planner, records, report
 from stream_cls.join.clock import CONFIRMATION, Timekeeper, horizon
 from stream_cls.join.due import DueFinder
 from stream_cls.join.fields import FieldOrder
-from stream_cls.join.gather import Gatherer
+from stream_cls.join.gather import Gatherer, recalled_bytes
 from stream_cls.join.index import Index, add_records, latest_in_state, prefetch_records
 from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.letters import LetterWriter
@@ -66,6 +66,10 @@ class Join:
         ):
             return plan_in_place(events, *results, self._width)
         return self._plan_with_ids(events)
+
+    def recalled_bytes(self, events: Events) -> Ints:
+        """Return for each event about how large a document it can bring back, without reading any."""
+        return recalled_bytes(events, self._index)
 
     def remember(self, plan: Plan, answers: Answers, serials: Ints | None = None) -> DueAnswers | None:
         """Store the plan's documents with what was served. Return any news for confirming answers.
