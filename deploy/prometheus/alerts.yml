@@ -101,6 +101,15 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: {{ $value | humanizePercentage }} of events are {{ $labels.reason }}."
 
+      # An outage or a rebalance fails a commit or two. A quota that is too tight fails them again and again,
+      # while the worker is ready in between.
+      - alert: StreamClsCommitsFailing
+        expr: increase(stream_cls_failed_commits_total[15m]) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: commits to Kafka keep failing."
+
       - alert: StreamClsCheckpointStale
         expr: stream_cls_checkpoint_age_seconds > 600
         for: 5m

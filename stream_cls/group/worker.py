@@ -34,7 +34,9 @@ from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.settings import Settings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import parse_topic
+from stream_cls.streams.kafka.budget import count_within
 from stream_cls.streams.kafka.client import Assignment, client_for
+from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.loop import READ_SECONDS
@@ -75,6 +77,8 @@ class GroupWorker(Worker):
         self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
         self._partitions, self._saved_offset, self._saved_durably = 0, 0, False
         self._refused: list[DeadLetter] = []
+        self._batch_bytes = 0  # Of the batch in hand, with the documents that it brings back.
+        self._failure: str | None = None  # Of the last batch, until another has got through.
 
         lanes = Lanes(directory.documents_path)
         self.engine, self._decoder = GroupEngine(settings, lanes), Decoder(settings)
@@ -127,6 +131,10 @@ class GroupWorker(Worker):
             log.warning(
                 "a batch was not committed, so its partitions go back to their last commit: %s", outage
             )
+            self.status.failed_commits += 1
+            self.status.unready = self._failure = f"a batch was not committed: {outage}"
+            if self._batch_bytes:
+                self._budget.failed(self._batch_bytes)
             self._committer.abandon()
         self.status.lag = self._inputs.lag() | self._replica.reader.lag()
 
@@ -140,7 +148,7 @@ class GroupWorker(Worker):
         else:
             if assignment is not self._committer.assignment:
                 self._take_over(assignment)
-            fetched = self._patience.persist(partial(self._inputs.read, READ_SECONDS))
+            fetched = self._patience.persist(partial(self._inputs.read, READ_SECONDS, self._budget.bytes))
         if self._replica.follow(lambda: not self._patience.stopping) or fetched:
             self._checkpoints.note_change()
         return fetched
@@ -157,26 +165,50 @@ class GroupWorker(Worker):
         if self.status.unready or before != assignment.numbers:
             numbers = ", ".join(map(str, sorted(assignment.numbers))) or "none"
             log.info("in the group %s, this worker's partitions are: %s", self._name, numbers)
-        self.status.unready = None
+        self.status.unready = self._failure
 
     def _serve(self, fetched: Sequence[Records], read_at: float) -> None:
         done: list[tuple[Events, list[DeadLetter], Outcome]] = []
+        left: list[Records] = []
+        self._batch_bytes = 0
         for runs in rounds_of(fetched):
             answered = []
-            for records in runs:
-                events, invalid = self._decoder.decode(records)
+            for run in runs:
+                if left or self._batch_bytes >= self._budget.bytes:
+                    left.append(run)
+                    continue
+                records, events, invalid = self._admit(run)
+                if records is not run:
+                    left.append(run.take(slice(len(records.places), None)))
                 with self.lock:
                     outcome = self.engine.answer(events, records.partition)
                 self._publish(records, invalid, outcome)
+                self._committer.has_read(records)
                 answered.append((records.partition, events, outcome))
                 done.append((events, invalid, outcome))
             self._send_due(self.engine.teach(answered, self._send))
+        self._inputs.put_back(left)
         refused, self._refused = self._refused, []
         self._write_letters(refused)
         self._commit(read_at, sum(outcome.predictions.size for _, _, outcome in done))
         self._count_letters(refused)
         for batch in done:
             self._count(*batch)
+        self._budget.succeeded(self._batch_bytes, time.monotonic() - read_at)
+        if self._failure and (fetched or self._patience.persist(self._inputs.is_drained)):
+            self.status.unready = self._failure = None
+
+    def _admit(self, run: Records) -> tuple[Records, Events, list[DeadLetter]]:
+        """Decode as much as the budget has room for. A label's document goes into the transaction too."""
+        events, invalid = self._decoder.decode(run)
+        sizes = sizes_of(run)
+        sizes[events.records] += self.engine.join.owned[run.partition].join.recalled_bytes(events)
+        count = count_within(sizes, self._budget.bytes - self._batch_bytes)
+        self._batch_bytes += int(sizes[:count].sum())
+        if count == len(sizes):
+            return run, events, invalid
+        records = run.take(slice(count))
+        return records, *self._decoder.decode(records)
 
     def _finish(self) -> None:
         self._committer.assignment = None

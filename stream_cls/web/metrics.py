@@ -55,6 +55,7 @@ def _traffic(status: Status) -> Iterator[Metric]:
     yield _counter("events", "Events read, usable or not.", status.events)
     yield _counter("predictions", "Predictions published.", status.predictions)
     yield _counter("learned", "Labels learned.", status.learned)
+    yield _counter("failed_commits", "Commits to Kafka that failed or got no answer.", status.failed_commits)
     rejected = {reason.value: count for reason, count in status.rejected.items()}
     yield _counter("rejected", "Events that became dead letters.", rejected, "reason")
     yield _histogram(

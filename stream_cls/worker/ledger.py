@@ -19,6 +19,7 @@ from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
+from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import is_topic, parse_topic
 from stream_cls.streams.kafka.client import Commit, Offsets, Partition
 from stream_cls.streams.kafka.sink import Outbox
@@ -31,6 +32,11 @@ log = logging.getLogger(__name__)
 
 _PLAIN_COMMIT_SECONDS = 5.0  # Kafka's own default. No reader waits for it, but the next batch does.
 _RELEARN_READ_SECONDS = 0.1
+_ATTEMPTS = 2  # An outage fails one. The next is made only once the brokers answer again.
+
+
+class BatchFailed(Exception):
+    """The brokers answer, but a batch keeps failing and was not committed. A smaller one may get through."""
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -68,7 +74,7 @@ class Ledger:
         self._reads: list[Read] = []
         self._committed: Offsets = {}
         self._committed_at = 0.0
-        self._in_doubt = False
+        self._failures = 0  # Of the commit in hand, which may have happened all the same.
         self._adopted = False
 
     def recover(self) -> Iterator[Records]:
@@ -120,14 +126,23 @@ class Ledger:
         self.mark = msgspec.structs.replace(self.mark, number=self.mark.number + 1, note=note)
 
     def _attempt_commit(self, note: str) -> None:
-        if not self.transactional:
-            self._source.commit(note)
-        elif self._in_doubt and self._has_happened(note):
-            self._outbox.discard()
-        else:
-            self._in_doubt = True
-            self._outbox.commit(self.mark.group, self._source.offsets(), note)
-        self._in_doubt = False
+        if self.transactional and self._failures:
+            if self._has_happened(note):
+                self._outbox.discard()
+                self._failures = 0
+                return
+            if self._failures >= _ATTEMPTS and sum(read.records for read in self._reads) > 1:
+                raise BatchFailed
+        try:
+            if self.transactional:
+                self._outbox.commit(self.mark.group, self._source.offsets(), note)
+            else:
+                self._source.commit(note)
+        except Outage:
+            self._failures += 1
+            self._patience.status.failed_commits += 1
+            raise
+        self._failures = 0
 
     def _has_happened(self, note: str) -> bool:
         notes = {commit.note for commit in self._settled_commits().values()}

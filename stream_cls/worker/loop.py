@@ -20,12 +20,14 @@ from stream_cls.events import DeadLetter
 from stream_cls.quality.published import Published
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.interface import Position, Source
+from stream_cls.streams.kafka.budget import Budget
+from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
-from stream_cls.worker.ledger import Committer, ledger_for
+from stream_cls.worker.ledger import BatchFailed, Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
-from stream_cls.worker.pieces import Pieces
+from stream_cls.worker.pieces import Pieces, within_memory
 from stream_cls.worker.read_ahead import ReadAhead
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
@@ -74,6 +76,7 @@ class Worker:
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
+            self._budget = Budget(quick_seconds=self.settings.kafka.timeout_seconds / 10)
             self._assemble(learned, resources)
             self._resources = resources.pop_all()
 
@@ -155,9 +158,14 @@ class Worker:
         prepare = partial(self._prepare, Lookahead(self.engine.learner.candidates))
         self._streams.source = self._ahead = ReadAhead(self.source, prepare)
 
+    def _read(self) -> Sequence[Records | DeadLetter]:
+        if isinstance(self.source, KafkaSource):
+            return self.source.read(READ_SECONDS, self._budget.bytes)
+        return self.source.read(READ_SECONDS)
+
     def _turn(self) -> None:
         try:
-            items = self._patience.persist(partial(self.source.read, READ_SECONDS))
+            items = self._patience.persist(self._read)
         except Stopped:  # Nothing is in hand, so this can still be a clean stop.
             return
         read_at, predictions = time.monotonic(), 0
@@ -168,11 +176,31 @@ class Worker:
                 self._reject([item])
             else:
                 predictions += sum(map(self._process, [item] if self._ahead else self.pieces.of(item)))
-        self._commit(read_at, predictions)
+        try:
+            committing_at = time.monotonic()
+            self._commit(read_at, predictions)
+        except BatchFailed:
+            self._budget.failed(_size_of(items))
+            self._start_over()
+            return
         if isinstance(self.source, KafkaSource):
+            if self._budget.is_reduced:
+                self._budget.succeeded(_size_of(items), time.monotonic() - committing_at)
             self.status.lag = self.source.lag()
             if self.source.position() != self._saved_position:  # Transaction markers move it too.
                 self._checkpoints.note_change()
+
+    def _start_over(self) -> None:
+        """The engine cannot take a batch back, so recover as after a crash, and read its records again."""
+        log.warning("a batch cannot be committed; going on with batches of %d bytes", self._budget.bytes)
+        self.status.up_to_date, self.status.unready = False, "replaying"
+        self._release(wait=True)
+        for outbox in self._streams.outboxes.values():
+            outbox.discard()
+        self._stored = self._checkpoints.load()
+        with self.lock:
+            self._assemble(self._stored.pop("engine"), self._resources)
+        self._start()
 
     def _finish(self) -> None:
         self.status.unready = "stopping"
@@ -192,6 +220,21 @@ class Worker:
     def _process(self, records: Records, *, replaying: bool = False) -> int:
         """Put records through the engine, hand the results to the sinks, and count the predictions."""
         events, invalid, ready = self._ahead.next_prepared() if self._ahead else self._prepare(None, records)
+        first, *others = within_memory(events, self.engine.join)
+        predictions = self._process_events(records, first, invalid, None if others else ready, replaying)
+        predictions += sum(self._process_events(records, each, [], None, replaying) for each in others)
+        if self._committer and not replaying:
+            self._committer.has_read(records)
+        return predictions
+
+    def _process_events(
+        self,
+        records: Records,
+        events: Events,
+        invalid: list[DeadLetter],
+        ready: ByModel | None,
+        replaying: bool,
+    ) -> int:
         with self.lock:
             model = self.engine.learner.served_by.model
             model.before_loop = self._ahead.top_up if self._ahead else None
@@ -211,8 +254,6 @@ class Worker:
         streams.write(streams.output, outcome.predictions, records, outcome.records, replaying=replaying)
         streams.write(streams.reviews, outcome.reviews, replaying=replaying)
         self._write_letters([*invalid, *outcome.dead_letters], replaying=replaying)
-        if self._committer and not replaying:
-            self._committer.has_read(records)
 
     def _count(self, events: Events, invalid: list[DeadLetter], outcome: Outcome) -> None:
         self._count_letters([*invalid, *outcome.dead_letters])
@@ -291,6 +332,10 @@ def _check_waits(settings: Settings) -> None:
             "quality.confirm_after_seconds must be shorter than join.max_age_days, "
             "or documents would be forgotten before their answers are confirmed"
         )
+
+
+def _size_of(items: Sequence[Records | DeadLetter]) -> int:
+    return sum(int(sizes_of(item).sum()) for item in items if isinstance(item, Records))
 
 
 def _json_lines(letters: Sequence[DeadLetter]) -> Strings:

@@ -22,17 +22,17 @@ class Stopped(Exception):
 class Patience:
     def __init__(self, status: Status) -> None:
         self.stopping = False  # A plain flag, since a signal handler may not take a lock.
-        self._status = status
+        self.status = status
 
     def persist(self, attempt: Callable[[], T]) -> T:
         """Repeat an attempt for as long as it meets an `Outage`, or until a stop is asked for."""
-        before, pause, said, said_at = self._status.unready, _FIRST_PAUSE, None, 0.0
+        before, pause, said, said_at = self.status.unready, _FIRST_PAUSE, None, 0.0
         while True:
-            self._status.active_at = time.monotonic()
+            self.status.active_at = time.monotonic()
             try:
                 result = attempt()
             except Outage as outage:
-                self._status.unready = str(outage)
+                self.status.unready = str(outage)
                 if str(outage) != said or time.monotonic() > said_at + _REMINDER_SECONDS:
                     log.warning("%s; waiting", outage)
                     said, said_at = str(outage), time.monotonic()
@@ -40,7 +40,7 @@ class Patience:
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:
                 if said:
-                    self._status.unready = before
+                    self.status.unready = before
                     log.info("the outage is over")
                 return result
 

@@ -1,13 +1,27 @@
-"""While questions come over HTTP, cuts reads into pieces of a few milliseconds, to give them a turn."""
+"""Cuts reads into pieces: to bound their memory, and to give questions over HTTP a turn."""
 
 import time
 from collections.abc import Iterator
 
-from stream_cls.batch import Records
+from stream_cls.batch import Events, Records
+from stream_cls.join import Join
+from stream_cls.streams.kafka.budget import MOST_BYTES, count_within
 
 _SECONDS = 0.007
 _FEWEST = 32
 _QUIET_SECONDS = 600  # Whole reads cost less, so they return after this long without a question.
+
+
+def within_memory(events: Events, join: Join) -> list[Events]:
+    """A label of a few bytes can bring back a large document, so cut by the size of those."""
+    if len(events.kinds) < 2 or (sizes := join.recalled_bytes(events)).sum() <= MOST_BYTES:
+        return [events]
+    pieces, start = [], 0
+    while start < len(sizes):
+        end = start + count_within(sizes[start:], MOST_BYTES)
+        pieces.append(events.take(slice(start, end)))
+        start = end
+    return pieces
 
 
 class Pieces:

@@ -19,6 +19,7 @@ class Status:
     events: int = 0
     predictions: int = 0
     learned: int = 0
+    failed_commits: int = 0
     rejected: Counter[Reason] = field(default_factory=lambda: Counter(dict.fromkeys(Reason, 0)))
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     latency_sum: float = 0.0

@@ -187,6 +187,20 @@ tests:
           - exp_labels: {job: j, instance: stuck, severity: warning}
             exp_annotations: {summary: "stuck: no checkpoint for 20m 0s."}
 
+  - name: commits alert when they keep failing, and not for one outage or a restart
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_failed_commits_total{job="j", instance="throttled"}', values: 0+1x30}
+      - {series: 'stream_cls_failed_commits_total{job="j", instance="outage"}', values: 0x9 2x20}
+      - {series: 'stream_cls_failed_commits_total{job="j", instance="restarts"}', values: 40x9 0x20}
+    alert_rule_test:
+      - {alertname: StreamClsCommitsFailing, eval_time: 8m}
+      - alertname: StreamClsCommitsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: j, instance: throttled, severity: warning}
+            exp_annotations: {summary: "throttled: commits to Kafka keep failing."}
+
   - name: a worker alerts when down, unready or crashing between the two, and not for a restart
     interval: 1m
     input_series:

@@ -100,6 +100,12 @@ class Merge:
             records, sizes = joined([held, records]), np.concatenate((held_sizes, sizes))
         self._queues[partition] = _Queue(records, sizes, self._taken_time.get(partition, 0))
 
+    def put_back(self, records: Records) -> None:
+        partition = Partition.parse(records.source)
+        if queue := self._queues.get(partition):
+            records = joined([records, queue.rest()[0]])
+        self._queues[partition] = _Queue(records, sizes_of(records), 0)
+
     def can_take(self, behind: Collection[Partition]) -> bool:
         horizon = self._horizon(behind)
         return any(queue.times[queue.start] <= horizon for queue in self._queues.values())

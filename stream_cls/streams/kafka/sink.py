@@ -3,17 +3,23 @@
 import contextlib
 import hashlib
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage, Position
+from stream_cls.streams.kafka.budget import Budget, count_within
 from stream_cls.streams.kafka.client import Assignment, Client, MissingTopic, Offsets, Partition, Producer
 from stream_cls.streams.kafka.limits import Limits
 from stream_cls.streams.kafka.refusals import TooLarge
 
 log = logging.getLogger(__name__)
+
+_QUICK_SECONDS = 0.5
 
 Record = tuple[bytes | None, bytes]
 Shorten = Callable[[bytes, int], bytes]
@@ -26,6 +32,9 @@ class Parcel(NamedTuple):
     keys: Sequence[bytes | None]
     values: Sequence[bytes]
     fit: Callable[[Record, int], Record] | None = None  # For a record that takes more than so many bytes.
+
+    def take(self, part: slice) -> "Parcel":
+        return self._replace(keys=self.keys[part], values=self.values[part])
 
 
 class Outbox:
@@ -44,6 +53,7 @@ class Outbox:
         self._parcels: list[Parcel] = []
         self._in_transaction = False
         self._limits = Limits(client)
+        self._budget = Budget(_QUICK_SECONDS)  # For one flush outside a transaction.
         self._overfull: set[str] = set()  # Topics that were sent a record past their limit.
 
     @property
@@ -60,17 +70,25 @@ class Outbox:
             _count_partitions(producer, self.topics)
 
     def flush(self) -> None:
-        if self._parcels and not self.transactional_id:
+        """Outside a transaction, what has arrived is not sent again if a later portion fails."""
+        while self._parcels and not self.transactional_id:
+            portion, rest, size = _split(self._parcels, self._budget.bytes)
             with self._connected() as producer:
-                self._send(producer)
-                producer.flush()
-            self.discard()
+                began = time.monotonic()
+                try:
+                    self._send(producer, portion)
+                    producer.flush()
+                except Outage:
+                    self._budget.failed(size)
+                    raise
+            self._budget.succeeded(size, time.monotonic() - began)
+            self._parcels = rest
 
     def append(self, records: Sequence[tuple[Partition, bytes | None, bytes]]) -> list[int]:
         """Send records now, with the parcels that wait, and return their offsets. None is ever sent anew."""
         with self._connected() as producer:
             self._begin(producer)
-            self._send(producer)
+            self._send(producer, self._parcels)
             self.discard()
             receipts = [producer.append(*record) for record in records]
             producer.flush()
@@ -79,7 +97,7 @@ class Outbox:
     def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
         with self._connected() as producer:
             self._begin(producer)
-            self._send(producer)
+            self._send(producer, self._parcels)
             producer.commit(group, offsets, note)
         self._in_transaction = False
         self.discard()
@@ -123,10 +141,10 @@ class Outbox:
                 return self._new_producer()
         return self._producer
 
-    def _send(self, producer: Producer) -> None:
-        counts = _count_partitions(producer, {parcel.topic for parcel in self._parcels})
+    def _send(self, producer: Producer, parcels: list[Parcel]) -> None:
+        counts = _count_partitions(producer, {parcel.topic for parcel in parcels})
         self._overfull = set()
-        for topic, lane, keys, values, _ in map(self._fitted, self._parcels):
+        for topic, lane, keys, values, _ in map(self._fitted, parcels):
             producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
 
     def _fitted(self, parcel: Parcel) -> Parcel:
@@ -141,6 +159,24 @@ class Outbox:
             self._overfull.add(parcel.topic)
         keys, values = zip(*records, strict=True)
         return parcel._replace(keys=keys, values=values)
+
+
+def _split(parcels: list[Parcel], room: int) -> tuple[list[Parcel], list[Parcel], int]:
+    """Return the leading records that fit, the others, and the size of the first."""
+    size = 0
+    for i, parcel in enumerate(parcels):
+        own = sum(map(len, parcel.values)) + sum(map(len, filter(None, parcel.keys)))
+        if size + own > room and parcel.values:
+            sizes = np.array(list(map(_size, zip(parcel.keys, parcel.values, strict=True))))
+            count = count_within(sizes, room - size)
+            rest = [parcel.take(slice(count, None))] if count < len(sizes) else []
+            return (
+                [*parcels[:i], parcel.take(slice(count))],
+                rest + parcels[i + 1 :],
+                size + int(sizes[:count].sum()),
+            )
+        size += own
+    return parcels, [], size
 
 
 def _longest(parts: Sequence[bytes | None]) -> int:

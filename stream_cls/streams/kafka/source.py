@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from stream_cls.batch import Records
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage, Position
+from stream_cls.streams.kafka.budget import MOST_BYTES
 from stream_cls.streams.kafka.client import (
     Client,
     Commit,
@@ -22,7 +23,6 @@ from stream_cls.streams.kafka.progress import Progress
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 4 << 20
 _CHECK_SECONDS = 1.0
 # A batch of one record costs worker and broker about as much as one of ten, so a trickle would fill a core.
 _LEAST_SECONDS_A_READ = 0.003
@@ -77,7 +77,8 @@ class KafkaSource:
                 partition
             ]
 
-    def read(self, timeout: float) -> Sequence[Records]:
+    def read(self, timeout: float, room: int = MOST_BYTES) -> Sequence[Records]:
+        """Return runs of records that take at most `room` bytes, or else a single record."""
         if (early := self._read_at + _LEAST_SECONDS_A_READ - time.monotonic()) > 0:
             time.sleep(min(early, timeout))
         self._read_at = time.monotonic()
@@ -86,12 +87,23 @@ class KafkaSource:
                 self._check(consumer)
             if self._runs_low(consumer.records_per_poll):
                 self._fetch(consumer, 0 if self._held.can_take(self._behind()) else timeout)
-            runs = self._held.take(self._behind(), consumer.records_per_poll, BATCH_BYTES)
+            runs = self._held.take(self._behind(), consumer.records_per_poll, room)
             for partition in self._assigned:
                 self._offsets[partition] = self._next_offset(partition)
                 if (end := consumer.high_watermark(partition)) is not None:
                     self._lag[partition] = max(0, end - self._offsets[partition])
         return runs
+
+    def put_back(self, runs: Sequence[Records]) -> None:
+        """Undo the last read for these, which are the last that it gave of their partitions."""
+        for records in reversed(runs):
+            self._held.put_back(records)
+            self._offsets[Partition.parse(records.source)] = int(records.places[0])
+
+    def is_drained(self) -> bool:
+        """Whether the last read left nothing to be read."""
+        with self._connected():
+            return not (any(map(self._held.count, self._assigned)) or self._behind())
 
     def read_until(self, partition: Partition, end: int) -> Records | None:
         """Return some of a partition's next records before offset `end`, or None if none came yet."""
