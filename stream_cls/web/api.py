@@ -12,7 +12,8 @@ from stream_cls.web.description import Description, Prediction
 from stream_cls.web.inbox import Inbox
 from stream_cls.web.overview import Overview, overview_of
 from stream_cls.web.replies import Json
-from stream_cls.web.submissions import MAX_EVENTS, SubmissionReader, read_body
+from stream_cls.web.submissions import MAX_EVENTS, SubmissionReader
+from stream_cls.web.uploads import Uploads
 from stream_cls.worker import Worker
 
 MAX_EXPLAINED, MAX_EXPLAINED_CLASSES = 20, 20
@@ -26,6 +27,7 @@ class Receipt(msgspec.Struct, frozen=True):
 
 def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRouter:
     router, reader, answerer = APIRouter(), SubmissionReader(worker), Answerer(worker)
+    uploads = Uploads()
 
     @router.post("/predict", **described.taking_events(MAX_EVENTS, Prediction | list[Prediction]))
     async def predict(request: Request) -> Json:
@@ -35,7 +37,7 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
             submission = reader.documents(body)
             return submission.reply(answerer.predictions(submission))
 
-        return Json(await run_in_threadpool(answer, await read_body(request)))
+        return Json(await run_in_threadpool(answer, await uploads.body_of(request)))
 
     @router.post("/explain", **described.taking_events(MAX_EXPLAINED, Explanation | list[Explanation]))
     async def explain(
@@ -47,7 +49,7 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
             submission = reader.documents(body, MAX_EXPLAINED)
             return submission.reply(answerer.explanations(submission, top))
 
-        return Json(await run_in_threadpool(answer, await read_body(request)))
+        return Json(await run_in_threadpool(answer, await uploads.body_of(request)))
 
     @router.post("/events", **described.taking_events(MAX_EVENTS, Receipt, 202, 409))
     async def events(request: Request) -> Json:
@@ -58,7 +60,7 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
             inbox.append(submission.lines(), submission.events.ids)
             return Receipt(len(submission.texts))
 
-        return Json(await run_in_threadpool(append, await read_body(request)), 202)
+        return Json(await run_in_threadpool(append, await uploads.body_of(request)), 202)
 
     @router.get("/model", **described.reading(Overview))
     def model() -> Json:

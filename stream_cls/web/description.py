@@ -27,10 +27,11 @@ _REFUSALS = {
     400: "The body is not JSON",
     401: "The bearer token is missing or wrong",
     403: "The request is from another origin or to an unexpected host, or the API is off",
+    408: "The body did not arrive in time",
     409: "The input cannot be appended to",
     413: "The body, the list or an event is too large",
     422: "An event or a parameter is not valid",
-    503: "The model is not up to date yet, or the events may not have been appended; try again",
+    503: "The model is not up to date, the server is busy, or the events may not be appended; try again",
 }
 
 
@@ -60,7 +61,7 @@ class Description:
         body = _json({"anyOf": [event, {"type": "array", "items": event, "maxItems": most}]})
         return {
             "status_code": status,
-            "responses": self._responses(status, reply, (400, 401, 403, 413, 422, 503, *refusals)),
+            "responses": self._responses(status, reply, (400, 401, 403, 408, 413, 422, 503, *refusals)),
             "openapi_extra": {"requestBody": {"required": True, **body}},
         }
 

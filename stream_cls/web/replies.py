@@ -7,6 +7,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
+
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why a request was refused. `field` names what is at fault, and `index` is its event's place."""
@@ -36,8 +38,7 @@ class Json(Response):
 def answer_errors_in_json(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refused(_: Request, error: Refusal) -> Json:
-        challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
-        return Json(error.problem, error.status, challenge)
+        return Json(error.problem, error.status, _HEADERS.get(error.status))
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Json:

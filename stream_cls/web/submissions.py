@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from fastapi import Request
-from starlette.requests import ClientDisconnect
 
 from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
@@ -17,7 +15,6 @@ from stream_cls.web.blame import field_at_fault
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 
-MAX_BODY_BYTES = 4 << 20
 MAX_EVENTS = 1000
 
 _STATUSES = {Reason.INVALID_JSON: 400, Reason.TOO_LARGE: 413}
@@ -36,18 +33,6 @@ class Submission(NamedTuple):
     def reply(self, answers: list[bytes]) -> bytes:
         """Give one JSON answer for each event the shape that the request had."""
         return b"[%b]" % b",".join(answers) if self.is_list else answers[0]
-
-
-async def read_body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise Refusal(413, Reason.TOO_LARGE, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
-    except ClientDisconnect:
-        raise Refusal(400, Reason.INVALID_JSON, "the body was cut short") from None
-    return bytes(body)
 
 
 class SubmissionReader:

@@ -4,7 +4,8 @@ import threading
 import numpy as np
 import pytest
 
-from stream_cls.web.submissions import MAX_BODY_BYTES, MAX_EVENTS
+from stream_cls.web.submissions import MAX_EVENTS
+from stream_cls.web.uploads import MAX_BODY_BYTES
 from tests.programs import eventually
 from tests.web.live import LESSONS, live
 

@@ -8,9 +8,10 @@ from stream_cls.engine import Engine
 from stream_cls.errors import SettingsError
 from stream_cls.join import MemoryStore
 from stream_cls.settings import Settings, changed
-from stream_cls.web import serve
+from stream_cls.web import serve, uploads
 from stream_cls.web.monitoring import STALLED_SECONDS
 from stream_cls.worker import Job, Worker
+from tests.programs import eventually
 from tests.web.live import live
 from tests.worker.running import Running, settings
 
@@ -69,6 +70,33 @@ def test_answers_follow_settings_that_a_group_hands_the_worker_later(worker):
         event = {"text": "a", "sender": "boss"}
         answer = httpx.post(f"{url}/predict", json=event, trust_env=False, timeout=120).json()
     assert (answer["label"], answer["rule"]) == ("urgent", "boss")
+
+
+def stalled_upload(url, size):
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30)
+    head = b"POST /events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (size + 1)
+    connection.sendall(head + b" " * size)
+    return connection
+
+
+def test_a_stalled_upload_is_refused_and_hung_up_on(worker, monkeypatch):
+    monkeypatch.setattr(uploads, "UPLOAD_SECONDS", 0.1)
+    with serve(worker, "127.0.0.1:0") as url, stalled_upload(url, 10) as connection:
+        reply = b"".join(iter(lambda: connection.recv(4096), b""))
+    assert reply.startswith(b"HTTP/1.1 408") and b'"reason":"timeout"' in reply
+
+
+def test_stalled_uploads_share_a_limit_that_leaves_small_requests_alone(worker, monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_HELD_BYTES", 300_000)
+    with serve(worker, "127.0.0.1:0") as url, httpx.Client(base_url=url, trust_env=False) as client:
+
+        def status(size):
+            return client.post("/events", content=b" " * size).status_code
+
+        with stalled_upload(url, 60_000), stalled_upload(url, 60_000):
+            eventually(lambda: status(200_000) == 503)
+            assert status(60_000) == 400  # It was read, and is empty.
+        eventually(lambda: status(299_000) == 400)
 
 
 def test_a_port_in_use_is_named_and_is_free_again_afterwards(worker):
