@@ -50,7 +50,7 @@ groups:
             {{ $labels.job }}: {{ $value | humanizePercentage }} of predictions are {{ or $labels.class "null" }}.
 
       # A young model gains classes as a matter of course. A mature one sets the first labels of a new class
-      # aside, so junk shows in that counter alone. Both are compared by value, for the reason given below.
+      # aside, so junk shows in that counter alone.
       - alert: StreamClsNewClasses
         expr: |
           (
@@ -59,19 +59,13 @@ groups:
             and max by (job) (max_over_time(stream_cls_model_version[1h] offset 1h)) >= 1000
           )
           or
-          max by (job) (stream_cls_labels_set_aside_total{reason="new_class"})
-            - max by (job) (max_over_time(stream_cls_labels_set_aside_total{reason="new_class"}[1h] offset 1h))
-            >= 20
+          max by (job) (increase(stream_cls_labels_set_aside_total{reason="new_class"}[1h])) >= 20
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: labels named many new classes in the last hour."
 
-      # This counter is part of the state. A restart may set it back a little, which increase() would
-      # take for a rise, so compare its values instead.
       - alert: StreamClsDrift
-        expr: |
-          max by (job, detector) (stream_cls_drifts_total)
-          > max by (job, detector) (max_over_time(stream_cls_drifts_total[1h] offset 30m))
+        expr: max by (job, detector) (increase(stream_cls_drifts_total[30m])) > 0
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.job }}: the {{ $labels.detector }} detector found drift."

@@ -16,6 +16,7 @@ from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
 from stream_cls.quality.published import NO_ANSWER, Published
 from stream_cls.quality.report import Report
+from stream_cls.web.counters import SinceStart
 from stream_cls.worker import Worker
 from stream_cls.worker.status import LATENCY_BOUNDS, Status
 
@@ -28,19 +29,30 @@ class WorkerCollector(Collector):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._started_at = time.monotonic()
+        self._since_start = SinceStart()  # Guarded by the worker's lock.
+        worker.on_caught_up.append(self._start_counting)
+        self._start_counting()
 
     def collect(self) -> Iterator[Metric]:
         worker = self._worker
         with worker.lock:
-            report, join = worker.engine.learner.report(), worker.engine.join.report()
+            stored = self._stored(counting=worker.status.up_to_date)
             names = _answer_names(worker.engine.learner)
         yield from _traffic(worker.status)
         yield from _published(worker.published, names, worker.settings.metrics.max_classes)
         yield from self._health()
-        yield from _quality(report)
-        yield from _model(report)
-        yield from _classes(report, worker.settings.metrics.max_classes)
-        yield from _labels(join)
+        yield from stored
+
+    def _start_counting(self) -> None:
+        """What was loaded or replayed until now has been counted by an earlier process."""
+        with self._worker.lock:
+            self._stored(counting=False)
+
+    def _stored(self, *, counting: bool) -> list[Metric]:
+        engine, most = self._worker.engine, self._worker.settings.metrics.max_classes
+        report, join = engine.learner.report(), engine.join.report()
+        families = (*_quality(report), *_model(report), *_classes(report, most), *_labels(join))
+        return list(self._since_start.rebased(families, counting=counting))
 
     def _health(self) -> Iterator[Metric]:
         status = self._worker.status

@@ -53,6 +53,7 @@ class Worker:
         self.job, self.status, self.lock = job, Status(), threading.Lock()
         self.first_rejection: DeadLetter | None = None
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
+        self.on_caught_up: list[Callable[[], None]] = []  # Told when the model is up to date, likewise.
         self._patience = Patience(self.status)
         self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
@@ -152,6 +153,8 @@ class Worker:
             log.info("reading %s%s", ", ".join(self.job.inputs), kept)
 
     def _caught_up(self) -> None:
+        for listener in self.on_caught_up:
+            listener()
         self.status.up_to_date = True
 
     def _read_ahead(self) -> None:

@@ -96,7 +96,7 @@ tests:
       - {series: 'stream_cls_model_version{job="young", instance="a"}', values: 5x119 2000x90}
       - {series: 'stream_cls_classes{job="restarts", instance="a"}', values: 77x60 0x5 77x143}
       - {series: 'stream_cls_model_version{job="restarts", instance="a"}', values: 5000x60 0x5 5000x143}
-      - {series: 'stream_cls_labels_set_aside_total{job="restarts", instance="a", reason="new_class"}', values: 90x119 0 90x88}
+      - {series: 'stream_cls_labels_set_aside_total{job="restarts", instance="a", reason="new_class"}', values: 90x119 0x89}
     alert_rule_test:
       - {alertname: StreamClsNewClasses, eval_time: 119m}
       - alertname: StreamClsNewClasses
@@ -108,13 +108,13 @@ tests:
             exp_annotations: {summary: "junk: labels named many new classes in the last hour."}
       - {alertname: StreamClsNewClasses, eval_time: 185m}
 
-  - name: drift alerts for half an hour, and not when a restart replays old drifts
+  - name: drift alerts for half an hour, and not when a restart sets the count back
     interval: 1m
     input_series:
       - {series: 'stream_cls_drifts_total{job="drifts", instance="a", detector="per_class"}', values: 2x59 3x60}
       - {series: 'stream_cls_drifts_total{job="drifts", instance="a", detector="error_rate"}', values: 1x120}
-      - {series: 'stream_cls_drifts_total{job="replays", instance="a", detector="per_class"}', values: 5x29 4 5x29 4 5x58}
-      - {series: 'stream_cls_drifts_total{job="drifts", instance="new", detector="error_rate"}', values: _x59 0 1x59}
+      - {series: 'stream_cls_drifts_total{job="replays", instance="a", detector="per_class"}', values: 5x29 0x89}
+      - {series: 'stream_cls_drifts_total{job="drifts", instance="new", detector="error_rate"}', values: _x59 0x60}
     alert_rule_test:
       - {alertname: StreamClsDrift, eval_time: 59m}
       - alertname: StreamClsDrift

@@ -85,6 +85,23 @@ def test_late_labels_corrections_and_retractions_are_counted(tmp_path):
     assert metrics["remembered_documents",] == 4 < metrics["remembered_bytes",]
 
 
+def test_counters_start_at_zero_whatever_count_the_state_has_gone_back_to(tmp_path):
+    def counts(metrics):
+        names = ("documents_total", "corrections_total", "label_delay_seconds_count")
+        return [metrics[name,] for name in names]
+
+    def events(id_):
+        return [{"id": id_, "text": id_, "time": 1}, *({"id": id_, "label": x, "time": 9} for x in "xy")]
+
+    with live(tmp_path, state=tmp_path / "state") as worker:
+        worker.append([*events("a"), *events("b")])
+        assert counts(worker.metrics()) == [2, 2, 2]
+    with live(tmp_path, state=tmp_path / "state") as worker:
+        worker.append(events("c"))  # Before the first scrape.
+        assert counts(worker.metrics()) == counts(worker.metrics()) == [1, 1, 1]
+        assert worker.client.get("/model").json()["counts"]["documents"] == 3
+
+
 def test_only_the_largest_classes_get_series(tmp_path):
     with live(tmp_path, {"metrics.max_classes": 2}) as worker:
         worker.append([{"text": "odd", "label": "rare"}, *LESSONS])
