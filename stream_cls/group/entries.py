@@ -47,6 +47,7 @@ class Origin(msgspec.Struct, frozen=True):
     offsets: dict[str, int] = {}  # Where a seed had got to.
     serial: int = 0  # The last that a seed had used.
     seeded: bool = False
+    topic_ids: dict[str, str] = {}  # Those that a seed's offsets belong to.
 
 
 class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
