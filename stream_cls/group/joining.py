@@ -18,7 +18,7 @@ from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
 from stream_cls.state.models import read_state
 from stream_cls.worker import Job
-from stream_cls.worker.streams import source_key
+from stream_cls.worker.streams import TOPIC_IDS_KEY, source_key
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,8 @@ def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
             )
         stored = seed["engine"]["learner"]
         settings = configure(stored_settings(stored))
-        origin = Origin(job.topics, seed["positions"].get(source_key(job), {}), stored["serial"], seeded=True)
+        offsets, ids = (seed["positions"].get(key, {}) for key in (source_key(job), TOPIC_IDS_KEY))
+        origin = Origin(job.topics, offsets, stored["serial"], seeded=True, topic_ids=ids)
     return examples.append(Founding(origin, examples.upload(Learner(settings, stored).snapshot())))
 
 

@@ -29,6 +29,7 @@ class Standing(msgspec.Struct):
     join: Snapshot
     offsets: dict[str, int]  # By topic. They outlast the consumer group's, which expire.
     answered: int = 0  # Documents since the lane's last label.
+    topic_ids: dict[str, str] = {}  # Those that the offsets belong to.
 
 
 class Piece(msgspec.Struct):

@@ -36,6 +36,7 @@ class GroupLedger:
         self.assignment: Assignment | None = None  # For which the lanes and the source stand ready.
         self._client, self._topic, self._patience = client, topic, patience
         self._source, self._outbox, self._lanes = source, outbox, lanes
+        source.topic_ids = {}
         self._reader = Reader(client, topic, patience)
         self._read: set[int] = set()
         self._committed: Offsets = {}
@@ -59,9 +60,15 @@ class GroupLedger:
         share = changed(settings, {"join.max_mib": settings.join.max_mib / partitions})
         ends = self._patience.persist(partial(self._ends, numbers)) if numbers else {}
         offsets = {Partition.parse(name): offset for name, offset in origin.offsets.items()}
+        self._read = set()
         for (_, number), end in ends.items():
             standing = self._restore(number, end, share).standing
             offsets |= {Partition(topic, number): offset for topic, offset in standing.offsets.items()}
+            for topic in self._source.remade_since(
+                standing.topic_ids if standing.offsets else origin.topic_ids
+            ):
+                offsets.pop(Partition(topic, number), None)
+                self._read.add(number)  # So that the new id is committed, even with no record to read.
         offsets |= {partition: commit.offset for partition, commit in commits.items()}
         self._patience.persist(partial(self._source.select, assignment.numbers, offsets))
         self.assignment, self._committed = assignment, self._source.offsets()
@@ -79,7 +86,9 @@ class GroupLedger:
                 self._lanes.owned[number],
                 {p.topic: at for p, at in offsets.items() if p.number == number},
             )
-            standings[number] = Standing(lane.join.snapshot(), own, lane.answered)
+            standings[number] = Standing(
+                lane.join.snapshot(), own, lane.answered, dict(self._source.topic_ids or {})
+            )
             records += [
                 (Partition(self._topic, number), None, each) for each in lane.pieces(standings[number])
             ]

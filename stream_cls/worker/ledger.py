@@ -21,7 +21,7 @@ from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import is_topic, parse_topic
-from stream_cls.streams.kafka.client import Commit, Offsets, Partition
+from stream_cls.streams.kafka.client import Commit, Offsets, Partition, topics_of
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.job import Job
@@ -80,7 +80,8 @@ class Ledger:
     def recover(self) -> Iterator[Records]:
         """Yield the records committed since the checkpoint, in the order in which they were read."""
         commits = self._patience.persist(self._settled_commits)
-        entries = self._committed_entries(commits)
+        # A topic's commits are deleted with it, so any for one that was made anew are not this state's.
+        entries = None if topics_of(commits) & self._source.remade else self._committed_entries(commits)
         if entries is None:
             yield from self._adopt(commits)
         elif entries:
@@ -170,7 +171,9 @@ class Ledger:
 
     def _replay(self, read: Read) -> Iterator[Records]:
         partition, count = Partition.parse(read.partition), 0
-        while not self._source.has_reached(partition, read.end):
+        while partition.topic not in self._source.remade and not self._source.has_reached(
+            partition, read.end
+        ):
             if records := self._read_until(partition, read.end):
                 count += len(records.places)
                 yield records

@@ -22,6 +22,7 @@ from stream_cls.worker.shortening import shorten_letter, shorten_review
 log = logging.getLogger(__name__)
 
 _STATE_KEY = "state"
+TOPIC_IDS_KEY = "topic ids"
 
 
 def source_key(job: Job) -> str:
@@ -63,6 +64,8 @@ class Streams:
         # Those of earlier jobs' files are kept too.
         self._positions = positions = _as_moved(positions, self._state) if self._state else dict(positions)
         self.source.open(positions.get(self._source_key))
+        if isinstance(self.source, KafkaSource):
+            self.source.topic_ids = dict(positions.get(TOPIC_IDS_KEY, {}))
         for key, sink in self._sinks.items():
             sink.open(positions.get(key))
 
@@ -97,6 +100,8 @@ class Streams:
     def positions(self) -> dict[str, Position]:
         """Make the sinks durable, and return where everything stands, with what was used last at the end."""
         own = {key: sink.position() for key, sink in self._sinks.items()}
+        if isinstance(self.source, KafkaSource):
+            own[TOPIC_IDS_KEY] = dict(self.source.topic_ids or {})
         own[self._source_key] = self.source.position()
         return {key: position for key, position in self._positions.items() if key not in own} | own
 

@@ -141,6 +141,9 @@ class Admin(Protocol):
     def layout(self, topic: str) -> Layout | None:
         """Describe a topic, if it exists."""
 
+    def topic_id(self, topic: str) -> str | None:
+        """Return what tells a topic from an earlier one of its name. Brokers before 2.8 have nothing."""
+
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         """Create a topic, unless it exists by now."""
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import repeat
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from stream_cls.settings.kafka import KafkaSettings
@@ -182,6 +182,12 @@ class NativeAdmin(Handle):
         futures = self._inner.describe_configs(resources, request_timeout=self._timeout)
         [configs] = self._results(futures, [topic])
         return Layout(count, {name: entry.value for name, entry in configs.items()})
+
+    def topic_id(self, topic: str) -> str | None:
+        futures = self._inner.describe_topics(TopicCollection([topic]), request_timeout=self._timeout)
+        id_ = self._results(futures, [topic])[0].topic_id
+        high, low = id_.get_most_significant_bits() % 2**64, id_.get_least_significant_bits() % 2**64
+        return f"{high:016x}{low:016x}" if high or low else None
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         wanted = NewTopic(topic, layout.partitions, replicas or -1, config=dict(layout.configs))

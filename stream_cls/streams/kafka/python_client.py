@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from stream_cls.streams.kafka.client import (
     Commit,
     Layout,
     Listener,
+    MissingTopic,
     Offsets,
     Partition,
     Receipt,
@@ -305,6 +307,13 @@ class PythonAdmin(_Guarded):
             return Layout(len(found["partitions"]), {name: each["value"] for name, each in configs.items()})
 
         return self._call(describe, [topic])
+
+    def topic_id(self, topic: str) -> str | None:
+        [found] = self._call(lambda: self._inner.describe_topics([topic]), [topic])
+        if found["error_code"]:
+            raise MissingTopic(topic)
+        number = uuid.UUID(str(found.get("topic_id") or uuid.UUID(int=0))).int
+        return f"{number:032x}" if number else None
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         def create() -> None:

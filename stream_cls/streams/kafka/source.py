@@ -24,12 +24,13 @@ from stream_cls.streams.kafka.progress import Progress
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+_AWAY_SECONDS = 10.0  # A reader that keeps fetching sees its topic go. One that was away this long may not.
 # A batch of one record costs worker and broker about as much as one of ten, so a trickle would fill a core.
 _LEAST_SECONDS_A_READ = 0.003
 
 
 class RecordsLost(StreamError):
-    def __init__(self, problem: str, first: int) -> None:
+    def __init__(self, problem: str, first: int | str) -> None:
         super().__init__(f"{problem}. --skip-ahead goes on from {first}")
         self.problem = problem
 
@@ -37,7 +38,8 @@ class RecordsLost(StreamError):
 class KafkaSource:
     """Reads the partitions of some topics. After an `Outage` the next call connects again, in place.
 
-    With `skip_lost`, a partition that no longer holds the next offset is read from its first record.
+    With `skip_lost`, a partition that no longer holds the next offset is read from its first record,
+    and so is a topic that was made anew.
     """
 
     finished = False
@@ -45,6 +47,8 @@ class KafkaSource:
     def __init__(self, client: Client, topics: Sequence[str], *, skip_lost: bool = False) -> None:
         self.topics = topics
         self.group: str | None = None  # Whose offsets `commit` and `committed` mean. Set it before either.
+        self.topic_ids: dict[str, str] | None = None  # If set, the ids that the offsets belong to.
+        self.remade: set[str] = set()  # Topics whose offsets were dropped, since their ids had changed.
         self._client, self._skip_lost = client, skip_lost
         self._consumer: Consumer | None = None
         self._numbers: Collection[int] | None = None  # The partitions to read, if not all.
@@ -57,6 +61,7 @@ class KafkaSource:
 
     def open(self, position: Position | None) -> None:
         self.close()
+        self.remade = set()
         self._offsets = {Partition.parse(name): offset for name, offset in (position or {}).items()}
 
     def connect(self) -> None:
@@ -121,6 +126,16 @@ class KafkaSource:
         """Whether nothing is left to read before the offset. Nothing is, in a topic that is no input."""
         return partition.topic not in self.topics or self._offsets.get(partition, 0) >= offset
 
+    def remade_since(self, ids: Mapping[str, str]) -> set[str]:
+        """Return the topics that no longer have these ids. Without `skip_lost`, any such is an error."""
+        remade = {topic for topic, id_ in (self.topic_ids or {}).items() if ids.get(topic, id_) != id_}
+        for topic in sorted(remade):
+            problem = f"the topic {topic} was made anew, so the stored offsets are not its own"
+            if not self._skip_lost:
+                raise RecordsLost(problem, "its first records")
+            log.warning("%s; dropping them", problem)
+        return remade
+
     def offsets(self) -> Offsets:
         return {partition: self._offsets[partition] for partition in self._assigned}
 
@@ -176,6 +191,7 @@ class KafkaSource:
         ]
 
     def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:
+        self._check_topic_ids()
         if new := [partition for partition in partitions if partition not in self._offsets]:
             self._offsets |= consumer.first_offsets(new)
         self._assigned, self._held = partitions, Merge()
@@ -227,8 +243,25 @@ class KafkaSource:
         if (partitions := self._partitions(consumer)) != self._assigned:
             log.info("the input now has %d partitions", len(partitions))
             self._assign(consumer, partitions)
+        elif (
+            time.monotonic() > max(self._checked_at, self._heard_at) + _AWAY_SECONDS
+            and self._check_topic_ids()
+        ):
+            self._assign(consumer, partitions)
         self._expect_answer(consumer)
         self._checked_at = time.monotonic()
+
+    def _check_topic_ids(self) -> bool:
+        """Offsets mean nothing in a new topic of the same name. Return whether any were dropped for that."""
+        if self.topic_ids is None:
+            return False
+        with contextlib.closing(self._client.admin()) as admin:
+            found = {topic: id_ for topic in self.topics if (id_ := admin.topic_id(topic))}
+        known, self.topic_ids = self.topic_ids, self.topic_ids | found
+        remade = self.remade_since(known)
+        self.remade |= remade
+        self._offsets = {p: offset for p, offset in self._offsets.items() if p.topic not in remade}
+        return bool(remade)
 
     def _expect_answer(self, consumer: Consumer) -> None:
         if self._assigned and time.monotonic() > self._heard_at + _CHECK_SECONDS:
