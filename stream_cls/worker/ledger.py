@@ -19,8 +19,9 @@ from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
+from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import is_topic, parse_topic
-from stream_cls.streams.kafka.client import Commit, Offsets, Partition
+from stream_cls.streams.kafka.client import Commit, Offsets, Partition, topics_of
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.job import Job
@@ -30,6 +31,12 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 _PLAIN_COMMIT_SECONDS = 5.0  # Kafka's own default. No reader waits for it, but the next batch does.
+_RELEARN_READ_SECONDS = 0.1
+_ATTEMPTS = 2  # An outage fails one. The next is made only once the brokers answer again.
+
+
+class BatchFailed(Exception):
+    """The brokers answer, but a batch keeps failing and was not committed. A smaller one may get through."""
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -67,13 +74,14 @@ class Ledger:
         self._reads: list[Read] = []
         self._committed: Offsets = {}
         self._committed_at = 0.0
-        self._in_doubt = False
+        self._failures = 0  # Of the commit in hand, which may have happened all the same.
         self._adopted = False
 
     def recover(self) -> Iterator[Records]:
         """Yield the records committed since the checkpoint, in the order in which they were read."""
         commits = self._patience.persist(self._settled_commits)
-        entries = self._committed_entries(commits)
+        # A topic's commits are deleted with it, so any for one that was made anew are not this state's.
+        entries = None if topics_of(commits) & self._source.remade else self._committed_entries(commits)
         if entries is None:
             yield from self._adopt(commits)
         elif entries:
@@ -119,14 +127,23 @@ class Ledger:
         self.mark = msgspec.structs.replace(self.mark, number=self.mark.number + 1, note=note)
 
     def _attempt_commit(self, note: str) -> None:
-        if not self.transactional:
-            self._source.commit(note)
-        elif self._in_doubt and self._has_happened(note):
-            self._outbox.discard()
-        else:
-            self._in_doubt = True
-            self._outbox.commit(self.mark.group, self._source.offsets(), note)
-        self._in_doubt = False
+        if self.transactional and self._failures:
+            if self._has_happened(note):
+                self._outbox.discard()
+                self._failures = 0
+                return
+            if self._failures >= _ATTEMPTS and sum(read.records for read in self._reads) > 1:
+                raise BatchFailed
+        try:
+            if self.transactional:
+                self._outbox.commit(self.mark.group, self._source.offsets(), note)
+            else:
+                self._source.commit(note)
+        except Outage:
+            self._failures += 1
+            self._patience.status.failed_commits += 1
+            raise
+        self._failures = 0
 
     def _has_happened(self, note: str) -> bool:
         notes = {commit.note for commit in self._settled_commits().values()}
@@ -154,7 +171,9 @@ class Ledger:
 
     def _replay(self, read: Read) -> Iterator[Records]:
         partition, count = Partition.parse(read.partition), 0
-        while not self._source.has_reached(partition, read.end):
+        while partition.topic not in self._source.remade and not self._source.has_reached(
+            partition, read.end
+        ):
             if records := self._read_until(partition, read.end):
                 count += len(records.places)
                 yield records
@@ -166,21 +185,22 @@ class Ledger:
         if not (self._job.relearn or self._job.skip_ahead):
             raise StateError(self._explain_mismatch(commits))
         log.warning("going on from the offsets that the group %s has committed", self.mark.group)
+        position = self._source.position()
         if self._job.relearn:
             yield from self._relearn({partition: commit.offset for partition, commit in commits.items()})
-        self._source.open(self._source.position() | {str(p): commit.offset for p, commit in commits.items()})
+        self._source.open(position | {str(p): commit.offset for p, commit in commits.items()})
         self._patience.persist(self._source.connect)
         self._advance(self._next_note())
         self._adopted = True
 
     def _relearn(self, ends: dict[Partition, int]) -> Iterator[Records]:
-        """Read up to the offsets, always from the partition that is furthest back in record time."""
-        times = dict.fromkeys(ends, 0)
-        while behind := [p for p, end in ends.items() if not self._source.has_reached(p, end)]:
-            partition = min(behind, key=times.__getitem__)
-            if (records := self._read_until(partition, ends[partition])) and records.times is not None:
-                times[partition] = int(records.times[-1])
-                yield records
+        """Read as a worker does, and leave out what lies past the offsets."""
+        while not all(self._source.has_reached(partition, end) for partition, end in ends.items()):
+            self._patience.give_up_if_stopping()
+            for records in self._patience.persist(partial(self._source.read, _RELEARN_READ_SECONDS)):
+                end = ends.get(Partition.parse(records.source), 0)
+                if count := int(records.places.searchsorted(end)):
+                    yield records.take(slice(count))
 
     def _read_until(self, partition: Partition, end: int) -> Records | None:
         self._patience.give_up_if_stopping()

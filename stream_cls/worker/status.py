@@ -19,6 +19,7 @@ class Status:
     events: int = 0
     predictions: int = 0
     learned: int = 0
+    failed_commits: int = 0
     rejected: Counter[Reason] = field(default_factory=lambda: Counter(dict.fromkeys(Reason, 0)))
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     latency_sum: float = 0.0
@@ -26,6 +27,7 @@ class Status:
     checkpointed_at: float | None = None  # On `time.monotonic`, like the next.
     active_at: float | None = None  # When the loop last turned.
     unready: str | None = "starting"  # Why the worker cannot serve, if so.
+    up_to_date: bool = False  # Until then the model is blank, or older than one that has served.
 
     def published(self, predictions: int, seconds_since_read: float) -> None:
         self.predictions += predictions

@@ -68,6 +68,8 @@ class MissingTopic(Outage):
 class Consumer(Protocol):
     """Reads from assigned partitions."""
 
+    records_per_poll: int
+
     def partitions(self, topic: str) -> int:
         """Count a topic's partitions as of a few seconds ago. A missing topic has none."""
 
@@ -79,8 +81,8 @@ class Consumer(Protocol):
     def assign(self, offsets: Offsets) -> None:
         """Read just these partitions, from these offsets on."""
 
-    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
-        """Return a bounded number of records. An outage may look like silence."""
+    def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
+        """Return a bounded amount, from all partitions or some. An outage may look like silence."""
 
     def position(self, partition: Partition) -> int:
         """Return the next offset, which also moves past transaction markers and aborted records."""
@@ -138,6 +140,9 @@ Listener = Callable[[Assignment | None], None]
 class Admin(Protocol):
     def layout(self, topic: str) -> Layout | None:
         """Describe a topic, if it exists."""
+
+    def topic_id(self, topic: str) -> str | None:
+        """Return what tells a topic from an earlier one of its name. Brokers before 2.8 have nothing."""
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         """Create a topic, unless it exists by now."""

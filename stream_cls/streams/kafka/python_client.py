@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from stream_cls.streams.kafka.client import (
     Commit,
     Layout,
     Listener,
+    MissingTopic,
     Offsets,
     Partition,
     Receipt,
@@ -125,7 +127,7 @@ class _Guarded:
 class PythonConsumer(_Guarded):
     def __init__(self, options: Options, timeout: float) -> None:
         super().__init__(KafkaConsumer, options, timeout)
-        self._only: Partition | None = None
+        self.records_per_poll = int(options["max_poll_records"])
 
     def partitions(self, topic: str) -> int:
         return len(self._call(lambda: self._inner.partitions_for_topic(topic), [topic]))
@@ -142,12 +144,11 @@ class PythonConsumer(_Guarded):
         for partition, offset in offsets.items():
             self._inner.seek(TopicPartition(*partition), offset)
 
-    def poll(self, timeout: float, only: Partition | None = None) -> list[Records]:
-        if only != self._only:
-            self._only = only
-            self._inner.resume(*self._inner.assignment())
-            if only:
-                self._inner.pause(*self._inner.assignment() - {TopicPartition(*only)})
+    def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
+        unwanted = {p for p in self._inner.assignment() if only is not None and Partition(*p) not in only}
+        if unwanted != (paused := self._inner.paused()):
+            self._inner.resume(*paused - unwanted)
+            self._inner.pause(*unwanted)
         fetched = self._call(lambda: self._inner.poll(timeout_ms=1000 * timeout))
         return [_records(Partition(*partition), messages) for partition, messages in fetched.items()]
 
@@ -306,6 +307,13 @@ class PythonAdmin(_Guarded):
             return Layout(len(found["partitions"]), {name: each["value"] for name, each in configs.items()})
 
         return self._call(describe, [topic])
+
+    def topic_id(self, topic: str) -> str | None:
+        [found] = self._call(lambda: self._inner.describe_topics([topic]), [topic])
+        if found["error_code"]:
+            raise MissingTopic(topic)
+        number = uuid.UUID(str(found.get("topic_id") or uuid.UUID(int=0))).int
+        return f"{number:032x}" if number else None
 
     def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
         def create() -> None:
