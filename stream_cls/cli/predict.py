@@ -38,16 +38,26 @@ def predict(
     import numpy as np
 
     from stream_cls.batch import Strings
+    from stream_cls.cli.logs import start_logging
     from stream_cls.engine import Learner, stored_settings
     from stream_cls.engine.predictions import PredictionWriter
     from stream_cls.settings import load_settings
     from stream_cls.state.models import read_state
+    from stream_cls.state.remembered import recall, remembered_in
     from stream_cls.streams.files import FileSink
     from stream_cls.worker import Job
 
     Job([source or "-"], output)  # Refuses to write over the input.
-    stored = read_state(state)["engine"]["learner"]
-    settings = load_settings(config, assignments or (), base=stored_settings(stored, everything=True))
+    checkpoint = read_state(state)
+    stored = checkpoint["engine"]["learner"]
+    if source:
+        start_logging(load_settings(config, assignments or ()).log)
+    settings = recall(
+        remembered_in(checkpoint),
+        stored_settings(stored, everything=True),
+        lambda base: load_settings(config, assignments or (), base=base),
+        quiet=not source,
+    )
     learner, writer = Learner(settings, stored), PredictionWriter(settings)
     if source:
         batches = _documents_in(source, settings)
