@@ -19,6 +19,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.quality.published import Published
 from stream_cls.settings import Settings, changed
+from stream_cls.state.remembered import recall, remembered_in
 from stream_cls.streams.interface import Position, Source
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
@@ -62,7 +63,9 @@ class Worker:
             resources.callback(self._checkpoints.close)
             self._stored = self._checkpoints.load()
             learned = self._stored.pop("engine", None)
-            self.settings = configure(stored_settings(learned["learner"]) if learned else Settings())
+            base = stored_settings(learned["learner"]) if learned else Settings()
+            # A group's worker recalls them again, once it has read the examples topic.
+            self.settings = recall(remembered_in(self._stored), base, configure, quiet=bool(job.group))
             if learned and not job.group and (reset := settings_reset(learned["learner"], self.settings)):
                 log.warning(
                     "the last run had other values, and these are now at their defaults: %s", ", ".join(reset)
