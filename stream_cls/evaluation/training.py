@@ -22,6 +22,7 @@ from stream_cls.quality.report import Report
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
+from stream_cls.state.remembered import recall, remembered_in, to_remember
 
 
 class Training(NamedTuple):
@@ -53,7 +54,7 @@ def train(
                 "run it and stop it, then train"
             )
         if stored := checkpoint.get("engine"):
-            settings = configure(stored_settings(stored["learner"]))
+            settings = recall(remembered_in(checkpoint), stored_settings(stored["learner"]), configure)
         if settings.model.frozen:
             raise SettingsError("model.frozen is set, so nothing would be learned")
         documents = stack.enter_context(contextlib.closing(DocumentFiles(directory.documents_path)))
@@ -70,6 +71,8 @@ def train(
             seed,
         )
         documents.sync()
+        # A file of history may have a layout of its own, so its field names are not kept for the worker.
+        checkpoint["settings"] = checkpoint.get("settings", {}) | {"join": to_remember(settings)["join"]}
         directory.save(checkpoint | {"engine": engine.snapshot()}, engine.learner.version, keep_model=True)
     report, recent = engine.learner.report(), len(engine.learner.scorecard.recent.entries().serials)
     return Training(reading, pupil.learned, examples.grouped_by_label, pupil.notices, report, recent)
