@@ -58,6 +58,13 @@ class Founding(_Entry):
 
     origin: Origin
     model: Upload
+    remembered: dict[str, Any] = {}  # The first worker's, as in `Remembered`.
+
+
+class Remembered(_Entry):
+    """The `input` and `join` settings of a worker that started with new ones, for those that start later."""
+
+    settings: dict[str, Any]
 
 
 class Examples(_Entry):
@@ -92,7 +99,7 @@ class Reconfiguration(_Entry):
 
 
 Order = Change | Rollback | Reconfiguration
-Entry = Founding | Examples | Due | Order
+Entry = Founding | Remembered | Examples | Due | Order
 
 
 class _Versioned(msgspec.Struct):

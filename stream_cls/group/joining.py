@@ -10,13 +10,14 @@ from stream_cls.batch import Snapshot
 from stream_cls.engine import Learner, stored_settings
 from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import Founding, Origin, Reconfiguration
+from stream_cls.group.entries import Founding, Origin, Reconfiguration, Remembered
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
 from stream_cls.state.models import read_state
+from stream_cls.state.remembered import recall, remembered_in, to_remember
 from stream_cls.worker import Job
 from stream_cls.worker.streams import source_key
 
@@ -52,9 +53,10 @@ def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
                 "that stopped cleanly"
             )
         stored = seed["engine"]["learner"]
-        settings = configure(stored_settings(stored))
+        settings = recall(remembered_in(seed), stored_settings(stored), configure, quiet=True)
         origin = Origin(job.topics, seed["positions"].get(source_key(job), {}), stored["serial"], seeded=True)
-    return examples.append(Founding(origin, examples.upload(Learner(settings, stored).snapshot())))
+    model = examples.upload(Learner(settings, stored).snapshot())
+    return examples.append(Founding(origin, model, to_remember(settings)))
 
 
 def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configure) -> None:
@@ -80,6 +82,16 @@ def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configur
     Learner(own, replica.learner.snapshot())  # Raises here what would otherwise stop every worker.
     replica.catch_up(examples.append(Reconfiguration(describe(own), replica.place.last_order)) + 1)
     agree(replica, examples, job, configure)
+
+
+def recall_and_share(replica: Replica, examples: ExamplesLog, configure: Configure) -> Settings:
+    """Lay the worker's settings over those that the group remembers, and have it remember any change."""
+    assert replica.learner
+    base = stored_settings({"settings": describe(replica.learner.settings)})
+    own = recall(replica.remembered, base, configure)
+    if to_remember(own) != replica.remembered:
+        replica.catch_up(examples.append(Remembered(to_remember(own))) + 1)
+    return own
 
 
 def _differences(own: Settings, theirs: Settings) -> str:

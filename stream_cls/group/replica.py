@@ -26,6 +26,7 @@ from stream_cls.group.entries import (
     Order,
     Origin,
     Reconfiguration,
+    Remembered,
     Rollback,
     decode_entry,
     require_known_format,
@@ -34,6 +35,7 @@ from stream_cls.group.examples import operations_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
 from stream_cls.settings import Settings
+from stream_cls.state.remembered import remembered_in
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,7 @@ class Replica:
     def __init__(self, examples: ExamplesLog, lock: threading.Lock) -> None:
         self.learner: Learner | None = None  # Like the next, None until the group is founded.
         self.place: Place | None = None
+        self.remembered = remembered_in({})  # The latest `input` and `join` settings in the log.
         self.refusal: str | None = None  # Why the last order changed nothing, if so.
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_lessons: Callable[[Lessons, Decisions], None] = lambda *_: None
@@ -93,6 +96,7 @@ class Replica:
         if place.offset > end or (place.landmark[0] >= first and not self._finds(*place.landmark)):
             raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
         self.reader.seek(place.offset)
+        self.remembered = remembered_in(checkpoint)
         self.place, self._numbering = place, Numbering(0, checkpoint["numbering"])
         self._install(Learner(stored_settings(stored, everything=True), stored))
 
@@ -121,6 +125,7 @@ class Replica:
             "engine": {"learner": self.learner.snapshot()},
             "group": msgspec.to_builtins(self.place),
             "numbering": self._numbering.snapshot(),
+            "settings": self.remembered,
         }
 
     def close(self) -> None:
@@ -147,6 +152,8 @@ class Replica:
                 log.warning("ignoring %s:%d, which this group did not write", records.source, offset)
             elif isinstance(entry, Examples):
                 lessons += [(offset, entry)] if entry.examples else []
+            elif isinstance(entry, Remembered):
+                self.remembered = remembered_in({"settings": entry.settings})
             elif isinstance(entry, Due):  # It bears on no lesson, so those need not be learned first.
                 assert self.learner
                 with self._lock:
@@ -164,6 +171,7 @@ class Replica:
         stored = self._examples.download(founding.model)
         self._install(Learner(stored_settings(stored, everything=True), stored))
         self.place, self._numbering = Place(founding.origin), Numbering(founding.origin.serial)
+        self.remembered = remembered_in({"settings": founding.remembered})
 
     def _learn(self, lessons: Lessons) -> None:
         if lessons:

@@ -99,6 +99,11 @@ class GroupWorker(Worker):
         if not replica.place:
             replica.catch_up(persist(partial(joining.found, self._examples, self.job, self._configure)) + 1)
         persist(partial(joining.agree, replica, self._examples, self.job, self._configure))
+        own = persist(partial(joining.recall_and_share, replica, self._examples, self._configure))
+        with self.lock:
+            self.settings = msgspec.structs.replace(self.settings, input=own.input, join=own.join)
+            self._decoder = Decoder(self.settings)
+            self.engine.adopt(self.engine.learner, self.settings)
         assert self._checkpoints.directory
         Address(self._name, self._input.servers, self.settings.kafka).write(self._checkpoints.directory.path)
         warm_up(self.settings)
