@@ -94,10 +94,10 @@ def test_a_checkpoint_of_a_newer_format_is_refused_and_nothing_is_touched(tmp_pa
     append(tmp_path, labelled(0, 10))
     Worker(job_in(tmp_path), settings()).run()
     append(tmp_path, labelled(10, 20))
-    max((tmp_path / "state/checkpoints").iterdir()).write_bytes(checkpoint_bytes(b"{}", version=2))
+    max((tmp_path / "state/checkpoints").iterdir()).write_bytes(checkpoint_bytes(b"{}", version=3))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     for _ in range(2):  # The first refusal must let go of the lock.
-        with pytest.raises(StateError, match=r"format 2.*upgrade"):
+        with pytest.raises(StateError, match=r"format 3.*upgrade"):
             Worker(job_in(tmp_path), settings())
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
