@@ -28,6 +28,7 @@ from stream_cls.worker.ledger import Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
 from stream_cls.worker.pieces import Pieces
 from stream_cls.worker.read_ahead import ReadAhead
+from stream_cls.worker.rejections import RejectionWarnings
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
@@ -53,6 +54,7 @@ class Worker:
         self.first_rejection: DeadLetter | None = None
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self._patience = Patience(self.status)
+        self._rejections = RejectionWarnings()
         self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
         self._saved_position: Position = None
@@ -90,6 +92,7 @@ class Worker:
             self._start()
             while not self._patience.stopping and not self.source.finished:
                 self._turn()
+                self._rejections.note((), time.monotonic())
             self._finish()
         except Stopped:
             log.warning("stopped before the work in hand was committed; the next start takes it up again")
@@ -232,6 +235,8 @@ class Worker:
             self._streams.write(self._streams.dead_letters, _json_lines(letters), replaying=replaying)
 
     def _count_letters(self, letters: Sequence[DeadLetter]) -> None:
+        if self.job.dead_letter or self._checkpoints.directory:  # Otherwise each is in the log already.
+            self._rejections.note(letters, time.monotonic())
         if letters:
             self.status.rejected.update(letter.reason for letter in letters)
             self.first_rejection = self.first_rejection or letters[0]
