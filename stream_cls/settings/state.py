@@ -15,7 +15,11 @@ class StateSettings(Section, frozen=True):
         Meta(gt=0, description="Time between checkpoints. A restart replays the events since the last."),
     ] = 30.0
     keep_models: Annotated[
-        int, Meta(ge=0, description="How many earlier models to keep for rollback. Each is a checkpoint.")
+        int,
+        Meta(
+            ge=0,
+            description="How many models to keep for rollback, at widening intervals. Each is a checkpoint.",
+        ),
     ] = 5
     keep_every_seconds: Annotated[
         float,

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from stream_cls.settings.state import StateSettings
 from stream_cls.state.durable import replacing
 
+_HOUR_SECONDS = 3600
+_FEW_VERSIONS = 100  # Models that are closer than this are much alike, however recent.
 _TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
 _NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-version-(\d+)\.checkpoint")
 
@@ -31,7 +33,7 @@ def kept_models(folder: Path) -> list[KeptModel]:
 def offer_model(
     folder: Path, checkpoint: Path, model_version: int, now: datetime, settings: StateSettings, *, force: bool
 ) -> None:
-    """Keep a checkpoint if its model is new and it is time for one, then drop the oldest."""
+    """Keep a checkpoint if its model is new and it is time for one, then thin out those kept."""
     models = kept_models(folder)
     if models:
         waited = abs(now - models[-1].time) / timedelta(seconds=1)
@@ -44,8 +46,22 @@ def offer_model(
         folder.mkdir(exist_ok=True)
         _link_or_copy(checkpoint, folder / f"{now:{_TIME_FORMAT}}-version-{model_version}.checkpoint")
         models = kept_models(folder)
-    for model in models[::-1][settings.keep_models :]:
-        model.path.unlink()
+    while len(models) > settings.keep_models:
+        models.pop(_least_needed(models, now, settings)).path.unlink()
+
+
+def _least_needed(models: list[KeptModel], now: datetime, settings: StateSettings) -> int:
+    """Return the index of the model to drop, so that the intervals between the others widen with age.
+
+    Age is counted in versions, so restarts that learn little displace only each other.
+    """
+    reach = 2 * settings.keep_models * max(settings.keep_every_seconds, _HOUR_SECONDS)
+    too_few_to_space = settings.keep_models <= 2
+    if too_few_to_space or (now - models[1].time).total_seconds() > reach:
+        return 0  # Otherwise the oldest stays, until the next one reaches back far enough.
+    ages = [abs(models[-1].model_version - model.model_version) + _FEW_VERSIONS for model in models]
+    # The gap that a model would leave is the ratio of its neighbours' ages.
+    return min(range(1, len(models) - 1), key=lambda i: ages[i - 1] / ages[i + 1])
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

@@ -163,11 +163,43 @@ def test_kept_models_outlive_their_checkpoints(state, monkeypatch, hard_links):
     assert kept == [(1, 1), (3, 3)]
 
 
-def test_kept_models_are_spaced_in_time_so_that_a_burst_cannot_push_out_the_good_ones(tmp_path):
-    (tmp_path / "checkpoint").touch()
-    start, settings = datetime(2024, 1, 1, tzinfo=UTC), StateSettings(keep_models=3, keep_every_seconds=3600)
-    for minute in range(10, 300, 10):
-        now = start + timedelta(minutes=minute)
-        offer_model(tmp_path / "models", tmp_path / "checkpoint", minute, now, settings, force=False)
-    kept = [(model.model_version, model.time) for model in kept_models(tmp_path / "models")]
-    assert kept == [(minute, start + timedelta(minutes=minute)) for minute in (130, 190, 250)]
+def offered(folder, saves, *, force, **settings):
+    """Offer a model at each (hour, version), and return the versions that are kept."""
+    (folder / "checkpoint").touch()
+    for hour, version in saves:
+        now = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=hour)
+        offer_model(
+            folder / "models", folder / "checkpoint", version, now, StateSettings(**settings), force=force
+        )
+    return [model.model_version for model in kept_models(folder / "models")]
+
+
+def test_a_running_worker_keeps_a_model_now_and_then(tmp_path):
+    assert offered(tmp_path, [(n / 4, n) for n in range(1, 12)], force=False) == [1, 5, 9]
+
+
+def test_kept_models_reach_back_at_widening_intervals_but_not_for_ever(tmp_path):
+    for hour in range(1, 100):
+        kept = offered(tmp_path, [(hour, hour * 1000)], force=False)
+        ages = [hour - version // 1000 for version in reversed(kept)]
+        if hour > 24:
+            assert (len(ages), ages[:2]) == (5, [0, 1])
+            assert 2 * ages[2] <= ages[4] and 10 <= ages[4] <= 48
+
+
+@pytest.mark.parametrize("hours_before", [0, 100])
+@pytest.mark.parametrize("pause", [0.001, 200])
+@pytest.mark.parametrize("labels_a_run", [1, 200])
+def test_quick_restarts_leave_the_model_from_before_a_burst(tmp_path, hours_before, pause, labels_a_run):
+    history = [(hour, 1000 + hour * 1000) for hour in range(hours_before + 1)]
+    hour, good = history[-1]
+    restarts = [(hour + pause + n / 1000, good + 3000 + n * labels_a_run) for n in range(20)]
+    kept = offered(tmp_path, history + restarts, force=True)
+    assert good in kept
+    assert (len(kept), kept[-1]) == (5, restarts[-1][1])
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(0, []), (1, [3000]), (2, [2000, 3000])])
+def test_a_lower_limit_on_kept_models_applies_at_the_next_save(tmp_path, limit, kept):
+    offered(tmp_path, [(1, 1000), (2, 2000), (3, 3000)], force=True)
+    assert offered(tmp_path, [(4, 3000)], force=True, keep_models=limit) == kept
