@@ -4,6 +4,7 @@ import msgspec
 
 from stream_cls.batch import Snapshot
 from stream_cls.engine.learner import Learner
+from stream_cls.engine.promotion import candidate_named
 from stream_cls.errors import StateError
 from stream_cls.quality.scorecard import Scorecard
 
@@ -51,10 +52,7 @@ def carry_out(learner: Learner, command: Command) -> None:
                 model.remove_class(column)
             classes.remove(column)
         case Promote(name):
-            if name not in learner.candidates:
-                raise StateError(
-                    f"there is no model {name!r}; the models are {', '.join(learner.candidates)}"
-                )
+            candidate_named(learner, name)
             learner.serving = name
     learner.version += 1
     learner.classes_changed()

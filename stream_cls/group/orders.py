@@ -55,10 +55,16 @@ class Address(msgspec.Struct):
             raise StateError(f"cannot read {path}: {error}") from None
 
 
-def send_command(folder: Path, command: Command) -> Learner:
-    """Return the model just after the command. One that fails on the present model is not sent."""
+def send_command(
+    folder: Path, command: Command, check: Callable[[Learner], None] = lambda _: None
+) -> Learner:
+    """Return the model just after the command. One that fails on the present model is not sent.
+
+    Only the sender runs `check`, so that an entry in the log means the same to every release.
+    """
 
     def order(_: ExamplesLog, present: Learner) -> Order:
+        check(present)
         carry_out(learner_in({"engine": {"learner": present.snapshot()}}), command)
         return Change(command)
 

@@ -1,6 +1,7 @@
 """The commands that read or change the model in a state directory."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -93,6 +94,16 @@ def test_class_changes_and_promotion_reach_the_next_run(desk):
     ]
     assert "served by nb" in desk("inspect")
     assert "[bold]zero\\x1b[2J" in desk("classes", "list")
+
+
+def test_a_blank_shadow_is_promoted_only_by_force_and_the_way_back_is_open(desk):
+    desk.run([], "--set", "shadows.blank=true")
+    with pytest.raises(StateError, match=r"blank has learned too little.*--force"):
+        desk("promote", "blank")
+    assert "Version 500, served by blend" in desk("inspect")
+    assert "version is now 501" in desk("promote", "blank", "--force")
+    desk("promote", "blend")
+    assert re.search(r"last 500 labels: nb 9\d\.\d%, blend 9\d\.\d%", desk("promote", "nb"))
 
 
 def test_a_rollback_after_a_thousand_bad_labels_restores_the_earlier_answers(desk):

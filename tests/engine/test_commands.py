@@ -6,6 +6,7 @@ import pytest
 
 from stream_cls.engine import stored_settings
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
+from stream_cls.engine.promotion import compare
 from stream_cls.errors import SettingsError, StateError
 from tests.engine.streams import Harness, accuracy, frozen, labelled, settings_with, unlabelled
 
@@ -80,6 +81,31 @@ def test_a_promoted_shadow_serves_what_it_scored(tmp_path):
     assert shadowed.send(TEST) == [p | {"model_version": p["model_version"] + 1} for p in alone.send(TEST)]
     with pytest.raises(SettingsError, match="cannot be removed while it serves"):
         shadowed.restart(tmp_path, settings_with())
+
+
+@pytest.mark.parametrize(
+    ("changes", "events", "objection"),
+    [
+        ({}, labelled(20, seed=2), "new has learned too little"),
+        ({}, labelled(300, seed=2, shares=[1, 0, 0, 0]), "new has learned too little"),
+        ({"model.class_weights": {"k0": 1e6}}, labelled(1500, seed=2), "new scores clearly worse"),
+        ({}, labelled(1500, seed=2), None),
+    ],
+    ids=["few labels", "one class", "worse", "as good"],
+)
+def test_a_shadow_is_fit_to_serve_once_it_has_caught_up(harness, tmp_path, changes, events, objection):
+    harness.restart(tmp_path, settings_with(shadows={"new": changes}))
+    harness.send(events)
+    comparison = compare(harness.learner, "new")
+    assert comparison.objection == objection
+    assert f"new {harness.learner.report().accuracy['new']:.1%}, blend " in comparison.scores
+
+
+def test_a_shadow_as_young_as_the_main_model_may_serve():
+    harness = Harness(shadows={"twin": {}})
+    assert compare(harness.learner, "twin").objection is None
+    harness.send(labelled(5))
+    assert compare(harness.learner, "twin").objection is None
 
 
 def test_a_shadow_added_later_is_scored_from_its_start_and_unlearns_nothing_earlier(harness, tmp_path):
