@@ -19,6 +19,9 @@ class Format(Protocol):
     def parse(self, data: bytes, *, last: bool) -> tuple[Items, int]:
         """Return the whole records in `data` and the bytes that they took. The rest is offered again."""
 
+    def is_whole(self, rest: bytes) -> bool:
+        """Whether what `parse` has left would be the same record however the stream went on."""
+
     def state(self) -> dict[str, Any]:
         """Return the keyword arguments with which a new instance carries on from here."""
 

@@ -4,6 +4,7 @@ import io
 from itertools import compress
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from stream_cls.events import MAX_EVENT_BYTES, TOO_LARGE_DETAIL, DeadLetter, Reason, payload_of
@@ -20,6 +21,14 @@ class JsonLines:
 
     def state(self) -> dict[str, Any]:
         return {"line": self._line, "skipping": self._skipping}
+
+    def is_whole(self, rest: bytes) -> bool:
+        """An event needs no line ending for that, since none is the beginning of another."""
+        try:
+            msgspec.json.decode(rest, type=dict[str, msgspec.Raw])
+        except (ValueError, RecursionError):
+            return not rest.strip() or rest.endswith(b"\n")
+        return True
 
     def parse(self, data: bytes, *, last: bool) -> tuple[Items, int]:
         lines = io.BytesIO(data).readlines()  # Much faster than `split`, which looks at each byte.

@@ -26,12 +26,19 @@ logger = logging.getLogger(__name__)
 
 
 class FileSource:
-    """A `Source` for a path, or "-". A pipe has no position, and ends when its writer closes it."""
+    """A `Source` for a path, or "-". A pipe has no position, and ends when its writer closes it.
+
+    A file's last line may be half written. Unless the file is followed, that line is all of the last read,
+    and the position after it has "provisional", whose "start" is the position before it.
+    Opening there goes back to that start if the line has grown, or may yet grow under a follower.
+    """
 
     def __init__(self, path: str | os.PathLike[str], settings: Settings, follow: bool = False) -> None:
         self._path = os.fspath(path)
         self.name = "stdin" if self._path == STANDARD_STREAM else os.fsencode(path).decode(errors="replace")
         self.finished = False
+        self.reopened: dict[str, Any] | None = None  # The "provisional" of a line that `open` went back over.
+        self._provisional: dict[str, Any] | None = None
         self._settings = settings
         self._follow = follow
         self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
@@ -43,8 +50,9 @@ class FileSource:
     def open(self, position: Position | None) -> None:
         with self._explaining_errors():
             self._start(self._path)
-            if position is not None and self._content.regular:
-                self._resume(position)
+            found = position is not None and self._content.regular and self._resume(position)
+            if found and position and "provisional" in position:
+                self._review_last_line(position["provisional"])
         if self._follow and self._content.gzipped:
             raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
 
@@ -59,7 +67,10 @@ class FileSource:
         return []
 
     def position(self) -> Position:
-        return self._landmark.stored() | {"format": self._format.state()} if self._content.regular else None
+        if not self._content.regular:
+            return None
+        position: Position = self._landmark.stored() | {"format": self._format.state()}
+        return position | {"provisional": dict(self._provisional)} if self._provisional else position
 
     def progress(self) -> tuple[int, int] | None:
         return (
@@ -98,9 +109,17 @@ class FileSource:
         self._landmark, self._pending, self._format = Landmark(), b"", self._new_format({})
 
     def _read_once(self, timeout: float) -> Items:
-        items = self._parse(self._content.read(timeout, self._read_bytes), last=self._content.ended)
-        self.finished = self._content.ended
-        return items
+        if self._provisional:  # Whatever has come since `open` is left for the next one to judge.
+            self.finished = True
+            return []
+        items = self._parse(self._content.read(timeout, self._read_bytes), last=False)
+        if items or not self._content.ended:
+            return items
+        self.finished = True
+        if self._content.regular and not self._format.is_whole(self._pending):
+            lacks_only_ending = self._format.is_whole(self._pending + b"\n")
+            self._provisional = {"start": self.position(), "lacks_only_ending": lacks_only_ending}
+        return self._parse(b"", last=True)
 
     def _read_followed(self, timeout: float) -> Items:
         if self._content.overwritten():
@@ -124,9 +143,21 @@ class FileSource:
         self._landmark, self._pending = self._landmark.after(memoryview(data)[:used]), data[used:]
         return items
 
-    def _resume(self, position: Position) -> None:
+    def _review_last_line(self, provisional: dict[str, Any]) -> None:
+        """By what now follows it, a line stays provisional, stands as it was read, or is read again."""
+        while not self._pending and not self._content.ended:
+            self._pending = self._content.read(0, SAMPLE_BYTES)
+        if not self._pending and not self._follow:
+            self._provisional = provisional
+        elif not (provisional["lacks_only_ending"] and self._pending.startswith((b"\n", b"\r"))):
+            self._start(self._content.path)
+            self._resume(provisional["start"])
+            self.reopened = provisional
+
+    def _resume(self, position: Position) -> bool:
+        """Return whether the position was found."""
         if self._find(position):
-            return
+            return True
         if not self._follow:
             raise StreamError(
                 f"{self.name} is not the file that this state read up to line {position['format']['line']}: "
@@ -139,9 +170,10 @@ class FileSource:
                     self._start(str(rotated))
                     if not self._content.gzipped and self._find(position):
                         logger.info("%s was rotated; first reading the rest of %s", self.name, rotated)
-                        return
+                        return True
         logger.warning("%s was replaced, and the old file is gone; reading it from its start", self.name)
         self._start(self._path)
+        return False
 
     def _find(self, position: Position) -> bool:
         """Go to a position, and return whether the content up to it is what it was."""

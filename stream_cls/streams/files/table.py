@@ -82,6 +82,13 @@ class Table:
             "skipped_quotes": self._skipped_quotes,
         }
 
+    def is_whole(self, rest: bytes) -> bool:
+        """Only a line ending outside quotes ends a row."""
+        if not rest.endswith(_LINE_ENDS):
+            return not rest
+        _, used = Table(self._source, self._settings, **self.state()).parse(rest + b"\n", last=False)
+        return used > len(rest)
+
     def parse(self, data: bytes, *, last: bool) -> tuple[Items, int]:
         lines = _Lines(data, last=last)
         if self._header is None:
