@@ -61,7 +61,7 @@ class Streams:
 
     def open(self, positions: dict[str, Position]) -> None:
         # Those of earlier jobs' files are kept too.
-        self._positions = positions = _as_moved(positions, self._state) if self._state else dict(positions)
+        self._positions = positions = as_moved(positions, self._state) if self._state else dict(positions)
         self.source.open(positions.get(self._source_key))
         for key, sink in self._sinks.items():
             sink.open(positions.get(key))
@@ -124,7 +124,7 @@ class Streams:
         return sink
 
 
-def _as_moved(positions: dict[str, Position], state: Path) -> dict[str, Position]:
+def as_moved(positions: dict[str, Position], state: Path) -> dict[str, Position]:
     """If the state directory has moved, also know each file by where it would be had it moved along.
 
     Of two positions for one path the later holds, or moving back would repeat what was done meanwhile.
