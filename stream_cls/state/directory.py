@@ -42,6 +42,7 @@ class StateDirectory:
         self.documents_path = self.path / "documents"
         self.dead_letters_path = self.path / "dead-letters.jsonl"
         self.journal_path = self.path / "journal"
+        self.before_last_line_path = self.path / "before-last-line.checkpoint"
         self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
         self._checkpoints = self.path / "checkpoints"
         self._models = self.path / "models"
@@ -100,6 +101,18 @@ class StateDirectory:
         )
         return self._last_number
 
+    def replace(self, snapshot: Snapshot, model_version: int) -> None:
+        """Put a changed or an earlier state in the present one's place, and drop any later kept models."""
+        try:
+            for model in self.models():
+                if model.model_version > model_version:
+                    model.path.unlink()
+        except OSError as error:
+            raise StateError(f"cannot drop a model in {self._models}: {error.strerror}") from error
+        for _ in range(KEPT_CHECKPOINTS):  # So that those which stand by for a damaged one have it too.
+            self.save(snapshot, model_version, keep_model=True)
+        self.wait()
+
     @property
     def saving(self) -> bool:
         """Whether a checkpoint is still being written. Raises the error of one that failed."""
@@ -149,7 +162,7 @@ class StateDirectory:
             raise StateError(
                 f"another process is using the state directory {self.path}; stop it, or use another directory"
             ) from None
-        for folder in (self._checkpoints, self._models):
+        for folder in (self.path, self._checkpoints, self._models):
             for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
         sync_folder(self.path)

@@ -52,9 +52,7 @@ def change_model(folder: Path, change: Callable[[Learner], Learner | None]) -> L
         learner = learner_in(checkpoint)
         learner = change(learner) or learner
         checkpoint["engine"]["learner"] = learner.snapshot()
-        # Twice, so that the checkpoint which stands by for a damaged one has the change too.
-        for _ in range(2):
-            directory.save(checkpoint, learner.version, keep_model=True)
+        directory.replace(checkpoint, learner.version)
     return learner
 
 

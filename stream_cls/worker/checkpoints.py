@@ -2,7 +2,8 @@
 
 A checkpoint holds "engine", and "clean": whether the worker stopped there with nothing left to replay.
 The worker adds its "positions" in the source and sinks, the "settings" that a replay must use and, from
-topic to topic, its last "commit". Whoever rewrites a checkpoint must carry those over.
+topic to topic, its last "commit". "undo" is described in `last_line.py`.
+Whoever rewrites a checkpoint must carry those over.
 """
 
 import contextlib
@@ -27,7 +28,8 @@ class Needs(NamedTuple):
 
     @staticmethod
     def of(checkpoint: Snapshot) -> "Needs":
-        return Needs(checkpoint.get("engine", {}).get("join"), checkpoint.get("commit", {}).get("number", 0))
+        oldest = checkpoint.get("undo") or checkpoint.get("engine", {})
+        return Needs(oldest.get("join"), checkpoint.get("commit", {}).get("number", 0))
 
 
 class Checkpoints:

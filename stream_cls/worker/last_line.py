@@ -1,0 +1,120 @@
+"""A file's last line may be half written: it is used, and taken back if the file then continues it.
+
+The whole state from just before the line is set aside, and the checkpoints after it refer to that as "undo".
+Going back there is exact, for the output files too. Once anything else has changed the state that would lose
+the change, so then only the line's labels are retracted. They are noted in the file's position.
+"""
+
+import contextlib
+import hashlib
+import json
+import logging
+import secrets
+
+import msgspec
+
+from stream_cls.batch import Events, Snapshot
+from stream_cls.engine import Engine, Outcome
+from stream_cls.errors import StateError
+from stream_cls.events import DeadLetter
+from stream_cls.settings import Settings
+from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.directory import StateDirectory
+from stream_cls.state.documents import DocumentFiles
+from stream_cls.streams.files import FileSource
+from stream_cls.streams.interface import Position, Source
+from stream_cls.worker.job import Job
+from stream_cls.worker.lessons import Lesson, lessons_of, unlearn
+from stream_cls.worker.streams import as_moved, source_key
+
+log = logging.getLogger(__name__)
+
+
+def is_provisional(position: Position) -> bool:
+    return bool(position) and "provisional" in position
+
+
+class LastLine:
+    def __init__(
+        self, job: Job, settings: Settings, directory: StateDirectory, documents: DocumentFiles
+    ) -> None:
+        self._job, self._key, self._settings = job, source_key(job), settings
+        self._directory, self._documents = directory, documents
+        self._before: Snapshot | None = None  # Some of the state, once this run has come to such a line.
+        self._lessons: list[Lesson] = []
+
+    def undo_if_continued(self, checkpoint: Snapshot) -> bool:
+        """Put the directory back to before a line that is to be read again, and return whether it was."""
+        if not _can_undo(checkpoint):
+            return False
+        position = as_moved(checkpoint["positions"], self._directory.path).get(self._key)
+        if not is_provisional(position):
+            return False
+        with contextlib.closing(FileSource(self._job.inputs[0], self._settings, self._job.follow)) as source:
+            source.open(position)
+        if not source.reopened:
+            return False
+        try:
+            before = read_checkpoint(self._directory.before_last_line_path)
+        except StateError as error:
+            log.warning("%s; retracting the line's labels instead", error)
+            return False
+        if before.pop("id") != source.reopened.get("id"):  # It is from before another file's last line.
+            return False
+        self._directory.replace(before, before["engine"]["learner"]["version"])
+        _log_taking_back(source)
+        return True
+
+    def retract_if_continued(self, source: Source, engine: Engine) -> list[DeadLetter]:
+        """Take back the labels of a line that was not undone, if the open source will read it again."""
+        if not (isinstance(source, FileSource) and source.reopened):
+            return []
+        _log_taking_back(source)
+        lessons = msgspec.convert(source.reopened.get("lessons", []), list[Lesson])
+        return unlearn(engine, lessons, source.reopened.get("classes", []))
+
+    def set_aside(self, checkpoint: Snapshot) -> None:
+        """Keep the state of a worker that has read a provisional line, and has yet to use it."""
+        positions, engine, id_ = checkpoint["positions"], checkpoint["engine"], secrets.token_hex(8)
+        positions[self._key] = positions[self._key]["provisional"]["start"]
+        self._documents.sync()
+        write_checkpoint(self._directory.before_last_line_path, checkpoint | {"clean": True, "id": id_})
+        self._before = {"id": id_, "join": engine["join"], "classes": _classes_in(checkpoint)}
+
+    def observe(self, events: Events, outcome: Outcome) -> None:
+        if self._before:
+            self._lessons += lessons_of(events, outcome, self._settings.event_fields)
+
+    def annotate(self, checkpoint: Snapshot) -> None:
+        """Add how to take back this run's last line, or drop an "undo" that no longer applies."""
+        if before := self._before:
+            checkpoint["positions"][self._key]["provisional"] |= {
+                "id": before["id"],
+                "lessons": msgspec.to_builtins(self._lessons),
+                "classes": [name for name in _classes_in(checkpoint) if name not in before["classes"]],
+            }
+            checkpoint["undo"] = {"join": before["join"], "fingerprint": _fingerprint(checkpoint)}
+        elif not _can_undo(checkpoint):
+            checkpoint.pop("undo", None)
+            with contextlib.suppress(OSError):  # Usually there is none, and a stale one is never used.
+                self._directory.before_last_line_path.unlink()
+
+
+def _log_taking_back(source: FileSource) -> None:
+    line = source.position()["format"]["line"]
+    log.info("%s:%d was unfinished when it was read; taking it back, to read it again", source.name, line)
+
+
+def _classes_in(checkpoint: Snapshot) -> list[str]:
+    return list(checkpoint["engine"]["learner"]["classes"]["names"])
+
+
+def _can_undo(checkpoint: Snapshot) -> bool:
+    return "undo" in checkpoint and checkpoint["undo"]["fingerprint"] == _fingerprint(checkpoint)
+
+
+def _fingerprint(checkpoint: Snapshot) -> str:
+    """It changes with any event, operator's command or setting."""
+    engine = checkpoint["engine"]
+    parts = engine["learner"]["version"], engine["join"], checkpoint["positions"], checkpoint["settings"]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
