@@ -24,6 +24,7 @@ from stream_cls.streams.interface import Position, Source
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
+from stream_cls.worker.last_line import LastLine, is_provisional
 from stream_cls.worker.ledger import Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
 from stream_cls.worker.pieces import Pieces
@@ -64,7 +65,7 @@ class Worker:
             )
             resources.callback(self._checkpoints.close)
             self._stored = self._checkpoints.load()
-            learned = self._stored.pop("engine", None)
+            learned = self._stored.get("engine")
             base = stored_settings(learned["learner"]) if learned else Settings()
             # A group's worker recalls them again, once it has read the examples topic.
             self.settings = recall(remembered_in(self._stored), base, configure, quiet=bool(job.group))
@@ -77,6 +78,13 @@ class Worker:
             directory = self._checkpoints.directory
             if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})
+            self._last_line: LastLine | None = None
+            if directory:
+                self._last_line = LastLine(job, self.settings, directory, self._checkpoints.documents)
+                self.observers.append(self._last_line.observe)
+                if self._last_line.undo_if_continued(self._stored):
+                    self._stored = self._checkpoints.load()
+            learned = self._stored.pop("engine", None)
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
             self._assemble(learned, resources)
@@ -142,6 +150,10 @@ class Worker:
         if self.engine.settings != self.settings:
             with self.lock:
                 self._use(self.settings, self.engine.snapshot())
+        if self._last_line:
+            with self.lock:
+                letters = self._last_line.retract_if_continued(self.source, self.engine)
+            self._reject(letters)
         self._save(clean=False)
         self._release(wait=True)
         if self._ledger:
@@ -163,6 +175,8 @@ class Worker:
         except Stopped:  # Nothing is in hand, so this can still be a clean stop.
             return
         read_at, predictions = time.monotonic(), 0
+        if items and self._last_line and is_provisional(self.source.position()):
+            self._last_line.set_aside(self._checkpoint())
         for item in items:
             self._checkpoints.note_change()
             if isinstance(item, DeadLetter):
@@ -277,6 +291,8 @@ class Worker:
         checkpoint["settings"] = _bearing_on_results(self.settings)
         with self.lock:
             checkpoint["engine"] = self.engine.snapshot()
+        if self._last_line:
+            self._last_line.annotate(checkpoint)
         return checkpoint
 
     def _release(self, *, wait: bool) -> None:
