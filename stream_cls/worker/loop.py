@@ -19,16 +19,19 @@ from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.quality.published import Published
 from stream_cls.settings import Settings, changed
+from stream_cls.state.remembered import recall, remembered_in
 from stream_cls.streams.interface import Position, Source
 from stream_cls.streams.kafka.budget import Budget
 from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
+from stream_cls.worker.last_line import LastLine, is_provisional
 from stream_cls.worker.ledger import BatchFailed, Committer, ledger_for
 from stream_cls.worker.patience import Patience, Stopped
 from stream_cls.worker.pieces import Pieces, within_memory
 from stream_cls.worker.read_ahead import ReadAhead
+from stream_cls.worker.rejections import RejectionWarnings
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
@@ -55,6 +58,7 @@ class Worker:
         self.observers: list[Callable[[Events, Outcome], None]] = []  # Told of each batch, on this thread.
         self.on_caught_up: list[Callable[[], None]] = []  # Told when the model is up to date, likewise.
         self._patience = Patience(self.status)
+        self._rejections = RejectionWarnings()
         self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
         self._saved_position: Position = None
@@ -64,8 +68,10 @@ class Worker:
             )
             resources.callback(self._checkpoints.close)
             self._stored = self._checkpoints.load()
-            learned = self._stored.pop("engine", None)
-            self.settings = configure(stored_settings(learned["learner"]) if learned else Settings())
+            learned = self._stored.get("engine")
+            base = stored_settings(learned["learner"]) if learned else Settings()
+            # A group's worker recalls them again, once it has read the examples topic.
+            self.settings = recall(remembered_in(self._stored), base, configure, quiet=bool(job.group))
             if learned and not job.group and (reset := settings_reset(learned["learner"], self.settings)):
                 log.warning(
                     "the last run had other values, and these are now at their defaults: %s", ", ".join(reset)
@@ -75,6 +81,13 @@ class Worker:
             directory = self._checkpoints.directory
             if not directory:  # Only `inspect` reads the lexicon, and only from a state directory.
                 self.settings = changed(self.settings, {"model.lexicon_words": 0})
+            self._last_line: LastLine | None = None
+            if directory:
+                self._last_line = LastLine(job, self.settings, directory, self._checkpoints.documents)
+                self.observers.append(self._last_line.observe)
+                if self._last_line.undo_if_continued(self._stored):
+                    self._stored = self._checkpoints.load()
+            learned = self._stored.pop("engine", None)
             self._streams = Streams(job, self.settings, directory.dead_letters_path if directory else None)
             resources.callback(self._streams.close)
             self._budget = Budget(quick_seconds=self.settings.kafka.timeout_seconds / 10)
@@ -91,6 +104,7 @@ class Worker:
             self._start()
             while not self._patience.stopping and not self.source.finished:
                 self._turn()
+                self._rejections.note((), time.monotonic())
             self._finish()
         except Stopped:
             log.warning("stopped before the work in hand was committed; the next start takes it up again")
@@ -140,6 +154,10 @@ class Worker:
         if self.engine.settings != self.settings:
             with self.lock:
                 self._use(self.settings, self.engine.snapshot())
+        if self._last_line:
+            with self.lock:
+                letters = self._last_line.retract_if_continued(self.source, self.engine)
+            self._reject(letters)
         self._caught_up()
         self._save(clean=False)
         self._release(wait=True)
@@ -172,6 +190,8 @@ class Worker:
         except Stopped:  # Nothing is in hand, so this can still be a clean stop.
             return
         read_at, predictions = time.monotonic(), 0
+        if items and self._last_line and is_provisional(self.source.position()):
+            self._last_line.set_aside(self._checkpoint())
         for item in items:
             self._checkpoints.note_change()
             if isinstance(item, DeadLetter):
@@ -280,6 +300,8 @@ class Worker:
             self._streams.write(self._streams.dead_letters, _json_lines(letters), replaying=replaying)
 
     def _count_letters(self, letters: Sequence[DeadLetter]) -> None:
+        if self.job.dead_letter or self._checkpoints.directory:  # Otherwise each is in the log already.
+            self._rejections.note(letters, time.monotonic())
         if letters:
             self.status.rejected.update(letter.reason for letter in letters)
             self.first_rejection = self.first_rejection or letters[0]
@@ -320,6 +342,8 @@ class Worker:
         checkpoint["settings"] = _bearing_on_results(self.settings)
         with self.lock:
             checkpoint["engine"] = self.engine.snapshot()
+        if self._last_line:
+            self._last_line.annotate(checkpoint)
         return checkpoint
 
     def _release(self, *, wait: bool) -> None:
