@@ -261,6 +261,8 @@ def fold(
                 if found & LOPSIDED:
                     share = replay.step_share(guard.replay, found & COMPLAINT != 0)
                     lesson = Lesson(targets, lesson.weight * share, 1.0, lesson.serial)
+                    if found & COMPLAINT:
+                        replay.mute_common_features(vector, size, totals[LEARNED])
             elif not (len(targets) or recipe.multi_label):
                 continue
             elif mode == REHEARSING and recipe.blends:

@@ -12,7 +12,7 @@ from stream_cls.batch import Doubles, Features, Int32s, Ints, Snapshot
 from stream_cls.compiled import inlined
 from stream_cls.compiled.hashing import mix
 from stream_cls.models import examples
-from stream_cls.models.arrays import CLOCK, WEIGHT, Columns
+from stream_cls.models.arrays import CLOCK, WEIGHT, Columns, Vector
 from stream_cls.models.examples import Examples
 from stream_cls.models.lanes import scalar_log
 
@@ -20,6 +20,7 @@ _REPLAY_EVERY = 6  # Lopsided labels.
 _LONG_BURST = 64
 _REPLAYS, _REPLAYS_IN_LONG_BURST = 2, 3  # For each lopsided label.
 _SHORT_STEP = 0.5
+_COMMON = 0.005  # Of the learned documents.
 _SAMPLE_FEATURES = 1 << 19
 _KEPT_SHARE = 0.7
 _ENOUGH = 20  # Examples of a class.
@@ -79,6 +80,16 @@ def observe(replay: Replay, lopsided: bool, complaint: bool) -> bool:
 def step_share(replay: Replay, complaint: bool) -> float:
     """Return the size of a lopsided label's step. A short burst is followed, since more like it will come."""
     return _SHORT_STEP if complaint or replay.counts[_BURST] >= _LONG_BURST else 1.0
+
+
+@inlined
+def mute_common_features(vector: Vector, size: int, documents: float) -> None:
+    """x[j] /= 1 + df[j] / (0.005 · n), for the step of a one-sided complaint.
+
+    No report of the opposite mistake will come, and the sample is fitted too well to push back.
+    """
+    for j in range(size):
+        vector.values[j] /= 1 + vector.documents[j] / max(_COMMON * documents, 1.0)
 
 
 @inlined

@@ -90,6 +90,14 @@ def test_complaints_keep_accuracy_and_calibration_and_are_warned_of_once(mature,
     assert not mature.drifts
 
 
+def test_endless_reports_of_missed_spam_do_not_tilt_a_small_filter():
+    harness, test = Harness(), mail(1500, 5)
+    harness.send(mail(1000, 3))
+    before = macro_f1(test, harness.send(unlabelled(test)))
+    assert len(complain(harness.send, mail(18_000, 4), ["spam"], every=100)) > 80
+    assert macro_f1(test, harness.send(unlabelled(test))) > before - 3
+
+
 def test_complaints_are_still_learned(mature):
     campaign = [
         {"text": f"{event['text']} casino bonus", "label": "spam"} for event in only(MORE, "ham")[:60]
