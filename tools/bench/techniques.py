@@ -70,7 +70,7 @@ TECHNIQUES: dict[str, list[str]] = {
     "Class weight, for the rarest class": ["model.class_weights={{{rarest}=3}}"],
     "Threshold, for the rarest class": ["prediction.thresholds={{{rarest}=0.3}}"],
     "Forgetting": ["model.half_life_labels=5000"],
-    "No drift rule": ["drift.forget=false"],
+    "No disputes": ["drift.forget=false"],
     "Presence": ["weighting.term=presence"],
     "Count": ["weighting.term=count"],
     "Count over length": ["weighting.term=frequency", "weighting.normalise=false"],
