@@ -186,6 +186,9 @@ class Answers(NamedTuple):
         return Answers._make(np.concatenate(pair) for pair in pairs)
 
 
+_NOTHING_RECALLED = Answers.blank(0, 1)
+
+
 @dataclass(slots=True)
 class Operations:
     """What the model must do, in order. One operation predicts, then unlearns, then learns.
@@ -210,6 +213,25 @@ class Operations:
     # What the join calls each label and each previous one. None if it calls them by their serials.
     keys: Ints | None = None
     previous_keys: Ints | None = None
+
+    @staticmethod
+    def without_past(
+        actions: Bytes, documents: Documents, labels: Strings, weights: Floats, serials: Ints
+    ) -> "Operations":
+        """For documents that bring their own labels, if any, which score their own answers."""
+        zeros = np.zeros(len(actions), np.int64)
+        return Operations(
+            actions=actions,
+            documents=documents,
+            labels=labels,
+            weights=weights,
+            serials=serials,
+            previous_labels=Strings(labels.data, zeros, zeros),
+            previous_weights=np.zeros(len(actions), np.float32),
+            previous_serials=zeros,
+            served=np.arange(len(actions)),
+            recalled=_NOTHING_RECALLED,
+        )
 
 
 class DueAnswers(NamedTuple):

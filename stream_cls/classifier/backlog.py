@@ -21,8 +21,6 @@ class Backlog:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self._waiting: list[tuple[Parts, str, float]] = []
-        # A budget for reviews or for encoding would be spent by a question that rode with the labels.
-        self._asks_apart = bool(learner.settings.review.share or learner.settings.encodes)
         self._shortcut = Shortcut(learner) if Shortcut.serves(learner) else None
 
     def add(self, parts: Parts, label: str, weight: float) -> int:
@@ -34,33 +32,25 @@ class Backlog:
 
     def caught_up(self) -> Learner:
         if self._waiting and not self._learn_singly():
-            self._apply([], 0)
+            documents, labels, weights = zip(*self._waiting, strict=True)
+            self._waiting = []
+            self.apply(direct_operations(self._learner.serial, pack(documents), Strings.of(labels), weights))
         return self._learner
 
-    def apply(self, operations: Operations, top: int | None = None) -> Decisions:
+    def apply(self, operations: Operations) -> None:
         if self._shortcut:
             self._shortcut.unbind()
-        decisions = self._learner.apply(operations, top=top)
-        for warning in decisions.notices:
+        for warning in self._learner.apply(operations).notices:
             log.warning("%s", warning)
-        return decisions
 
-    def ask_one(self, parts: Parts) -> Floats | None:
-        """Return each column's probability, or None if this question must go to `ask`."""
-        return self._shortcut.predict(parts) if self._shortcut and self._learn_singly() else None
+    def predict_one(self, parts: Parts) -> Floats | None:
+        """Return each column's probability by the shortcut, or None if that does not serve."""
+        if self._waiting:
+            self.caught_up()
+        return self._shortcut.predict(parts) if self._shortcut else None
 
-    def ask(self, documents: Sequence[Parts], top: int) -> tuple[Decisions, range]:
-        """Return the decisions, and the rows that answer the documents."""
-        first = 0 if self._asks_apart else len(self._waiting)
-        if first:
-            return self._apply(documents, top), range(first, first + len(documents))
-        return self.caught_up().peek(pack(documents), top=top), range(len(documents))
-
-    def _apply(self, asked: Sequence[Parts], top: int) -> Decisions:
-        documents, labels, weights = zip(*self._waiting, *((parts, "", 1.0) for parts in asked), strict=True)
-        operations = direct_operations(self._learner, pack(documents), Strings.of(labels), weights)
-        self._waiting = []
-        return self.apply(operations, top)
+    def predict(self, documents: Sequence[Parts], top: int) -> Decisions:
+        return self.caught_up().predict(pack(documents), top=top)
 
     def _learn_singly(self) -> bool:
         """Learn the waiting labels by the shortcut, if that is quicker. Return whether none is left."""

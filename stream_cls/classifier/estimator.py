@@ -8,12 +8,13 @@ from typing import Any, Self
 
 from river import base
 
-from stream_cls.batch import LEARN, UNLEARN, Snapshot, Strings
+from stream_cls.batch import Snapshot
 from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused, rows_of
 from stream_cls.classifier.backlog import Backlog, pack
 from stream_cls.classifier.history import History, key_of
-from stream_cls.engine import Learner, direct_operations
-from stream_cls.labels import class_id, unpack_labels
+from stream_cls.engine import Learner
+from stream_cls.engine.operations import correction
+from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings, changed
 from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
 from stream_cls.state.models import read_state
@@ -57,14 +58,14 @@ class Classifier(base.MiniBatchClassifier):
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
-        if (by_column := self._backlog.ask_one(parts := self._arguments.parts(x))) is None:
+        if (by_column := self._backlog.predict_one(parts := self._arguments.parts(x))) is None:
             return self._answers([parts])[0]
         best = int(by_column.argmax())
         return self._arguments.value_of(self._classes.names[best]) if by_column.item(best) >= 0 else None
 
     def predict_proba_one(self, x: Document, **_: Any) -> dict[Any, float]:
         """Return the probability of every class, the likeliest first."""
-        if (by_column := self._backlog.ask_one(parts := self._arguments.parts(x))) is None:
+        if (by_column := self._backlog.predict_one(parts := self._arguments.parts(x))) is None:
             return self._probabilities([parts])[0]
         ranking = sorted(
             zip(self._classes.names, by_column.tolist(), strict=False), key=itemgetter(1), reverse=True
@@ -139,14 +140,14 @@ class Classifier(base.MiniBatchClassifier):
         return [self._arguments.parts(x) for x in rows_of(many)]
 
     def _answers(self, documents: list[Parts]) -> list[Any]:
-        decisions, rows = self._backlog.ask(documents, 0)
+        decisions, rows = self._backlog.predict(documents, 0), range(len(documents))
         answers = [[self._arguments.value_of(name) for name in decisions.labels(i)] for i in rows]
         return (
             answers if self._model_settings.multi_label else [each[0] if each else None for each in answers]
         )
 
     def _probabilities(self, documents: list[Parts]) -> list[dict[Any, float]]:
-        decisions, rows = self._backlog.ask(documents, len(self._classes))
+        decisions, rows = self._backlog.predict(documents, len(self._classes)), range(len(documents))
         value_of = self._arguments.value_of
         return [{value_of(name): p for name, p in decisions.probabilities(i).items()} for i in rows]
 
@@ -166,12 +167,7 @@ class Classifier(base.MiniBatchClassifier):
         if label and self._ids(label) == self._ids(earlier.label):
             return
         self._adds_classes([label] if label else [])
-        operations = direct_operations(learner, pack([parts]), Strings.of([label]), [earlier.weight])
-        operations.actions[0] = UNLEARN | LEARN if label else UNLEARN
-        operations.previous_labels = Strings.of([earlier.label])
-        operations.previous_serials[0] = earlier.serial
-        operations.serials[0], operations.served[0] = learner.serial + 1, -1
-        self._backlog.apply(operations)
+        self._backlog.apply(correction(learner.serial + 1, pack([parts]), label, earlier))
         if label:
             self._history.add(key, (label, earlier.weight, learner.serial))
         else:
@@ -185,15 +181,9 @@ class Classifier(base.MiniBatchClassifier):
 
     def _adds_classes(self, labels: list[str]) -> bool:
         """Raise `ValueError` if the labels would add too many."""
-        new = {
-            class_id(name)
-            for label in labels
-            for name in self._names(label)
-            if self._classes.column(name) < 0
-        }
-        limit = self._model_settings.max_classes
-        if new and len(self._classes) + len(new) > limit:
-            raise ValueError(f"that would make more classes than model.max_classes ({limit})")
+        new = self._classes.new_among(name for label in labels for name in self._names(label))
+        if refusal := self._classes.refusal(new):
+            raise ValueError(refusal)
         return bool(new)
 
 

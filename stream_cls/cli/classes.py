@@ -6,6 +6,7 @@ import typer
 
 from stream_cls.cli.changing import carry_out
 from stream_cls.cli.options import State
+from stream_cls.engine.reporting import report_of
 
 classes = typer.Typer(
     help="List, rename, merge or drop classes. To change one, first stop a worker that runs alone.",
@@ -23,7 +24,7 @@ def list_classes(state: State) -> None:
 
     rows = [
         (each.label, f"{each.labels_learned:,.0f}", percent(each.precision), percent(each.recall))
-        for each in learner_in(read_state(state)).report().classes
+        for each in report_of(learner_in(read_state(state))).classes
     ]
     print_table(("class", "labels", "precision", "recall"), rows)
 

@@ -66,7 +66,7 @@ def predict(
     with contextlib.closing(FileSink(output)) as sink:
         sink.open(None)
         for documents, ids in batches:
-            sink.write(writer.lines(learner.peek(documents), np.arange(documents.size), ids))
+            sink.write(writer.lines(learner.predict(documents), np.arange(documents.size), ids))
             sink.flush()
 
 

@@ -12,6 +12,7 @@ from typer import Option
 
 from stream_cls.cli.options import Assignments, Config
 from stream_cls.cli.signals import StopSignal
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ def run(
 
 
 def _summarise(worker: "Worker", seconds: float) -> None:
-    status, report = worker.status, worker.engine.learner.report()
+    status, report = worker.status, report_of(worker.engine.learner)
     rejected = status.rejected.total()
     summary = (
         f"{_counted(status.events, 'event')} in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "

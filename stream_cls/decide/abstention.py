@@ -39,6 +39,12 @@ class Abstention:
         """The least confidence that gets an answer now."""
         return max(self._settings.min_confidence, float(self._state[_BAR]))
 
+    def flag(self, actions: Bytes, familiar: Flags, answers: Answers, first: int) -> None:
+        """Flag the answers of the operations from `first` on, and leave the bar where it is."""
+        size = len(actions)
+        no_labels = np.zeros((size, 1), np.int64), np.full(size, -1), np.zeros(size, np.bool_)
+        self.apply(actions, familiar, *no_labels, answers, first)
+
     def apply(
         self,
         actions: Bytes,

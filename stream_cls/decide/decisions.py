@@ -21,15 +21,16 @@ class Decisions:
     answers: Answers
     names: list[str]  # Of the columns.
     rule_labels: list[str]
+    published: bool = True
     learned: int = 0
-    refused: list[tuple[int, str]] = field(default_factory=list)  # Operations with a class too many.
+    refused: list[tuple[int, str]] = field(default_factory=list)  # Operations with a class too many, and why.
     notices: list[str] = field(default_factory=list)  # Warnings for the log.
 
     @staticmethod
     def blank(
-        actions: Bytes, settings: Settings, answers: Answers, names: list[str], top: int
+        actions: Bytes, settings: Settings, answers: Answers, names: list[str], top: int | None
     ) -> "Decisions":
-        size = len(actions)
+        size, top = len(actions), settings.prediction.top if top is None else top
         return Decisions(
             actions,
             np.empty(size, np.int64),

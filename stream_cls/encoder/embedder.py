@@ -1,17 +1,14 @@
 """Opens the encoder that the settings name, and makes sure that it is the one that a model learned with."""
 
-import os
-
 import msgspec
+import numpy as np
 
-from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Snapshot
+from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Flags, Snapshot
 from stream_cls.errors import SettingsError
 from stream_cls.settings import Settings
 
-# ONNX Runtime reports to its maker as soon as it is imported. Any import of this package passes here first.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 _DEFAULT_MAX_TOKENS = 512  # Attention takes memory with the square of the length: gigabytes at 8,192.
+_DESCRIPTION_WORTH = 10  # The labels at which a description counts half.
 _MUST_MATCH = {
     "sha256": "the ONNX file's SHA-256",
     "weights_sha256": "the external weights' SHA-256",
@@ -72,3 +69,22 @@ class Embedder:
                 f"Restore {stored['file']} of {stored['name']}{revision}, "
                 "try the new encoder as a shadow, or use a new state directory"
             )
+
+
+class Descriptions:
+    """Cold start: how like each class's description a document is.
+
+    It holds nothing that was learned, so descriptions may be added or reworded at any restart.
+    """
+
+    def __init__(self, embedder: Embedder, by_column: dict[int, str], classes: int) -> None:
+        self.described: Flags = np.isin(np.arange(classes), list(by_column))
+        # The empty text is one more rival, so that a lone description has something to beat.
+        texts = [*(by_column[c] for c in sorted(by_column)), ""]
+        self._vectors = np.array([embedder.text(text) for text in texts])
+
+    def scores(self, embedding: Doubles, labels: Doubles) -> Doubles:
+        """(cos[c] - mean cos) · 10 / (10 + labels[c]), and 0 for a class without a description."""
+        cosines, scores = (self._vectors * embedding).sum(axis=1), np.zeros(len(self.described))
+        scores[self.described] = cosines[:-1] - cosines.mean()
+        return scores * _DESCRIPTION_WORTH / (_DESCRIPTION_WORTH + labels)

@@ -1,4 +1,4 @@
-"""The head: ridge regression from an embedding to each class's indicator, by recursive least squares.
+"""Ridge regression from an embedding to each class's indicator, by recursive least squares.
 
 With x the embedding and a constant 1, A = λI + Σ w·x·xᵀ and B[c] = Σ w·y[c]·x, a score is B[c]·A⁻¹·x. Both
 are plain sums, so the order of labels does not matter, and a negative weight takes one back.
@@ -13,7 +13,7 @@ RIDGE = 0.5
 _LEAST_WEIGHT = 1e-6  # A class with less has had its labels taken back, and the rest is rounding.
 
 
-class RidgeHead:
+class Ridge:
     """Its loops are its own, because a BLAS rounds differently with each number of threads."""
 
     def __init__(self, size: int, classes: int, stored: Snapshot | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -10,15 +10,13 @@ from stream_cls.batch import Snapshot
 from stream_cls.engine.compatibility import MODEL_SECTIONS, check_compatible, describe, settings_from
 from stream_cls.errors import SettingsError
 from stream_cls.features import Featuriser
-from stream_cls.models.model import Model
+from stream_cls.models.arrays import WORD_HITS
+from stream_cls.models.head import Head
+from stream_cls.models.model import WordModel
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
 
-if TYPE_CHECKING:
-    from stream_cls.encoder import EncodedModel
-
 MAX_SHADOWS = 16
-BITS_PER_MODEL = 3
 ENCODER_BIT = 61  # This bit and the next are for the one encoder whose accuracy is reported.
 _RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes", "encoder")
 _SHARED_SETTINGS = (
@@ -34,16 +32,20 @@ _SHARED_SETTINGS = (
 class Candidate:
     settings: Settings
     featuriser: Featuriser
-    model: Model
+    head: Head
+    model: WordModel  # The head, or what that wraps.
     bit: int  # Its first bit among a label's `hits`.
     began: int  # The serial of the last label before its time.
-    encoded: "EncodedModel | None"  # The model again, if it has an encoder.
+
+    @property
+    def encodes(self) -> bool:
+        return bool(self.settings.features.encoder)
 
     def snapshot(self) -> Snapshot:
         return {
             "settings": describe(self.settings),
             "features": self.featuriser.snapshot(),
-            "model": self.model.snapshot(),
+            "model": self.head.snapshot(),
             "bit": self.bit,
             "began": self.began,
         }
@@ -53,7 +55,7 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
     """Open the stored models that the settings still name, and start the others blank."""
     wanted = {settings.model.kind: settings} | _shadow_settings(settings)
     taken = {stored[name]["bit"] for name in wanted if name in stored}
-    free_bits = (bit for bit in range(0, 63, BITS_PER_MODEL) if bit not in taken)
+    free_bits = (bit for bit in range(0, 63, WORD_HITS) if bit not in taken)
     candidates: dict[str, Candidate] = {}
     for name, own in wanted.items():
         kept = stored.get(name)
@@ -61,23 +63,35 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
             check_compatible(
                 settings_from(kept["settings"]), own, "" if own is settings else f"shadows.{name}."
             )
-        encoded = _encoded_model(own, kept and kept["model"]) if own.features.encoder else None
-        model = encoded or Model(own, kept and kept["model"])
+        model = WordModel(own, kept and kept["model"])
+        head = _head_over(model, own, kept and kept["model"])
         if not kept:
             model.ledger.scale(0, serial, 0)
             for _ in range(classes):
-                model.add_class(serial)
+                head.add_class(serial)
         twins = (each.featuriser for each in candidates.values() if each.settings.features == own.features)
         featuriser = next(twins, None) or Featuriser(own, kept and kept["features"])
         bit, began = (kept["bit"], kept["began"]) if kept else (next(free_bits), serial)
-        candidates[name] = Candidate(own, featuriser, model, bit, began, encoded)
+        candidates[name] = Candidate(own, featuriser, head, model, bit, began)
     return candidates
 
 
-def _encoded_model(settings: Settings, stored: Snapshot | None) -> "EncodedModel":
-    from stream_cls.encoder import EncodedModel
+def _head_over(words: WordModel, settings: Settings, stored: Snapshot | None) -> Head:
+    """Choose the head that the settings ask for."""
+    if settings.features.encoder:
+        from stream_cls.encoder.head import EncoderHead
 
-    return EncodedModel(settings, stored)
+        return EncoderHead(words, settings, stored)
+    return words
+
+
+def described_labels(candidates: dict[str, Candidate], settings: Settings) -> list[str]:
+    """Return the labels of `encoder.descriptions`, which are classes before any event names them."""
+    encoding = (each.settings for each in candidates.values() if each.encodes)
+    labels = [label.strip() for each in encoding for label in each.encoder.descriptions]
+    if settings.encoder.descriptions and not labels:
+        raise SettingsError("encoder.descriptions needs features.encoder")
+    return labels
 
 
 def _shadow_settings(settings: Settings) -> dict[str, Settings]:

@@ -1,20 +1,26 @@
-"""The classes that a model knows, and the column of each."""
+"""The classes that a model knows, the column of each, and the limit on their number."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from stream_cls.batch import Ints, Snapshot
-from stream_cls.errors import StateError
+from stream_cls.batch import NO_CLASS, Ints, Snapshot
+from stream_cls.errors import SettingsError, StateError
 from stream_cls.labels import class_id
+from stream_cls.settings import Settings
 
 
 class Classes:
     """A class keeps the id of its first name for good. Its later names, and merged ones, lead to it too."""
 
-    def __init__(self, spellings: Iterable[str] = (), stored: Snapshot | None = None) -> None:
-        """`spellings` are labels from the settings, which count as spelled before any event."""
-        self._spellings = {class_id(label): label.strip() for label in reversed(list(spellings))}
+    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+        model = settings.model
+        self._limit, self._allowed = model.max_classes, set(map(class_id, model.allowed_labels))
+        # Labels in the settings count as spelled before any event.
+        spellings = [*model.allowed_labels, *(rule.label for rule in settings.rules if rule.label)]
+        self._spellings = {class_id(label): label.strip() for label in reversed(spellings)}
+        named = (*spellings, *model.class_weights, *settings.prediction.thresholds)
+        self._expected = set(map(class_id, named))
         self.names: list[str] = list(stored["names"]) if stored else []
         self.ids: Ints = stored["ids"].copy() if stored else np.zeros(0, np.int64)
         self._columns: dict[int, int] = dict(stored["columns"].tolist()) if stored else {}
@@ -31,6 +37,33 @@ class Classes:
     def id_of(self, label: str) -> int:
         column = self.column(label)
         return int(self.ids[column]) if column >= 0 else class_id(label)
+
+    def new_among(self, labels: Iterable[str]) -> list[str]:
+        """Return those that are no class, one for each class that they would make."""
+        return list({class_id(label): label for label in labels if self.column(label) == NO_CLASS}.values())
+
+    def refusal(self, new: list[str]) -> str | None:
+        """Say why there is no room for these new classes, if there is none."""
+        if new and len(self) + len(new) > self._limit:
+            label = new[max(self._limit - len(self), 0)]
+            return f"{label!r} would be a class past model.max_classes ({self._limit})"
+        return None
+
+    def is_expected(self, label: str) -> bool:
+        """Whether the settings name it."""
+        return class_id(label) in self._expected
+
+    def newly_described(self, now: list[str], before: list[str]) -> list[str]:
+        """Return the described labels that must become classes. One that was dropped stays dropped."""
+        if "" in now:
+            raise SettingsError("encoder.descriptions: a label cannot be empty")
+        new = self.new_among(label for label in now if label not in before)
+        for label in new:
+            if self._allowed and class_id(label) not in self._allowed:
+                raise SettingsError(f"encoder.descriptions: {label!r} is not in model.allowed_labels")
+        if refusal := self.refusal(new):
+            raise SettingsError(f"encoder.descriptions: {refusal}")
+        return new
 
     def covers(self, label: str, serial: int) -> bool:
         """Whether the label with this serial went to a class that is still there."""

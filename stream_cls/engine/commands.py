@@ -31,7 +31,7 @@ Command = Rename | Merge | Drop | Promote
 
 
 def carry_out(learner: Learner, command: Command) -> None:
-    classes, models = learner.classes, [each.model for each in learner.candidates.values()]
+    classes, heads = learner.classes, [each.head for each in learner.candidates.values()]
     match command:
         case Rename(label, name):
             column = _column_of(learner, label)
@@ -41,16 +41,14 @@ def carry_out(learner: Learner, command: Command) -> None:
             heir, column = classes.require(into), _column_of(learner, label)
             if column == heir:
                 raise StateError(f"{label!r} and {into!r} are already one class")
-            for model in models:
-                model.merge_class(column, heir)
-                model.remove_class(column)
+            for head in heads:
+                head.merge_class(column, heir)
             learner.scorecard.replace_class(int(classes.ids[column]), int(classes.ids[heir]))
             classes.remove(column, heir)
         case Drop(label):
             column = _column_of(learner, label)
-            for model in models:
-                model.forget_class(column)
-                model.remove_class(column)
+            for head in heads:
+                head.drop_class(column)
             classes.remove(column)
         case Promote(name):
             candidate_named(learner, name)

@@ -6,7 +6,6 @@ import numpy as np
 from stream_cls.batch import NO_CLASS, Documents
 from stream_cls.engine.learner import Learner
 from stream_cls.features import Place
-from stream_cls.models.attribution import attribute
 
 
 class Contribution(msgspec.Struct, frozen=True):
@@ -41,18 +40,14 @@ def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Exp
     feature's mean over all classes is taken off, which leaves what it says for one class over the others.
     """
     document, candidate = documents.take(slice(i, i + 1)), learner.served_by
-    decisions = learner.peek(document, top=top)
+    decisions = learner.predict(document, top=top)
     leading = [c for c in decisions.ranked[0, :top].tolist() if c != NO_CLASS]
     features = candidate.featuriser.transform(document)
     described = [
         Contribution(f.form, f.kind, 0, f.places) for f in candidate.featuriser.describe(document, 0)
     ]
-    if encoded := candidate.encoded and candidate.encoded.attribute(document, features):
-        live, bias, values = encoded
-        described.append(Contribution("the whole text", "encoder", 0, []))
-    else:
-        live = np.flatnonzero(candidate.model.columns.labels)
-        bias, values = attribute(candidate.model, features, live)
+    live, bias, values, others = candidate.head.attribute(document, features)
+    described += (Contribution(form, kind, 0, []) for form, kind in others)
     if len(live) and not learner.settings.model.multi_label:
         bias, values = bias - bias.mean(), values - values.mean(axis=1, keepdims=True)
     classes = []

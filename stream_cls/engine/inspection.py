@@ -5,8 +5,8 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Features, Keys
 from stream_cls.engine.learner import Learner
-from stream_cls.models.attribution import attribute
-from stream_cls.models.model import Model
+from stream_cls.engine.reporting import report_of
+from stream_cls.models.model import WordModel
 from stream_cls.models.table import DOCUMENTS
 
 
@@ -28,11 +28,11 @@ class Inspection(msgspec.Struct):
 
 def inspect(learner: Learner, words: int) -> Inspection:
     """A word is telling by how far it lifts a class over the others, times the log of its documents."""
-    candidate, report = learner.served_by, learner.report()
+    candidate, report = learner.served_by, report_of(learner)
     model, classes = candidate.model, np.arange(len(learner.classes))
     names = learner.lexicon.words_by_key(candidate.featuriser, len(learner.settings.event_fields))
     forms, keys = list(names.values()), np.array(list(names), np.uint64)
-    bias, lifts = attribute(model, _document_of(keys), classes, doubting=False)
+    bias, lifts = model.contributions(_document_of(keys), classes, doubting=False)
     if len(classes) and not learner.settings.model.multi_label:
         bias, lifts = bias - bias.mean(), lifts - lifts.mean(axis=1, keepdims=True)
     telling = lifts * _support(model, keys)[:, None]
@@ -52,6 +52,6 @@ def _document_of(keys: Keys) -> Features:
     return Features(np.array([0, len(keys)]), keys, ones, ones, np.zeros(1, np.bool_), np.zeros(1, np.int32))
 
 
-def _support(model: Model, keys: Keys) -> Doubles:
+def _support(model: WordModel, keys: Keys) -> Doubles:
     documents = model.table.rows[model.look_up(_document_of(keys)), DOCUMENTS]
     return np.asarray(np.log1p(documents), np.float64)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +12,11 @@ from stream_cls.batch import (
     PREDICT,
     REPEAT,
     UNLEARN,
+    UNSERVED,
     Answers,
     Bytes,
     Documents,
+    DueAnswers,
     Flags,
     Floats,
     Ints,
@@ -25,32 +26,25 @@ from stream_cls.batch import (
 from stream_cls.compiled import kernel
 from stream_cls.decide.decider import Decider
 from stream_cls.decide.decisions import Decisions
-from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidates
+from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidates, described_labels
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible, describe, settings_from
-from stream_cls.engine.described import described_labels, newly_described
 from stream_cls.engine.featurising import ByModel, featurise
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
-from stream_cls.engine.operations import direct_operations
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
 from stream_cls.engine.reconciling import reconcile, refuse
-from stream_cls.engine.reporting import report_of
-from stream_cls.engine.standing import Label, StandingLabels
+from stream_cls.engine.standing import StandingLabels
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
-from stream_cls.labels import class_id
-from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, Steps
-from stream_cls.models.drift import Verdict
+from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, WORD_HITS, Steps
 from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
 from stream_cls.models.guard import COMPLAINT
+from stream_cls.models.head import Change
 from stream_cls.models.ledger import Ledger
-from stream_cls.quality.report import Report
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
 from stream_cls.settings import Settings
-
-Value = TypeVar("Value")
 
 _UNKNOWN = -1
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
@@ -64,10 +58,7 @@ class Learner:
         if stored:
             check_compatible(settings_from(stored["settings"]), settings)
         self.settings = settings
-        spellings = (*settings.model.allowed_labels, *(rule.label for rule in settings.rules if rule.label))
-        self.classes = Classes(spellings, stored and stored["classes"])
-        named = (*spellings, *settings.model.class_weights, *settings.prediction.thresholds)
-        self._expected = {class_id(label) for label in named}
+        self.classes = Classes(settings, stored and stored["classes"])
         self.probation = Probation(stored and stored.get("probation"))
         self.notices = Notices(stored and stored.get("notices"))
         self.version: int = stored["version"] if stored else 0
@@ -84,16 +75,18 @@ class Learner:
             )
         main = self.candidates[settings.model.kind].model
         self.classes.date_names(main.columns.since)
-        self.standing = StandingLabels(stored and stored.get("standing"))
-        # Unlike a model's own ledger, it does not fade. Format 1 has only the model's.
-        self._accepted = Ledger(stored and stored.get("accepted", main.ledger.snapshot()))
+        accepted = Ledger(
+            stored and stored.get("accepted", main.ledger.snapshot())
+        )  # Format 1 has only that.
+        self.standing = StandingLabels(
+            self.classes, self.probation, accepted, stored and stored.get("standing")
+        )
         self.decider = Decider(settings, stored and stored["decider"])
         self.scorecard = Scorecard(settings, stored and stored["scorecard"])
         self.lexicon = Lexicon(settings.model.lexicon_words, stored and stored["lexicon"])
-        self._peeking = False
-        self._described = described_labels(self.candidates.values())
+        self._described = described_labels(self.candidates, settings)
         described_before = stored.get("described", []) if stored else []
-        for label in newly_described(settings, self._described, described_before, self.classes):
+        for label in self.classes.newly_described(self._described, described_before):
             self._add_class(label, self.serial)
             self.end_probation(label)
         self.classes_changed()
@@ -101,18 +94,31 @@ class Learner:
     @property
     def reported_encoder(self) -> Candidate | None:
         """The model whose encoder's accuracy is reported: the serving one, or else the first that has one."""
-        return next((each for each in (self.served_by, *self.candidates.values()) if each.encoded), None)
+        return next((each for each in (self.served_by, *self.candidates.values()) if each.encodes), None)
 
     @property
     def served_by(self) -> Candidate:
         return self.candidates[self.serving]
 
+    def predict(self, documents: Documents, *, top: int | None = None) -> Decisions:
+        """Answer, and change nothing. `top` overrides how many classes each prediction ranks."""
+        return self._answer(documents, np.full(documents.size, PREDICT, np.uint8), top, spend=False)
+
+    def serve(self, operations: Operations) -> Decisions:
+        """Answer as `apply` would, spending the budgets for reviews and encoding, but learn nothing."""
+        return self._answer(operations.documents, operations.actions.copy(), None, spend=True)
+
     def apply(
-        self, operations: Operations, *, top: int | None = None, ready: ByModel | None = None
+        self,
+        operations: Operations,
+        *,
+        top: int | None = None,
+        ready: ByModel | None = None,
+        published: bool = True,
     ) -> Decisions:
         """Carry out the operations in order.
 
-        `top` overrides how many classes each prediction ranks. `ready` has the documents' features.
+        `ready` has the documents' features. Answers that are not `published` stay out of the served figures.
         """
         size, multi_label = len(operations.actions), self.settings.model.multi_label
         answers = Answers.blank(size, self.settings.answer_width)
@@ -121,10 +127,10 @@ class Learner:
                 classes=self.classes.current_ids(operations.recalled.classes)
             )
             answers = answers.followed_by(recalled)
-        top = self.settings.prediction.top if top is None else top
         decisions = Decisions.blank(
             operations.actions.copy(), self.settings, answers, self.classes.names, top
         )
+        decisions.published = published
         start = 0
         if size:
             targets = previous = Targets.of(operations.labels, self.classes, multi_label=multi_label)
@@ -138,15 +144,6 @@ class Learner:
         if len(answers.flags) > size:
             decisions.answers = answers.take(slice(size))
         return decisions
-
-    def peek(self, documents: Documents, *, top: int | None = None) -> Decisions:
-        """Predict, and leave everything as it was, the budgets for reviews and encoding included."""
-        self._peeking = True
-        try:
-            with self.decider.without_reviews():
-                return self.apply(direct_operations(self, documents), top=top)
-        finally:
-            self._peeking = False
 
     def rehearse(self, operations: Operations) -> None:
         """Step the log-linear weights once more on labels that were learned before.
@@ -162,37 +159,29 @@ class Learner:
                 operations.weights[part],
                 operations.serials[part],
             )
-            for name, features in self._featurise(operations.documents.take(part)).items():
+            documents = operations.documents.take(part)
+            for name, features in self._featurise(documents).items():
                 actions = np.where(features.blank, 0, operations.actions[part] & LEARN).astype(np.uint8)
                 actions[targets.unknown[targets.codes[part]]] = 0
                 model = self.candidates[name].model
                 steps = Steps(actions, columns, model.relative(weights), columns, weights, serials, serials)
-                model.fold(features, steps, serials, REHEARSING)
+                model.fold(documents, features, steps, serials, REHEARSING)
             start = part.stop
+
+    def confirm(self, due: DueAnswers | None) -> None:
+        """Score the answers whose time for a label has run out. No model hears of them."""
+        if due and self.scorecard.due:  # In a group, some may arrive after confirming was turned off.
+            self.scorecard.due.record(due, self.classes.current_ids)
 
     def classes_changed(self) -> None:
         """Bring up to date whatever the settings say by label."""
         settings, classes = self.settings, self.classes
         rule_ids = np.array([classes.id_of(rule.label or "") for rule in settings.rules], np.int64)
-        self.decider.set_classes(classes.ids, rule_ids, self._by_column(settings.prediction.thresholds))
+        thresholds = {classes.column(label): p for label, p in settings.prediction.thresholds.items()}
+        thresholds.pop(NO_CLASS, None)
+        self.decider.set_classes(classes.ids, rule_ids, thresholds)
         for candidate in self.candidates.values():
-            weights = self._by_column(candidate.settings.model.class_weights)
-            candidate.model.columns.log_weights[:] = 0
-            candidate.model.columns.log_weights[list(weights)] = np.log(list(weights.values()))
-            if candidate.encoded:
-                candidate.encoded.describe(self._by_column(candidate.settings.encoder.descriptions))
-
-    def holds(self, label: Label) -> bool:
-        """Whether a label was accepted, and not discarded since. One that a model set aside still counts."""
-        names, _, serial = label
-        held = self.probation.held.get(serial)
-        waiting = set(map(class_id, held.waiting)) if held else ()
-        if not all(self.classes.covers(name, serial) or class_id(name) in waiting for name in names):
-            return False
-        return bool(self._accepted.remaining(np.array(serial)))
-
-    def report(self) -> Report:
-        return report_of(self)
+            candidate.head.resolve_labels(classes.column)
 
     def snapshot(self) -> Snapshot:
         return {
@@ -206,7 +195,7 @@ class Learner:
             "described": self._described,
             "probation": self.probation.snapshot(),
             "standing": self.standing.snapshot(),
-            "accepted": self._accepted.snapshot(),
+            "accepted": self.standing.accepted.snapshot(),
             "notices": self.notices.snapshot(),
             "models": {name: candidate.snapshot() for name, candidate in self.candidates.items()},
             "decider": self.decider.snapshot(),
@@ -218,12 +207,27 @@ class Learner:
         since = min([serial, *self.probation.serials(label)])
         self.classes.add(self.probation.first_spelling(label), since)
         for candidate in self.candidates.values():
-            candidate.model.add_class(since)
+            candidate.head.add_class(since)
 
-    def _by_column(self, by_label: dict[str, Value]) -> dict[int, Value]:
-        by_column = {self.classes.column(label): value for label, value in by_label.items()}
-        by_column.pop(NO_CLASS, None)
-        return by_column
+    def _answer(self, documents: Documents, actions: Bytes, top: int | None, *, spend: bool) -> Decisions:
+        answers, candidate = Answers.blank(len(actions), self.settings.answer_width), self.served_by
+        decisions = Decisions.blank(actions, self.settings, answers, self.classes.names, top)
+        decisions.versions[:] = self.version
+        # Emptying the other documents spares featurising them.
+        asked = (actions & PREDICT > 0)[:, None]
+        documents = documents._replace(ends=np.where(asked, documents.ends, documents.starts))
+        start = 0
+        while start < len(actions):
+            part = slice(start, self._slice_end(documents, start))
+            features = candidate.featuriser.transform(some := documents.take(part))
+            scores = candidate.head.score(some, features, actions[part], spend=spend)
+            decisions.rules[part] = features.forced
+            margins = self.decider.choose(decisions, part, scores.probabilities, scores.may_be_empty)
+            if spend:
+                self.decider.review.apply(actions[part], features.blank, margins, answers.flags[part])
+            self.decider.abstention.flag(actions[part], scores.familiar, answers, start)
+            start = part.stop
+        return decisions
 
     def _apply_slice(
         self,
@@ -247,7 +251,8 @@ class Learner:
                 alone, end = unknown[0], start + max(int(unknown.argmax()), 1)
 
         if previous is not targets:
-            end, alone = reconcile(self, operations, targets, previous, actions, slice(start, end), alone)
+            part, frozen = slice(start, end), self.settings.model.frozen
+            end, alone = reconcile(self.standing, operations, targets, previous, actions, part, alone, frozen)
 
         part = slice(start, end)
         if ready:
@@ -272,9 +277,9 @@ class Learner:
     ) -> None:
         """Make a class of each new label of operation i, or put it on probation, or refuse the operation."""
         part, serial, probation = slice(i, i + 1), int(operations.serials[i]), self.probation
-        new = targets.new_labels(i) if decisions.actions[i] & LEARN else []
-        if new and len(self.classes) + len(new) > self.settings.model.max_classes:
-            decisions.refused.append((i, new[0]))
+        new = self.classes.new_among(targets.labels(i)) if decisions.actions[i] & LEARN else []
+        if refusal := self.classes.refusal(new):
+            decisions.refused.append((i, refusal))
             refuse(self.standing, operations, previous, decisions.actions, i)
             new = []
         if decisions.actions[i] & UNLEARN:
@@ -309,7 +314,7 @@ class Learner:
         return (
             main.recipe.guarded
             and is_mature(main.totals[LEARNED], len(self.classes))
-            and class_id(label) not in self._expected
+            and not self.classes.is_expected(label)
             and len(self.probation.serials(label)) + 1 < LABELS_NEEDED
         )
 
@@ -327,7 +332,7 @@ class Learner:
         return featurise({name: each.featuriser for name, each in self.candidates.items()}, documents)
 
     def take_note(
-        self, findings: Bytes, serials: Ints, changes: list[Verdict], labels_of: Callable[[int], list[str]]
+        self, findings: Bytes, serials: Ints, changes: list[Change], labels_of: Callable[[int], list[str]]
     ) -> list[str]:
         """Count what the serving model made of some labels, and return any warnings."""
         warnings = drift_warnings(changes, self.classes.names)
@@ -351,7 +356,7 @@ class Learner:
             learned, waiting = self.probation.admit(label, serial)
             before, after = (self._columns_of(each) for each in (learned[:-1], learned))
             for candidate in self.candidates.values():
-                candidate.model.admit(serial, before, after)
+                candidate.head.admit(serial, before, after)
             if not waiting:
                 self._discard(serial)
 
@@ -360,7 +365,7 @@ class Learner:
 
     def skip(self, after: int, through: int) -> None:
         """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
-        self._accepted.scale(after, through, 0)
+        self.standing.accepted.scale(after, through, 0)
         for candidate in self.candidates.values():
             candidate.model.ledger.scale(after, through, 0)
 
@@ -401,29 +406,29 @@ class Learner:
             np.full(len(actions), _UNKNOWN) if operations.answered is None else operations.answered[part],
         )
         hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
+        documents, reported = operations.documents.take(part), self.reported_encoder
         for name, candidate in self.candidates.items():
-            if candidate.encoded:
-                # Nobody reads a shadow's answer to an unlabelled document, so it is not encoded.
-                asked = (
-                    steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
-                )
-                own, changes, fates = candidate.encoded.fold_documents(
-                    operations.documents.take(part), features[name], asked, serials, mode, self._peeking
-                )
-                hits |= fates << ENCODER_BIT if candidate is self.reported_encoder else 0
-            else:
-                own, changes = candidate.model.fold(features[name], steps, serials, mode)
-            hits |= own.hits << candidate.bit
+            # Nobody reads a shadow's answers.
+            asked = steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
+            own, changes = candidate.head.fold(documents, features[name], asked, serials, mode)
+            hits |= (own.hits & (1 << WORD_HITS) - 1) << candidate.bit
+            if candidate is reported:
+                hits |= own.hits >> WORD_HITS << ENCODER_BIT
             if name == self.serving:
                 scores = own
                 decisions.notices += self.take_note(
                     own.findings, serials, changes, lambda i: targets.labels(part.start + i)
                 )
-        truths = targets.ids(part)
-        said = scores.probabilities, scores.familiar, scores.may_be_empty
-        self.decider.decide(decisions, part, *said, blank, truths, served, scores.findings & COMPLAINT > 0)
+        truths, answers, decider = targets.ids(part), decisions.answers, self.decider
+        margins = decider.choose(decisions, part, scores.probabilities, scores.may_be_empty)
+        # Sampling comes first, since abstention reads which answers were drawn at random.
+        decider.review.apply(actions, blank, margins, answers.flags[part])
+        complaints = scores.findings & COMPLAINT > 0
+        decider.abstention.apply(actions, scores.familiar, truths, served, complaints, answers, part.start)
+        if not decisions.published:
+            answers.flags[part] |= UNSERVED
         verdicts = Verdicts(actions, serials, previous_serials, truths, served, scores.losses, hits)
-        decisions.notices += self.scorecard.record(verdicts, decisions.answers, self.served_by.bit)
+        decisions.notices += self.scorecard.record(verdicts, answers, self.served_by.bit)
 
 
 def _with_own_past(operations: Operations) -> Operations:

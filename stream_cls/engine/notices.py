@@ -8,6 +8,7 @@ from stream_cls.batch import Bytes, Ints, Snapshot
 from stream_cls.engine.probation import LABELS_NEEDED
 from stream_cls.models import guard
 from stream_cls.models.drift import Verdict
+from stream_cls.models.head import Change
 from stream_cls.models.importance import MOST_WEIGHT
 
 SET_ASIDE = ("new_class", "near_copy", "disputed", "excess_weight")
@@ -73,10 +74,10 @@ def quoted(labels: Sequence[str]) -> str:
     return ", ".join(map(repr, labels)) or "the empty list"
 
 
-def drift_warnings(verdicts: Sequence[Verdict], names: Sequence[str]) -> list[str]:
+def drift_warnings(changes: Sequence[Change], names: Sequence[str]) -> list[str]:
     """One for each swap, and one for each class whose dispute was conceded."""
     warnings = []
-    for cycle, conceded, _, replaced, _ in verdicts:
+    for cycle, conceded, _, replaced, _ in (each for each in changes if isinstance(each, Verdict)):
         if cycle:
             moves = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
             listed = ", ".join(f"{names[old]!r} is now {names[new]!r}" for old, new in moves)

@@ -1,42 +1,35 @@
-"""Operations for documents that come with their labels or without any, and so need no join."""
+"""Operations that need no join, because their caller knows each document's label and its past."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_cls.batch import LEARN, PREDICT, Answers, Bytes, Documents, Floats, Ints, Operations, Strings
+from stream_cls.batch import LEARN, PREDICT, UNLEARN, Bytes, Documents, Floats, Ints, Operations, Strings
 from stream_cls.compiled import kernel
-
-if TYPE_CHECKING:
-    from stream_cls.engine.learner import Learner
-
-_NOTHING_RECALLED = Answers.blank(0, 1)
 
 
 def direct_operations(
-    learner: "Learner",
-    documents: Documents,
-    labels: Strings | None = None,
-    weights: Floats | Sequence[float] | None = None,
+    last_serial: int, documents: Documents, labels: Strings, weights: Floats | Sequence[float] | None = None
 ) -> Operations:
     """Predict each document, and then learn it if it has a label. A weight of 0 means 1."""
     size = documents.size
-    labels = Strings.of([None] * size) if labels is None else labels
     importance = np.zeros(size, np.float32) if weights is None else np.array(weights, np.float32)
     actions, serials = np.empty(size, np.uint8), np.empty(size, np.int64)
-    _number(labels.starts, labels.ends, learner.serial, importance, actions, serials)
-    return Operations(
-        actions=actions,
-        documents=documents,
-        labels=labels,
-        weights=importance,
-        serials=serials,
-        previous_labels=labels,
-        previous_weights=importance,
-        previous_serials=np.zeros(size, np.int64),
-        served=np.arange(size),
-        recalled=_NOTHING_RECALLED,
+    _number(labels.starts, labels.ends, last_serial, importance, actions, serials)
+    return Operations.without_past(actions, documents, labels, importance, serials)
+
+
+def correction(serial: int, document: Documents, label: str, old: tuple[str, float, int]) -> Operations:
+    """Take back an old label, given with its weight and serial, and learn the new one unless it is empty."""
+    old_label, weight, old_serial = old
+    actions, weights = np.full(1, UNLEARN | LEARN * bool(label), np.uint8), np.full(1, weight, np.float32)
+    return dataclasses.replace(
+        Operations.without_past(actions, document, Strings.of([label]), weights, np.full(1, serial)),
+        previous_labels=Strings.of([old_label]),
+        previous_weights=weights,
+        previous_serials=np.full(1, old_serial),
+        served=np.full(1, -1),
     )
 
 

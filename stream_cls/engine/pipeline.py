@@ -8,7 +8,6 @@ from stream_cls.batch import PREDICT, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.answered import count_answered
 from stream_cls.engine.compatibility import describe
-from stream_cls.engine.confirming import confirm
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.predictions import PredictionWriter
@@ -43,20 +42,24 @@ class Engine:
         self._writer = PredictionWriter(settings)
         self._answered: int = stored.get("answered", 0) if stored else 0  # Documents since the last label.
 
-    def process(self, events: Events, ready: ByModel | None = None) -> Outcome:
-        """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
+    def process(self, events: Events, ready: ByModel | None = None, *, published: bool = True) -> Outcome:
+        """`ready` has the features of the events' documents, if a `Lookahead` has made them.
+
+        History is not `published`: nobody saw its answers, so they say nothing of how its labels were chosen.
+        """
         plan = self.join.plan(events)
-        self._answered = count_answered(plan.operations, self._answered)
+        if published:
+            self._answered = count_answered(plan.operations, self._answered)
         actions = plan.operations.actions
         if len(actions) != len(events.kinds) or not (actions & PREDICT).all():
             ready = None  # Some operation is about a remembered document.
-        decisions = self.learner.apply(plan.operations, ready=ready)
-        confirm(self.learner, self.join.remember(plan, decisions.answers))
+        decisions = self.learner.apply(plan.operations, ready=ready, published=published)
+        self.learner.confirm(self.join.remember(plan, decisions.answers))
         refused = []
-        for i, label in decisions.refused:
+        for i, detail in decisions.refused:
             e = plan.events[i]
             id_, place = events.ids.text(e), f"{events.source}:{events.places[e]}"
-            refused.append(too_many_classes(self.settings, plan.operations, i, label, id_, place))
+            refused.append(too_many_classes(self.settings, plan.operations, i, detail, id_, place))
         return self._outcome(events, plan, decisions, refused)
 
     def snapshot(self) -> Snapshot:

@@ -1,25 +1,21 @@
 """Brings the join's operations into line with the labels that the learner really holds."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from stream_cls.batch import LABEL_ACTIONS, LEARN, PREDICT, REPEAT, UNLEARN, Bytes, Operations
 from stream_cls.engine.standing import Label, StandingLabels
 from stream_cls.engine.targets import Targets
 
-if TYPE_CHECKING:
-    from stream_cls.engine.learner import Learner
-
 
 def reconcile(
-    learner: "Learner",
+    standing: StandingLabels,
     operations: Operations,
     targets: Targets,
     previous: Targets,
     actions: Bytes,
     part: slice,
     alone: bool,
+    frozen: bool,
 ) -> tuple[int, bool]:
     """Rewrite the actions and previous labels in a part, so that each replaces the label that stands.
 
@@ -27,14 +23,13 @@ def reconcile(
     That may bring in a label which is no class, and has to be carried out alone. So return where the part
     now ends, and whether it is such an operation.
     """
-    standing, frozen = learner.standing, learner.settings.model.frozen
     for i in (part.start + np.flatnonzero(actions[part] & (REPEAT | UNLEARN))).tolist():
         asked, old_key = int(actions[i]), _previous_key(operations, i)
         remembered = _previous_label(operations, previous, i)
         old = standing.get(old_key, remembered)
         if frozen and asked & REPEAT:
             actions[i] &= PREDICT
-        elif frozen or (old and _stands_already(learner, asked, old, remembered, targets.labels(i))):
+        elif frozen or (old and _stands_already(standing, asked, old, remembered, targets.labels(i))):
             if not asked & REPEAT:
                 standing.forget(old_key)
                 if asked & LEARN:
@@ -43,13 +38,13 @@ def reconcile(
                 actions[i] &= PREDICT
         else:
             names = [*targets.labels(i), *(old.names if old else ())]
-            if any(learner.classes.column(name) < 0 for name in names):
+            if any(standing.classes.column(name) < 0 for name in names):
                 if i > part.start:
                     return i, False
                 alone, part = True, slice(i, i + 1)
             if old and asked & (LEARN | REPEAT) and old.names != targets.labels(i):
                 standing.corrected(_key(operations, i), operations.serials.item(i), old)
-            _replace_standing(learner, operations, previous, actions, i, old)
+            _replace_standing(standing, operations, previous, actions, i, old)
         if alone:
             break
     return part.stop, alone
@@ -64,24 +59,26 @@ def refuse(
     actions[i] &= PREDICT
 
 
-def _stands_already(learner: "Learner", asked: int, old: Label, remembered: Label, names: list[str]) -> bool:
+def _stands_already(
+    standing: StandingLabels, asked: int, old: Label, remembered: Label, names: list[str]
+) -> bool:
     """A correction can name the standing label only if the label between them was not learned."""
     if old.names != remembered.names:
-        same = bool(asked & (LEARN | REPEAT)) and _ids(learner, old.names) == _ids(learner, names)
+        same = bool(asked & (LEARN | REPEAT)) and _ids(standing, old.names) == _ids(standing, names)
     else:
         same = bool(asked & REPEAT)
-    return same and learner.holds(old)
+    return same and standing.holds(old)
 
 
 def _replace_standing(
-    learner: "Learner",
+    standing: StandingLabels,
     operations: Operations,
     previous: Targets,
     actions: Bytes,
     i: int,
     old: Label | None,
 ) -> None:
-    asked, standing, classes = int(actions[i]), learner.standing, learner.classes
+    asked, classes = int(actions[i]), standing.classes
     if asked & REPEAT:
         standing.learned_again(_key(operations, i), int(operations.serials[i]))
     else:
@@ -93,8 +90,8 @@ def _replace_standing(
         operations.previous_weights[i], operations.previous_serials[i] = old.weight, old.serial
 
 
-def _ids(learner: "Learner", names: list[str]) -> set[int]:
-    return set(map(learner.classes.id_of, names))
+def _ids(standing: StandingLabels, names: list[str]) -> set[int]:
+    return set(map(standing.classes.id_of, names))
 
 
 def _previous_label(operations: Operations, previous: Targets, i: int) -> Label:

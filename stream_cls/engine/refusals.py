@@ -12,7 +12,7 @@ from stream_cls.settings import Settings
 
 
 def too_many_classes(
-    settings: Settings, operations: Operations, i: int, label: str, id_: str, place: str
+    settings: Settings, operations: Operations, i: int, detail: str, id_: str, place: str
 ) -> DeadLetter:
     """The payload is the document of operation i with all its labels, fit to be sent again."""
     documents, multi_label = operations.documents, settings.model.multi_label
@@ -27,7 +27,7 @@ def too_many_classes(
     event = settings.input.event_of(*({k: v for k, v in each.items() if v} for each in given))
     return DeadLetter(
         Reason.TOO_MANY_CLASSES,
-        f"{label!r} would be a class past model.max_classes ({settings.model.max_classes})",
+        detail,
         place,
         msgspec.json.encode(event).decode(),
     )

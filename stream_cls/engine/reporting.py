@@ -1,18 +1,14 @@
 """Gathers a learner's figures."""
 
-from typing import TYPE_CHECKING
-
 from stream_cls.engine.candidates import ENCODER_BIT
+from stream_cls.engine.learner import Learner
 from stream_cls.engine.notices import ATYPICAL, SET_ASIDE
 from stream_cls.quality.figures import Figures, ratio
 from stream_cls.quality.report import ClassReport, Report
 from stream_cls.quality.window import Entries
 
-if TYPE_CHECKING:
-    from stream_cls.engine.learner import Learner
 
-
-def report_of(learner: "Learner") -> Report:
+def report_of(learner: Learner) -> Report:
     entries = learner.scorecard.recent.entries()
     figures = Figures(learner.scorecard.served())
     audit = Figures(learner.scorecard.audited.entries().only_served())
@@ -54,7 +50,7 @@ def report_of(learner: "Learner") -> Report:
     )
 
 
-def _accuracy_by_model(learner: "Learner", entries: Entries) -> dict[str, float | None]:
+def _accuracy_by_model(learner: Learner, entries: Entries) -> dict[str, float | None]:
     """Each model's accuracy just before it learned each label, over the labels since it began."""
     accuracy = {}
     for name, candidate in learner.candidates.items():

@@ -11,13 +11,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, Answers, Bytes, Floats
+from stream_cls.engine.compatibility import describe
 from stream_cls.engine.learner import Learner
 from stream_cls.features.one_document import OneDocument
 from stream_cls.models.arrays import Scores, Steps
-from stream_cls.models.drift import Verdict
+from stream_cls.models.head import Change
 from stream_cls.quality.window import Verdicts
+from stream_cls.settings import Settings, changed
+from stream_cls.settings.loading import flatten
 
 log = logging.getLogger(__name__)
+
+# The settings that the kernels themselves apply. Under any other, even a new one, the shortcut is not taken.
+_HONOURED = {
+    "features": "fold_case fold_accents max_tokens word_ngrams boundary_marks bigram_scale trigram_scale "
+    "prefix_letters prefix_scale title_scale",
+    "weighting": "term idf_power specificity normalise min_df max_df",
+    "model": "kind memory_mib max_classes allowed_labels class_weights balance min_known_share "
+    "half_life_labels",
+    "naive_bayes": "variant counts alpha",
+    "logistic": "loss margin optimiser rate schedule schedule_steps rarity_power bias_rate l2 l1 "
+    "min_gradient",
+    "drift": "forget threshold detector",
+    "prediction": "top",
+    "quality": "window",
+}
+_HONOURED_KEYS = {f"{section}.{name}" for section, names in _HONOURED.items() for name in names.split()}
 
 
 class Shortcut:
@@ -31,27 +50,15 @@ class Shortcut:
         self._serial, self._truth = _view(self._serials), _view(self._truths)
         self._said, self._confidence = _view(self._answers.classes), _view(self._answers.confidences)
         self._blank = _view(self._document.features.blank)
-        self._fold: Callable[[], list[Verdict] | None] | None = None
+        self._fold: Callable[[], list[Change] | None] | None = None
 
     @staticmethod
     def serves(learner: Learner) -> bool:
-        """Whether one model answers with its likeliest class, and nothing else has a say or keeps a note."""
-        settings, served = learner.settings, learner.served_by
-        model, abstain = settings.model, settings.abstain
-        return not (
-            len(learner.candidates) > 1
-            or served.bit
-            or served.encoded
-            or served.featuriser.has_steps
-            or served.model.recipe.batch_size > 1
-            or model.multi_label
-            or model.frozen
-            or model.lexicon_words
-            or settings.prediction.thresholds
-            or settings.review.share
-            or abstain.min_confidence
-            or abstain.target_precision
-        )
+        """Whether only settings that it honours differ from the defaults. It keeps no lexicon."""
+        usual = flatten(describe(changed(Settings(), {"model.lexicon_words": 0})))
+        own = flatten(describe(learner.settings))
+        differing = (key for key, value in own.items() if value != usual.get(key))
+        return all(".".join(key.split(".")[:2]) in _HONOURED_KEYS for key in differing)
 
     def predict(self, parts: tuple[str, ...]) -> Floats | None:
         """Return the probability of each column until the next call, or -1 where no class has labels."""
@@ -83,7 +90,7 @@ class Shortcut:
         """Call this before the learner is changed in any other way, which may replace its arrays."""
         self._fold = None
 
-    def _bind(self) -> Callable[[], list[Verdict] | None]:
+    def _bind(self) -> Callable[[], list[Change] | None]:
         learner, steps, zero = self._learner, self._steps, self._steps.previous_serials
         scores = Scores.blank(1, len(learner.classes))
         self._probabilities: Floats = scores.probabilities[0]

@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_cls.batch import Snapshot
+from stream_cls.engine.classes import Classes
+from stream_cls.engine.probation import Probation
+from stream_cls.labels import class_id
+from stream_cls.models.ledger import Ledger
 
 MOST_SERIALS, MOST_LABELS = 1 << 20, 1 << 16
 
@@ -23,7 +27,11 @@ class Label(NamedTuple):
 
 
 class StandingLabels:
-    def __init__(self, stored: Snapshot | None = None) -> None:
+    def __init__(
+        self, classes: Classes, probation: Probation, accepted: Ledger, stored: Snapshot | None = None
+    ) -> None:
+        self.classes, self._probation = classes, probation
+        self.accepted = accepted  # Unlike a model's own record of its labels, it does not fade.
         # Labels that were discarded, sent again, and learned under a later serial.
         self._serials: dict[int, int] = dict(stored["serials"].tolist()) if stored else {}
         # Labels that were not learned, each with the one that it left standing, if any.
@@ -40,6 +48,15 @@ class StandingLabels:
         if key in self._serials:
             return remembered._replace(serial=self._serials[key])
         return self._labels.get(key, remembered)
+
+    def holds(self, label: Label) -> bool:
+        """Whether a label was accepted, and not discarded since. One that a model set aside still counts."""
+        names, _, serial = label
+        held = self._probation.held.get(serial)
+        waiting = set(map(class_id, held.waiting)) if held else ()
+        if not all(self.classes.covers(name, serial) or class_id(name) in waiting for name in names):
+            return False
+        return bool(self.accepted.remaining(np.array(serial)))
 
     def learned_again(self, key: int, serial: int) -> None:
         self.forget(key)

@@ -52,10 +52,6 @@ class Targets:
                 self._resolve_all()
             self.codes[i] = self.lists.index(labels)
 
-    def new_labels(self, i: int) -> list[str]:
-        new = (label for label in self.labels(i) if self._classes.column(label) == NO_CLASS)
-        return list({class_id(label): label for label in new}.values())
-
     def note_class(self, label: str) -> None:
         """Look again at the lists that hold a label which has just become a class."""
         if self._classes.column(label) != NO_CLASS:

@@ -24,9 +24,9 @@ def warm_up(settings: Settings) -> None:
         "quality": {"window": 1},
     }
     if settings.encodes:
-        from stream_cls.encoder.ridge import RidgeHead
+        from stream_cls.encoder.ridge import Ridge
 
-        RidgeHead(1, 1).learn(np.ones(1), np.zeros(1, np.int32), 1.0)
+        Ridge(1, 1).learn(np.ones(1), np.zeros(1, np.int32), 1.0)
     # Only the real engine opens the encoder, since only it knows the stored revision.
     small["features"] = {"encoder": ""}
     settings = changed(

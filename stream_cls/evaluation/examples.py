@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Documents, Floats, Ints, Strings
+from stream_cls.batch import DOCUMENT, Documents, Events, Floats, Ints, Strings
 
 
 class Pairs(NamedTuple):
@@ -51,6 +51,19 @@ class Examples:
     @property
     def size(self) -> int:
         return len(self.codes)
+
+    def events(self, rows: Ints) -> Events:
+        return Events(
+            source=self.source,
+            records=np.arange(len(rows)),
+            places=self.places[rows],
+            kinds=np.full(len(rows), DOCUMENT, np.uint8),
+            ids=self.ids.take(rows),
+            documents=self.documents.take(rows),
+            labels=self.labels.take(rows),
+            weights=self.weights[rows],
+            times=np.zeros(len(rows), np.int64),  # Shuffled times would mean nothing to expiry.
+        )
 
     @property
     def commonest(self) -> int:

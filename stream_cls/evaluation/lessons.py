@@ -18,7 +18,7 @@ def batches(rows: Ints, size: int = _BATCH) -> Iterator[Ints]:
 
 def operations_for(learner: Learner, examples: Examples, rows: Ints) -> Operations:
     documents, labels = examples.documents.take(rows), examples.labels.take(rows)
-    return direct_operations(learner, documents, labels, examples.weights[rows])
+    return direct_operations(learner.serial, documents, labels, examples.weights[rows])
 
 
 def teach(

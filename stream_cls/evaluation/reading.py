@@ -20,12 +20,13 @@ from stream_cls.batch import (
 )
 from stream_cls.compiled import kernel
 from stream_cls.distinct import distinct
+from stream_cls.engine.classes import Classes
 from stream_cls.errors import StreamError
 from stream_cls.evaluation.examples import Examples, LabelSets
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.features import Featuriser
 from stream_cls.join import Join, MemoryStore
-from stream_cls.labels import class_id, pack_labels, unpack_labels
+from stream_cls.labels import pack_labels, unpack_labels
 from stream_cls.reading import read_events
 from stream_cls.settings import Settings, changed
 
@@ -170,11 +171,11 @@ def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, 
     ends = _ends(labelled.lengths)
     starts = ends - labelled.lengths
     texts, codes = distinct(Strings(labelled.data, starts[kept, 1], ends[kept, 1]))
-    classes, code_of_text = _label_sets(texts, settings)
+    classes, code_of_text, refusals = _label_sets(texts, settings)
+    refused = np.flatnonzero(code_of_text[codes] < 0)
+    for line, text in zip(labelled.places[kept[refused]].tolist(), codes[refused].tolist(), strict=True):
+        reading.reject(Reason.TOO_MANY_CLASSES, f"{source}:{line}", refusals[text])
     codes = code_of_text[codes]
-    detail = f"its label would be a class past model.max_classes ({settings.model.max_classes})"
-    for line in labelled.places[kept[codes < 0]].tolist():
-        reading.reject(Reason.TOO_MANY_CLASSES, f"{source}:{line}", detail)
     kept, codes = kept[codes >= 0], codes[codes >= 0]
     spelled = [classes.names_of(code) for code in range(len(classes.sets))]
     labels = Strings.of([pack_labels(each) if settings.model.multi_label else each[0] for each in spelled])
@@ -190,25 +191,21 @@ def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, 
     )
 
 
-def _label_sets(texts: list[str], settings: Settings) -> tuple[LabelSets, Ints]:
-    """Number the classes and their sets. The code of a text that brings a class too many is -1."""
-    forced = [rule.label.strip() for rule in settings.rules if rule.label]
-    given = (label.strip() for label in reversed([*settings.model.allowed_labels, *forced]))
-    spellings = {class_id(label): label for label in given}
-    columns: dict[int, int] = {}
+def _label_sets(texts: list[str], settings: Settings) -> tuple[LabelSets, Ints, dict[int, str]]:
+    """Number the classes and their sets. A text that brings a class too many gets -1, and a reason."""
+    classes, codes, refusals = Classes(settings), np.full(len(texts), -1), {}
     sets: dict[tuple[int, ...], int] = {}
-    codes = np.full(len(texts), -1)
     for k, text in enumerate(texts):
         labels = unpack_labels(text, multi_label=settings.model.multi_label)
-        ids = [class_id(label) for label in labels]
-        if len(columns) + len({id_ for id_ in ids if id_ not in columns}) <= settings.model.max_classes:
-            for id_, label in zip(ids, labels, strict=True):
-                columns.setdefault(id_, len(columns))
-                spellings.setdefault(id_, label)
-            codes[k] = sets.setdefault(tuple(sorted({columns[id_] for id_ in ids})), len(sets))
-    for label in forced:
-        columns.setdefault(class_id(label), len(columns))
-    return LabelSets([spellings[id_] for id_ in columns], list(sets)), codes
+        if refusal := classes.refusal(new := classes.new_among(labels)):
+            refusals[k] = refusal
+            continue
+        for label in new:
+            classes.add(label, 0)
+        codes[k] = sets.setdefault(tuple(sorted(set(map(classes.column, labels)))), len(sets))
+    for label in classes.new_among(rule.label for rule in settings.rules if rule.label):
+        classes.add(label, 0)
+    return LabelSets(classes.names, list(sets)), codes, refusals
 
 
 def _nothing_labelled(source: str, settings: Settings, reading: Reading) -> StreamError:

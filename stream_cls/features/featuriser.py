@@ -27,10 +27,6 @@ class Featuriser:
         self._nothing_found = self._found.by_document()
         self._counter, self._describing_counter = Counter(settings.features), Counter(settings.features)
 
-    @property
-    def has_steps(self) -> bool:
-        return bool(self._steps)
-
     def transform(self, documents: Documents) -> Features:
         """Return the features of a batch. The next call overwrites their arrays."""
         size, parts = documents.starts.shape

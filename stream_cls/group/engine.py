@@ -1,14 +1,8 @@
 """The engine, cut at the seam after the join: it predicts here, and sends its lessons to the log."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from stream_cls.batch import PREDICT, Documents, DueAnswers, Events, Flags, Operations
-from stream_cls.decide.decisions import Decisions
+from stream_cls.batch import DueAnswers, Events
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.answered import count_answered
 from stream_cls.engine.predictions import PredictionWriter
@@ -39,7 +33,7 @@ class GroupEngine(Engine):
         own.stale = True
         plan = own.join.plan(events)
         own.answered = count_answered(plan.operations, own.answered)
-        return self._outcome(events, plan, self._predict(plan.operations), [])
+        return self._outcome(events, plan, self.learner.serve(plan.operations), [])
 
     def teach(
         self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
@@ -61,34 +55,3 @@ class GroupEngine(Engine):
         alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
         operations, id_ = operations_of([(0, alone)], self.settings), entry.examples[i].id
         return too_many_classes(self.settings, operations, 0, label, id_, f"{source}:{offset}")
-
-    def _predict(self, operations: Operations) -> Decisions:
-        """Leave the learning out, and keep a document that came with its label from being reviewed."""
-        actions, reviewing = operations.actions, self.settings.review.share > 0
-        unlabelled = (actions == PREDICT) & reviewing
-        with self.learner.decider.without_reviews():
-            decisions = self._predict_only(operations, (actions & PREDICT > 0) & ~unlabelled)
-        if unlabelled.any():
-            reviewed = self._predict_only(operations, unlabelled)
-            for whole, part in zip(_answer_arrays(decisions), _answer_arrays(reviewed), strict=True):
-                whole[unlabelled] = part[unlabelled]
-        decisions.actions = actions
-        return decisions
-
-    def _predict_only(self, operations: Operations, chosen: Flags) -> Decisions:
-        data, starts, ends = operations.documents
-        documents = Documents(
-            data, starts, np.where(chosen[:, None], ends, starts)
-        )  # Spares featurising the rest.
-        actions = np.where(chosen, PREDICT, 0).astype(np.uint8)
-        return self.learner.apply(dataclasses.replace(operations, actions=actions, documents=documents))
-
-
-def _answer_arrays(decisions: Decisions) -> tuple[NDArray[Any], ...]:
-    return (
-        decisions.rules,
-        decisions.chosen,
-        decisions.ranked,
-        decisions.ranked_probabilities,
-        *decisions.answers,
-    )

@@ -13,7 +13,6 @@ from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Learner, stored_settings
 from stream_cls.engine.commands import carry_out, rolled_back
 from stream_cls.engine.compatibility import describe, settings_from
-from stream_cls.engine.confirming import confirm
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.due import answers_of
 from stream_cls.group.entries import (
@@ -157,7 +156,7 @@ class Replica:
             elif isinstance(entry, Due):  # It bears on no lesson, so those need not be learned first.
                 assert self.learner
                 with self._lock:
-                    confirm(self.learner, answers_of(entry))
+                    self.learner.confirm(answers_of(entry))
             else:
                 self._learn(lessons)
                 lessons = []

@@ -68,7 +68,7 @@ class Join:
         if planner.plan_without_ids(
             ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
         ):
-            return plan_in_place(events, *results, self._width)
+            return plan_in_place(events, *results)
         return self._plan_with_ids(events)
 
     def recalled_bytes(self, events: Events) -> Ints:

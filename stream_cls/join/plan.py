@@ -91,19 +91,7 @@ class Planned(NamedTuple):
         )
 
 
-def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints, width: int) -> Plan:
+def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints) -> Plan:
     """Return the plan for documents that have no past, which shares their strings."""
-    order, zeros = np.arange(len(actions)), np.zeros(len(actions), np.int64)
-    operations = Operations(
-        actions=actions,
-        documents=events.documents,
-        labels=events.labels,
-        weights=weights,
-        serials=serials,
-        previous_labels=Strings(events.labels.data, zeros, zeros),
-        previous_weights=np.zeros(len(actions), np.float32),
-        previous_serials=zeros,
-        served=order,
-        recalled=Answers.blank(0, width),
-    )
-    return Plan(operations, order)
+    operations = Operations.without_past(actions, events.documents, events.labels, weights, serials)
+    return Plan(operations, operations.served)

@@ -4,12 +4,16 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from stream_cls.batch import Bytes, Doubles, Flags, Floats, Int32s, Ints
+from stream_cls.batch import NO_CLASS, Bytes, Doubles, Flags, Floats, Int32s, Ints
 from stream_cls.models.lanes import padded
 
 # The blend's inputs.
 LOGITS, LIKELIHOODS, PRIORS = range(3)
 INPUTS = 3
+
+# The bits of `Scores.hits`. The lowest three: the head, the log-linear part and Naive Bayes were right.
+WORD_HITS = 3
+ENCODED, ENCODER_RIGHT = 1 << WORD_HITS, 2 << WORD_HITS
 
 # The model's running totals.
 LEARNED = 0  # Documents in the model now: less those taken back, and faded.
@@ -61,6 +65,16 @@ class Steps(NamedTuple):
     previous_serials: Ints
     answered: Ints  # As in `Operations`.
 
+    @staticmethod
+    def predicting(actions: Bytes) -> "Steps":
+        size = len(actions)
+        targets, weights = np.full((size, 1), NO_CLASS, np.int32), np.ones(size, np.float32)
+        zeros = np.zeros(size, np.int64)
+        return Steps(actions, targets, weights, targets, weights, zeros, zeros)
+
+    def take(self, part: slice) -> "Steps":
+        return Steps._make(each[part] for each in self)
+
 
 class Lesson(NamedTuple):
     """One label to put into the model or, with negative amounts, to take out."""
@@ -78,7 +92,7 @@ class Scores(NamedTuple):
     familiar: Flags  # If it predicts: enough of its features were known.
     may_be_empty: Flags  # If it predicts: an empty list of labels had been taught.
     losses: Floats  # If it learns: the log loss just before.
-    hits: Ints  # If it learns: bit 0 if the model was right, bits 1 and 2 for its two parts.
+    hits: Ints  # If it learns: what was right, as bits.
     findings: Bytes  # If it learns: what `guard.screen` found.
 
     @staticmethod
@@ -91,6 +105,9 @@ class Scores(NamedTuple):
             np.zeros(size, np.int64),
             np.zeros(size, np.uint8),
         )
+
+    def take(self, part: slice) -> "Scores":
+        return Scores._make(each[part] for each in self)
 
 
 class Vector(NamedTuple):

@@ -8,25 +8,24 @@ from stream_cls.models import blend
 from stream_cls.models.arrays import PRIORS, Vector, Work
 from stream_cls.models.core import Core
 from stream_cls.models.fold import assess, score
-from stream_cls.models.model import Model
 from stream_cls.models.weighting import locate
 
 
 def attribute(
-    model: Model, features: Features, classes: Ints, *, doubting: bool = True
+    core: Core, features: Features, rows: Int32s, classes: Ints, *, doubting: bool
 ) -> tuple[Doubles, Doubles]:
     """Return each class's bias, and a (features, classes) matrix of contributions, for one document.
 
     Together they add up to the scores whose softmax, or sigmoid, gives the probabilities. Unless
     `doubting`, they are not shrunk for a text that is nearly all unknown.
     """
-    size, recipe = int(features.offsets[1]), model.recipe
-    blended, work = np.zeros((size + 1, len(classes))), Work.blank(model.classes)
-    rows, whole, alone = model.look_up(features), Vector.blank(size), Vector.blank(1)
-    trust = _score_each_feature(model.core, features, rows, classes, whole, alone, work, blended)
+    size, recipe = int(features.offsets[1]), core.recipe
+    blended, work = np.zeros((size + 1, len(classes))), Work.blank(len(core.columns.labels))
+    whole, alone = Vector.blank(size), Vector.blank(1)
+    trust = _score_each_feature(core, features, rows, classes, whole, alone, work, blended)
     bias = (
         blended[size]
-        + (model.columns.log_weights - model.columns.handicaps)[classes]
+        + (core.columns.log_weights - core.columns.handicaps)[classes]
         - recipe.balance * work.inputs[PRIORS, classes]
     )
     contributions = blended[:size]

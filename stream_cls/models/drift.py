@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, Doubles, Flags, Int32s
+from stream_cls.batch import NO_CLASS, Doubles, Flags, Int32s, Ints
 from stream_cls.models import examples
 from stream_cls.models.arrays import WEIGHT, Columns
 from stream_cls.models.disputes import RELEASE_EVERY, Disputes
@@ -25,6 +25,12 @@ class Verdict(NamedTuple):
     outdated: list[int]  # Those of the conceded whose meaning has changed, and not just their share.
     replaced: list[int]  # Those of the outdated whose labels have all gone to other classes.
     released: Flags  # Of the held examples: those to learn now.
+
+    def moves(self, classes: int) -> Ints:
+        """Return for each column the one that gets what it knows."""
+        moved = np.arange(classes)
+        moved[self.cycle] = np.roll(self.cycle, -1)
+        return moved
 
 
 def review(

@@ -41,7 +41,7 @@ from stream_cls.models.weighting import locate, weigh
 # or, having been held back, is learned without screening.
 FROZEN, LEARNING, REHEARSING, RELEASING = range(4)
 
-# Why the fold stopped: rare work that `Model` does between two documents.
+# Why the fold stopped: rare work that `WordModel` does between two documents.
 FADE_DUE, HALVING_DUE, BATCH_DUE, THINNING_DUE, REVIEW_DUE, REPLAY_DUE = 1, 2, 4, 8, 16, 32
 
 _CELLS_PER_LINE = 16
@@ -259,8 +259,8 @@ def fold(
                 if recipe.guarded:
                     due |= _keep_for_replay(core, features, i, lesson, found)
                 if found & LOPSIDED:
-                    share = replay.step_share(guard.replay, found & COMPLAINT != 0)
-                    lesson = Lesson(targets, lesson.weight * share, 1.0, lesson.serial)
+                    step = replay.step_share(guard.replay, found & COMPLAINT != 0)
+                    lesson = Lesson(targets, lesson.weight * step, 1.0, lesson.serial)
                     if found & COMPLAINT:
                         replay.mute_common_features(vector, size, totals[LEARNED])
             elif not (len(targets) or recipe.multi_label):

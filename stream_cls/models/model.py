@@ -1,10 +1,25 @@
-"""One model: its arrays, and the rare work that is done between two documents."""
+"""The word model: its arrays, and the rare work that is done between two documents."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import LEARN, NO_CLASS, UNLEARN, Features, Floats, Int32s, Ints, Snapshot
+from stream_cls.batch import (
+    LEARN,
+    NO_CLASS,
+    PREDICT,
+    UNLEARN,
+    Bytes,
+    Documents,
+    Doubles,
+    Features,
+    Flags,
+    Floats,
+    Int32s,
+    Ints,
+    Snapshot,
+)
 from stream_cls.compiled import bound
 from stream_cls.models import blend, drift, examples, importance, log_linear, replay, selection, trail
 from stream_cls.models.arrays import (
@@ -14,6 +29,7 @@ from stream_cls.models.arrays import (
     MASS,
     PENDING_EXAMPLES,
     PENDING_ROWS,
+    PRIORS,
     TOTALS,
     WEIGHT,
     Columns,
@@ -22,11 +38,13 @@ from stream_cls.models.arrays import (
     Vector,
     Work,
 )
+from stream_cls.models.attribution import attribute
 from stream_cls.models.core import Core
 from stream_cls.models.examples import Examples
 from stream_cls.models.fold import (
     BATCH_DUE,
     FADE_DUE,
+    FROZEN,
     HALVING_DUE,
     LEARNING,
     REHEARSING,
@@ -37,6 +55,7 @@ from stream_cls.models.fold import (
     fold,
 )
 from stream_cls.models.guard import Guard
+from stream_cls.models.head import Attribution, Change, Decayed, Released
 from stream_cls.models.ledger import Ledger
 from stream_cls.models.newcomers import SUSPENDED
 from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
@@ -49,12 +68,22 @@ _PROBATION_FEATURES = 1 << 18
 _SHORT_LOOKAHEAD = 64  # Documents.
 
 
-class Model:
-    """Naive Bayes counts and log-linear weights in shared rows, and their blend. Classes are columns."""
+class WordScores(NamedTuple):
+    """What the words say of one document, with an entry for each class."""
+
+    probabilities: Floats  # As they would be served.
+    scores: Doubles  # The blend less any new class's handicap, before class weights and balance.
+    priors: Doubles
+    labelled: Flags
+    familiar: bool
+
+
+class WordModel:
+    """The `Head` that fuses Naive Bayes counts and log-linear weights in shared rows, and blends the two."""
 
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self.recipe = recipe_of(settings)
-        self.before_loop: Callable[[], None] | None = None  # The best moment to give another thread work.
+        self._class_weights = settings.model.class_weights
         self._half_life_labels = settings.model.half_life_labels
         self.table = Table(settings.model.memory_mib, planes_of(settings), clocks=self.recipe.lazy_penalty)
         self.ledger = Ledger(stored and stored["ledger"])
@@ -97,52 +126,30 @@ class Model:
             self.guard,
         )
 
+    def score(self, documents: Documents, features: Features, actions: Bytes, *, spend: bool) -> Scores:
+        steps = Steps.predicting(actions & np.uint8(PREDICT))
+        return self._fold(features, steps, steps.previous_serials, FROZEN)[0]
+
+    def score_in_parts(self, document: Documents, features: Features) -> WordScores:
+        scores = self.score(document, features, np.full(1, PREDICT, np.uint8), spend=False)
+        classes = slice(self.classes)
+        blended = self._work.blended[classes] - self.columns.handicaps[classes]
+        probabilities, priors = scores.probabilities[0, classes], self._work.inputs[PRIORS, classes]
+        return WordScores(
+            probabilities, blended.astype(float), priors.astype(float), probabilities >= 0, scores.familiar[0]
+        )
+
     def fold(
-        self, features: Features, steps: Steps, serials: Ints, mode: int
-    ) -> tuple[Scores, list[drift.Verdict]]:
-        """Score and learn each step in turn. Also return the verdicts that changed what a class means."""
-        size, table, offsets = len(steps.actions), self.table, features.offsets
-        scores, verdicts = Scores.blank(size, self.classes), []
-        rows = np.empty(offsets[-1], np.int32)
-        inserting = steps.actions if mode in (LEARNING, RELEASING) else np.zeros(size, np.uint8)
-        unlearns, remaining, placed = (steps.actions & UNLEARN).any(), steps.previous_weights, steps
-        start = assigned = 0
-        while start < size:
-            if assigned <= start:
-                self._reserve(features)
-                first, rows_before = start, table.vocabulary.rows
-                horizon = min(size, start + self._lookahead(size))
-                assigned = table.vocabulary.assign(features, inserting, start, horizon, table.capacity, rows)
-                if mode == REHEARSING:  # A row without a count was given out ahead, or to a label set aside.
-                    own = rows[offsets[start] : offsets[assigned]]
-                    own[table.rows[own, DOCUMENTS] == 0] = UNKNOWN
-            if assigned == start:
-                self._make_room()
-                continue
-            if unlearns:
-                remaining = self.ledger.remaining(steps.previous_serials)
-                columns = self.ledger.columns_now(steps.previous_targets, steps.previous_serials)
-                placed = steps._replace(previous_targets=columns)
-            if self.before_loop:
-                self.before_loop()
-            arguments = self.core, features, rows, placed, serials, remaining, mode, start, assigned
-            began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
-            self._folded(steps, serials, slice(began, start), mode)
-            if due & REVIEW_DUE:  # Labels that it releases must get their rows first, whatever the batch.
-                ahead = slice(offsets[start], offsets[assigned])
-                kept = max(rows_before, int(rows[offsets[first] : offsets[start]].max(initial=0)) + 1)
-                table.vocabulary.unassign(features.keys[ahead], rows[ahead], kept)
-                assigned = start
-            if due:
-                verdicts += self._attend_to(due)
-        return scores, verdicts
+        self, documents: Documents, features: Features, steps: Steps, serials: Ints, mode: int
+    ) -> tuple[Scores, list[Change]]:
+        return self._fold(features, steps, serials, mode)
 
     def bind(
         self, features: Features, steps: Steps, serials: Ints, scores: Scores
-    ) -> Callable[[], list[drift.Verdict] | None]:
+    ) -> Callable[[], list[Change] | None]:
         """Return a quick call that does `fold` for whatever one document these arrays hold by then.
 
-        It gives the verdicts, or None, having done nothing, if the table needs room or has moved.
+        It gives the changes, or None, having done nothing, if the table needs room or has moved.
         It lasts until the model is changed in any other way, and serves neither unlearning nor mini-batches.
         """
         rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
@@ -151,7 +158,7 @@ class Model:
         given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
-        def fold_one() -> list[drift.Verdict] | None:
+        def fold_one() -> list[Change] | None:
             if vocabulary.slots is not slots or not assign():
                 return None
             _, due = fold_all(())
@@ -166,15 +173,15 @@ class Model:
             store.keep(np.arange(store.size) > store.size // 8)
         examples.add_first(store, features, np.zeros(0, np.int32), weight, serial)
 
-    def admit(self, serial: int, before: list[int], after: list[int]) -> None:
-        """Learn a held document with the classes `after`. It was learned with those `before`, if any."""
+    def admit(self, serial: int, before: list[int], after: list[int]) -> list[Change]:
         held = self.probation.take(np.flatnonzero(self.probation.serials[: self.probation.size] == serial))
-        if held.size:
-            targets, previous = (np.array([[*each, NO_CLASS]], np.int32) for each in (after, before))
-            self._admit(
-                held.features,
-                held.steps(UNLEARN | LEARN)._replace(targets=targets, previous_targets=previous),
-            )
+        if not held.size:
+            return []
+        targets, previous = (np.array([[*each, NO_CLASS]], np.int32) for each in (after, before))
+        step = held.steps(UNLEARN | LEARN)._replace(targets=targets, previous_targets=previous)
+        _, changes = self._fold(held.features, step, held.serials, RELEASING)
+        self.ledger.learned_late(held.serials)
+        return changes
 
     def discard(self, serial: int) -> None:
         """Keep a held document no longer."""
@@ -185,6 +192,15 @@ class Model:
         if not self.recipe.guarded:
             return weights
         return np.array([importance.relative(self.guard.importance, w) for w in weights.tolist()], np.float32)
+
+    def attribute(self, document: Documents, features: Features) -> Attribution:
+        classes = np.flatnonzero(self.columns.labels)
+        return Attribution(classes, *self.contributions(features, classes))
+
+    def contributions(
+        self, features: Features, classes: Ints, *, doubting: bool = True
+    ) -> tuple[Doubles, Doubles]:
+        return attribute(self.core, features, self.look_up(features), classes, doubting=doubting)
 
     def look_up(self, features: Features) -> Int32s:
         """Return each feature's row, giving out none."""
@@ -200,15 +216,14 @@ class Model:
         self._rearrange_columns(np.arange(self.classes), self.classes + 1)
         self.columns.since[self.classes - 1] = serial
 
-    def forget_class(self, column: int) -> None:
-        """Leave the class as if it had had no labels."""
+    def drop_class(self, column: int) -> None:
         self._flush()
         if not self.recipe.multi_label:
             totals = self.table.rows[:, TOTAL]
             np.maximum(totals - self.table.plane("counts")[:, column], 0, out=totals)
             own = self.columns.mass[column], self.columns.labels[column]
             self.totals[[MASS, WEIGHT]] = np.maximum(self.totals[[MASS, WEIGHT]] - own, 0)
-        self._clear(column)
+        self._remove_column(column)
 
     def merge_class(self, column: int, into: int) -> None:
         """Add the counts. Of the two weights of a feature, take the mean, weighted by its counts."""
@@ -224,18 +239,14 @@ class Model:
         columns.bias[into] = max(columns.bias[into], columns.bias[column])
         if columns.since[column] < columns.since[into] or not columns.labels[into]:
             columns.since[into] = columns.since[column]
-        self._clear(column)
         self._move_examples(np.where(np.arange(self.classes) == column, into, np.arange(self.classes)))
+        self._remove_column(column)
 
-    def remove_class(self, column: int) -> None:
-        """Close up the columns over one that was forgotten or merged."""
-        for plane in self.table.planes():
-            plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
-            plane[:, self.classes - 1] = 0
-        trail.remove_class(self._trail, column)
-        self.ledger.remove_class(column)
-        self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
-        self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
+    def resolve_labels(self, column_of: Callable[[str], int]) -> None:
+        self.columns.log_weights[:] = 0
+        for label, weight in self._class_weights.items():
+            if (column := column_of(label)) != NO_CLASS:
+                self.columns.log_weights[column] = np.log(weight)
 
     def snapshot(self) -> Snapshot:
         return {
@@ -258,6 +269,44 @@ class Model:
         if (counted := (documents > 0) & (totals > 0)).any():
             median = float(np.median(totals[counted] / documents[counted]))
             self.guard.importance.take_over(self.totals[LEARNED], median)
+
+    def _fold(
+        self, features: Features, steps: Steps, serials: Ints, mode: int
+    ) -> tuple[Scores, list[Change]]:
+        size, table, offsets = len(steps.actions), self.table, features.offsets
+        scores, changes = Scores.blank(size, self.classes), list[Change]()
+        rows = np.empty(offsets[-1], np.int32)
+        inserting = steps.actions if mode in (LEARNING, RELEASING) else np.zeros(size, np.uint8)
+        unlearns, remaining, placed = (steps.actions & UNLEARN).any(), steps.previous_weights, steps
+        start = assigned = 0
+        while start < size:
+            if assigned <= start:
+                self._reserve(features)
+                first, rows_before = start, table.vocabulary.rows
+                horizon = min(size, start + self._lookahead(size))
+                assigned = table.vocabulary.assign(features, inserting, start, horizon, table.capacity, rows)
+                if mode == REHEARSING:  # A row without a count was given out ahead, or to a label set aside.
+                    own = rows[offsets[start] : offsets[assigned]]
+                    own[table.rows[own, DOCUMENTS] == 0] = UNKNOWN
+            if assigned == start:
+                self._make_room()
+                continue
+            if unlearns:
+                remaining = self.ledger.remaining(steps.previous_serials)
+                columns = self.ledger.columns_now(steps.previous_targets, steps.previous_serials)
+                placed = steps._replace(previous_targets=columns)
+            arguments = self.core, features, rows, placed, serials, remaining, mode, start, assigned
+            began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
+            for i in range(began, start) if mode == RELEASING else ():
+                changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))
+            if due & REVIEW_DUE:  # Labels that it releases must get their rows first, whatever the batch.
+                ahead = slice(offsets[start], offsets[assigned])
+                kept = max(rows_before, int(rows[offsets[first] : offsets[start]].max(initial=0)) + 1)
+                table.vocabulary.unassign(features.keys[ahead], rows[ahead], kept)
+                assigned = start
+            if due:
+                changes += self._attend_to(due)
+        return scores, changes
 
     def _reserve(self, features: Features) -> None:
         offsets = features.offsets
@@ -288,41 +337,34 @@ class Model:
             self._flush()
             self.totals[FEATURES] = self.table.prune(self.totals[CLOCK])
 
-    def _admit(self, features: Features, step: Steps) -> None:
-        self.fold(features, step, step.previous_serials, RELEASING)
-        self.ledger.learned_late(step.previous_serials)
-
-    def _folded(self, steps: Steps, serials: Ints, part: slice, mode: int) -> None:
-        """For a subclass: these steps were just folded, and no rare work has been done since."""
-
-    def _attend_to(self, due: int) -> list[drift.Verdict]:
+    def _attend_to(self, due: int) -> list[Change]:
+        changes: list[Change] = []
         guard, serial = self.guard, int(self.guard.importance.serials[importance.LATEST])
         if due & BATCH_DUE:
             self._flush()
         if due & HALVING_DUE:
-            self._scale_counts(0.5, serial)
+            changes.append(self._scale_counts(0.5, serial))
         if due & FADE_DUE:
-            self._fade(serial)
+            changes.append(self._fade(serial))
         if due & THINNING_DUE:
             replay.thin(guard.replay.sample, self.columns)
         if due & REPLAY_DUE:
             drawn = replay.draw(guard.replay, self.columns, self.totals, serial)
             drawn.weights[:] *= self.ledger.remaining(drawn.serials)
-            self.fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
-        return self._review(serial) if due & REVIEW_DUE else []
+            self._fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
+        return changes + self._review(serial) if due & REVIEW_DUE else changes
 
-    def _review(self, serial: int) -> list[drift.Verdict]:
-        """Carry out the verdict on the classes in dispute, and return it if it changes a meaning."""
+    def _review(self, serial: int) -> list[Change]:
+        """Carry out the verdict on the classes in dispute. It is among the changes if a meaning changes."""
         guard, threshold = self.guard, self.recipe.drift_threshold
         held, sample = guard.disputes.held, guard.replay.sample
         labelled = selection.most_are_labelled(guard.selection)
         verdict = drift.review(
             guard.disputes, self.columns, self.totals, threshold, labelled, self.ledger.last_cycle
         )
+        changes: list[Change] = [verdict] if verdict.cycle or verdict.conceded else []
         if verdict.cycle:
-            moved = np.arange(self.classes)
-            moved[verdict.cycle] = np.roll(verdict.cycle, -1)
-            self._swap_classes(moved, serial)
+            self._swap_classes(verdict.moves(self.classes), serial)
         if verdict.outdated:  # Their examples would bring the old meaning back.
             sample.keep(~np.isin(sample.groups[: sample.size], verdict.outdated))
             self.columns.thinnings[verdict.outdated] = 0
@@ -331,8 +373,8 @@ class Model:
             released = held.take(np.flatnonzero(verdict.released & held.standing))
             held.keep(~verdict.released)
             self.ledger.learned_late(released.serials)
-            self.fold(released.features, released.steps(LEARN), released.serials, RELEASING)
-        return [verdict] if verdict.cycle or verdict.conceded else []
+            changes += self._fold(released.features, released.steps(LEARN), released.serials, RELEASING)[1]
+        return changes
 
     def _swap_classes(self, moved: Ints, serial: int) -> None:
         """Give what column c knows to moved[c]. Nothing is lost, so the opposite swap undoes it."""
@@ -353,7 +395,7 @@ class Model:
         if self.totals[PENDING_EXAMPLES]:
             log_linear.flush(self.core, Work.blank(self.classes))
 
-    def _scale_counts(self, factor: float, serial: int) -> None:
+    def _scale_counts(self, factor: float, serial: int) -> Decayed:
         counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]
         for each in counts:
             each *= factor
@@ -361,12 +403,13 @@ class Model:
         self.columns.mass[:] *= factor
         self.totals[[LEARNED, WEIGHT, MASS]] *= factor
         self.ledger.scale(0, serial, factor)
+        return Decayed(factor)
 
-    def _fade(self, serial: int) -> None:
+    def _fade(self, serial: int) -> Decayed:
         """Scale everything learned, and once a half-life give up the rows that have faded away."""
         self._flush()
         factor = 0.5 ** (self.recipe.fade_every / self._half_life_labels)
-        self._scale_counts(factor, serial)
+        decayed = self._scale_counts(factor, serial)
         if self.table.layout.weights:
             self.table.plane("weights")[:] *= factor
         if self.recipe.optimiser == ADAGRAD:
@@ -375,16 +418,19 @@ class Model:
         if self.totals[CLOCK] % (self.recipe.fade_every * FADES_PER_HALF_LIFE) == 0:
             self.table.keep(self.table.rows[:, DOCUMENTS] > _FADED_AWAY)
             self._count_features()
+        return decayed
 
     def _count_features(self) -> None:
         self.totals[FEATURES] = np.count_nonzero(self.table.rows[:, DOCUMENTS])
 
-    def _clear(self, column: int) -> None:
+    def _remove_column(self, column: int) -> None:
         for plane in self.table.planes():
-            plane[:, column] = 0
-        columns = self.columns
-        for each in (columns.labels, columns.mass, columns.bias, columns.handicaps, columns.alarms):
-            each[column] = 0
+            plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
+            plane[:, self.classes - 1] = 0
+        trail.remove_class(self._trail, column)
+        self.ledger.remove_class(column)
+        self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
+        self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 
     def _rearrange_columns(self, kept: Ints, classes: int) -> None:
         old, self.columns = self.columns, Columns.blank(classes)

@@ -1,8 +1,6 @@
 """Everything that is kept about how good the answers were."""
 
-import numpy as np
-
-from stream_cls.batch import AUDITED, LEARN, UNLEARN, UNSERVED, Answers, Snapshot
+from stream_cls.batch import AUDITED, LEARN, UNLEARN, Answers, Snapshot
 from stream_cls.quality.confirmed import ConfirmedWindow
 from stream_cls.quality.watch import ErrorWatch
 from stream_cls.quality.window import Entries, Verdicts, Window
@@ -20,7 +18,6 @@ class Scorecard:
         self.due: ConfirmedWindow | None = None
         if settings.quality.confirm_after_seconds:
             self.due = ConfirmedWindow(size, width, stored and stored.get("due"))
-        self.training = False  # While it is set, no answer counts as served.
         self._audits = settings.review.share > 0
 
     def served(self) -> Entries:
@@ -29,8 +26,6 @@ class Scorecard:
 
     def record(self, verdicts: Verdicts, answers: Answers, serving_bit: int) -> list[str]:
         """Return a line for each rise in the serving model's error rate."""
-        if self.training:
-            answers = answers._replace(flags=answers.flags | np.uint8(UNSERVED))
         self.recent.record(verdicts, answers)
         if self._audits:
             self.audited.record(verdicts, answers)

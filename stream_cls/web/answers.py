@@ -26,7 +26,7 @@ class Answerer:
             return []
         self._worker.pieces.expect_questions()
         with self._worker.lock:
-            decisions = self._learner_for(submission).peek(events.documents)
+            decisions = self._learner_for(submission).predict(events.documents)
             if self._settings is not submission.settings:
                 self._settings, self._writer = submission.settings, PredictionWriter(submission.settings)
             lines = self._writer.lines(decisions, np.arange(size), events.ids)

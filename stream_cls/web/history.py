@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from stream_cls.engine.reporting import report_of
 from stream_cls.worker import Worker
 from stream_cls.worker.status import LATENCY_BOUNDS
 
@@ -75,7 +76,7 @@ class History:
         status = self._worker.status
         with self._worker.lock:
             started = time.thread_time()
-            report = self._worker.engine.learner.report()
+            report = report_of(self._worker.engine.learner)
             cost = time.thread_time() - started
         return _Reading(
             time.monotonic(),

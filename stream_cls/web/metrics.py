@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from stream_cls.engine import Learner
+from stream_cls.engine.reporting import report_of
 from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
 from stream_cls.quality.published import NO_ANSWER, Published
@@ -50,7 +51,7 @@ class WorkerCollector(Collector):
 
     def _stored(self, *, counting: bool) -> list[Metric]:
         engine, most = self._worker.engine, self._worker.settings.metrics.max_classes
-        report, join = engine.learner.report(), engine.join.report()
+        report, join = report_of(engine.learner), engine.join.report()
         families = (*_quality(report), *_model(report), *_classes(report, most), *_labels(join))
         return list(self._since_start.rebased(families, counting=counting))
 

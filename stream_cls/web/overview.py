@@ -8,6 +8,7 @@ import msgspec
 
 from stream_cls.batch import ABSTAINED
 from stream_cls.engine.compatibility import describe
+from stream_cls.engine.reporting import report_of
 from stream_cls.quality.figures import Figures
 from stream_cls.quality.report import ClassReport
 from stream_cls.quality.window import Entries
@@ -74,7 +75,7 @@ class Overview(msgspec.Struct, frozen=True):
 def overview_of(worker: Worker) -> Overview:
     with worker.lock:
         learner, join = worker.engine.learner, worker.engine.join.report()
-        report, entries = learner.report(), learner.scorecard.served()
+        report, entries = report_of(learner), learner.scorecard.served()
         names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
     bins = Figures(entries).calibration().T.tolist()
     quality = Quality(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from stream_cls.batch import LEARN, UNLEARN, Documents, Events, Records, Strings
+from stream_cls.batch import LEARN, Documents, Events, Records
 from stream_cls.decode import Decoder
-from stream_cls.engine import Engine, Outcome, direct_operations
+from stream_cls.engine import Engine, Outcome
 from stream_cls.engine.commands import Drop, carry_out
+from stream_cls.engine.operations import correction
 from stream_cls.events import DeadLetter
 from stream_cls.settings.input import InputSettings
 
@@ -65,7 +66,4 @@ def _retract_by_id(engine: Engine, lesson: Lesson) -> list[DeadLetter]:
 def _retract_directly(engine: Engine, lesson: Lesson) -> None:
     learner, values = engine.learner, (lesson.fields.get(name, "") for name in engine.settings.event_fields)
     document = Documents.of(*([part] for part in (lesson.title, lesson.text, *values)))
-    operations = direct_operations(learner, document, None, [lesson.weight])
-    operations.actions[0], operations.served[0] = UNLEARN, -1
-    operations.previous_labels, operations.previous_serials[0] = Strings.of([lesson.label]), lesson.serial
-    learner.apply(operations)
+    learner.apply(correction(learner.serial, document, "", (lesson.label, lesson.weight, lesson.serial)))

@@ -259,12 +259,9 @@ class Worker:
         replaying: bool,
     ) -> int:
         with self.lock:
-            model = self.engine.learner.served_by.model
-            model.before_loop = self._ahead.top_up if self._ahead else None
-            try:
-                outcome = self.engine.process(events, ready)
-            finally:  # A question from another thread runs the same loop, and must not start a read.
-                model.before_loop = None
+            if self._ahead:
+                self._ahead.top_up()
+            outcome = self.engine.process(events, ready)
         self._publish(records, invalid, outcome, replaying=replaying)
         if not replaying:
             self._count(events, invalid, outcome)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_cls.batch import Documents
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
 from tests.engine.streams import Harness, accuracy, labelled, unlabelled
 
@@ -61,7 +62,7 @@ def test_a_forced_prediction_names_its_rule_and_never_abstains():
     said = harness.send([{"text": "ten dollars", "label": "spam"}, {"text": "ten"}])
     assert (said[0]["label"], said[0]["confidence"], said[0]["rule"]) == ("Spam", 1, 'the "big" one')
     assert "rule" not in said[1] and list(said[1]["probabilities"]) == ["Spam"]
-    assert harness.learner.report().accuracy["served"] == 1
+    assert report_of(harness.learner).accuracy["served"] == 1
 
 
 def test_a_rule_without_a_label_is_a_feature_with_a_learned_weight():
@@ -111,7 +112,7 @@ def test_a_target_precision_is_held(target, delay):
     said = harness.send(stream)
     coverage = np.mean([each["label"] is not None for each in said])
     assert accuracy(events, said) / coverage == pytest.approx(target, abs=0.01)
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     assert 0.3 < coverage < 1 and report.coverage * report.answered_accuracy == pytest.approx(
         report.accuracy["served"]
     )
@@ -140,7 +141,7 @@ def test_the_review_queue_keeps_to_its_budget_and_picks_doubtful_documents():
     assert right[picked["uncertain"]].mean() < right.mean() - 0.25
 
     harness.send([{"id": each["id"], "label": events[int(each["id"])]["label"]} for each in harness.reviews])
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     assert report.audit_labels == len(picked["random"])
     assert report.audit_accuracy == right[picked["random"]].mean() == pytest.approx(right.mean(), abs=0.07)
 
@@ -153,7 +154,7 @@ awkward = st.text(st.characters(codec="utf-8"), min_size=1, max_size=70).filter(
 def test_the_encoder_agrees_with_the_decisions_for_any_id_and_label(id_, label, top):
     harness = Harness(prediction__top=top, model__memory_mib=1)
     harness.send([{"text": "mine", "label": label}, {"text": "theirs", "label": "the other class"}] * 6)
-    decisions = harness.learner.peek(Documents.of([None], ["mine"]))
+    decisions = harness.learner.predict(Documents.of([None], ["mine"]))
     [said] = harness.send([{"id": id_, "text": "mine"}])
     assert said == {
         "id": id_,

@@ -4,10 +4,11 @@ import zlib
 import numpy as np
 import pytest
 
-from stream_cls.batch import Documents
+from stream_cls.batch import Documents, Strings
 from stream_cls.encoder.embedder import Embedder
 from stream_cls.engine import direct_operations, explain
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
 from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
 from tests.encoder.examples import DESCRIPTIONS, MODEL, TAUGHT, UNSEEN, encoded
@@ -34,7 +35,7 @@ def stream_for(changes):
 
 
 def head_of(harness):
-    return np.concatenate([each.ravel() for each in harness.model.head.snapshot().values()])
+    return np.concatenate([each.ravel() for each in harness.head.ridge.snapshot().values()])
 
 
 def test_it_recognises_a_class_in_words_that_it_never_saw():
@@ -99,7 +100,7 @@ def test_a_useless_encoder_is_ignored(monkeypatch):
     events, harness = labelled(2500, clarity=0.25), encoded()
     alone, mixed = (each.send(events)[500:] for each in (Harness(), harness))
     assert accuracy(events[500:], mixed) > accuracy(events[500:], alone) - 0.005
-    assert harness.learner.report().accuracy["encoder"] < 0.3
+    assert report_of(harness.learner).accuracy["encoder"] < 0.3
 
 
 @variants
@@ -176,9 +177,9 @@ def test_late_and_corrected_labels_leave_the_head_as_prompt_ones_do():
 def test_retracting_every_label_leaves_a_blank_head(changes):
     events, harness = with_ids(labelled(100)), encoded(drift__forget=False, **changes)
     harness.send(events)
-    assert harness.model.head.weights.sum() > 10
+    assert harness.head.ridge.weights.sum() > 10
     harness.send([{"id": event["id"], "retract": True} for event in events])
-    head = harness.model.head.snapshot()
+    head = harness.head.ridge.snapshot()
     assert np.abs(head["sums"]).max() < 1e-4 and np.abs(head["inverse"] - 2 * np.eye(385)).max() < 1e-4
 
 
@@ -188,7 +189,7 @@ def test_the_head_follows_a_swap_too():
     swapped = [e | {"label": swap.get(e["label"], e["label"])} for e in labelled(300, seed=1, clarity=0.8)]
     assert accuracy(swapped[150:], harness.send(swapped)[150:]) > 0.95
     assert harness.learner.class_drifts > 0
-    assert harness.model.head.weights == pytest.approx(harness.model.columns.labels[:4])
+    assert harness.head.ridge.weights == pytest.approx(harness.model.columns.labels[:4])
 
 
 def test_the_head_learns_just_what_the_words_do_in_trouble(tmp_path):
@@ -197,8 +198,8 @@ def test_the_head_learns_just_what_the_words_do_in_trouble(tmp_path):
         harness.send(events[start : start + 110])
         harness.restart(tmp_path)
         model = harness.model
-        assert model.head.weights == pytest.approx(model.columns.labels[: model.classes])
-    assert all(harness.learner.report().set_aside.values()) and harness.drifts
+        assert harness.head.ridge.weights == pytest.approx(model.columns.labels[: model.classes])
+    assert all(report_of(harness.learner).set_aside.values()) and harness.drifts
     assert harness.test(labelled(100, seed=1, clarity=0.6)) > 0.95
 
 
@@ -211,7 +212,7 @@ def test_rename_merge_and_drop_reach_the_head():
     merged.send([e | {"label": "Sport" if e["label"] == "Sport" else "Sky"} for e in TAUGHT[1:] + TAUGHT[:1]])
     assert np.abs(head_of(harness) - head_of(merged)).max() < 1e-9
     carry_out(harness.learner, Drop("Sport"))
-    assert harness.model.head.weights.tolist() == [6]
+    assert harness.head.ridge.weights.tolist() == [6]
 
 
 def test_a_label_that_was_rolled_back_is_not_taken_back_again(tmp_path):
@@ -229,8 +230,8 @@ def test_rehearsal_and_a_frozen_model_leave_the_head_alone(tmp_path):
     harness = encoded()
     harness.send(with_ids(TAUGHT))
     before, documents = head_of(harness), Documents.of([None], ["Food"])
-    labels = direct_operations(harness.learner, documents).labels.of(["Food"])
-    harness.learner.rehearse(direct_operations(harness.learner, documents, labels))
+    labels = Strings.of(["Food"])
+    harness.learner.rehearse(direct_operations(harness.learner.serial, documents, labels))
     harness.restart(tmp_path, encoded(model__frozen=True).settings)
     harness.send([*UNSEEN, {"id": "0", "retract": True}, {"text": "jazz", "label": "Music"}])
     assert (head_of(harness) == before).all()
@@ -242,7 +243,7 @@ def test_a_shadow_tries_the_encoder_without_changing_an_answer():
     assert harness.send(TAUGHT + unlabelled(UNSEEN)) == alone.send(TAUGHT + unlabelled(UNSEEN))
     serving = encoded(encoder__max_tokens=None)
     serving.send(TAUGHT)
-    figures, expected = (each.learner.report().accuracy for each in (harness, serving))
+    figures, expected = (report_of(each.learner).accuracy for each in (harness, serving))
     assert (figures["meaning"], figures["encoder"]) == (expected["blend"], expected["encoder"]) > (0, 0)
     carry_out(harness.learner, Promote("meaning"))
     assert harness.test(UNSEEN) == 1

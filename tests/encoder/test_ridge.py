@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.linear_model import Ridge
+from sklearn import linear_model
 
-from stream_cls.encoder.ridge import RIDGE, RidgeHead
+from stream_cls.encoder.ridge import RIDGE, Ridge
 
 SIZE, CLASSES = 7, 3
 
@@ -15,7 +15,7 @@ def examples(seed, count=40):
 
 
 def taught(xs, ys, weights, head=None):
-    head = head or RidgeHead(SIZE, CLASSES)
+    head = head or Ridge(SIZE, CLASSES)
     for x, y, weight in zip(xs, ys, weights, strict=True):
         head.learn(x, np.array([y], np.int32), weight)
     return head
@@ -23,7 +23,8 @@ def taught(xs, ys, weights, head=None):
 
 def assert_is_batch_ridge(head, xs, ys, weights):
     probe = np.linspace(-1, 1, SIZE)
-    batch = Ridge(RIDGE, fit_intercept=False).fit(np.c_[xs, np.ones(len(xs))], np.eye(CLASSES)[ys], weights)
+    batch = linear_model.Ridge(RIDGE, fit_intercept=False)
+    batch.fit(np.c_[xs, np.ones(len(xs))], np.eye(CLASSES)[ys], weights)
     assert head.scores(probe) == pytest.approx(batch.predict([[*probe, 1]])[0], abs=1e-8)
 
 

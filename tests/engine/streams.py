@@ -71,6 +71,10 @@ class Harness:
         return self.learner.served_by.model
 
     @property
+    def head(self):
+        return self.learner.served_by.head
+
+    @property
     def drifts(self):
         return [notice for notice in self.notices if notice.startswith("drift:")]
 

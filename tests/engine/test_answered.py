@@ -23,7 +23,7 @@ def counts_given(monkeypatch):
 def test_a_label_counts_the_documents_since_the_last_and_no_requests(monkeypatch):
     counts, harness = counts_given(monkeypatch), Harness()
     harness.send([{"id": id_, "text": "parcel"} for id_ in "abc"])
-    harness.learner.peek(Documents.of([None], ["a request"]))
+    harness.learner.predict(Documents.of([None], ["a request"]))
     harness.send([{"id": "a", "label": "x"}, {"id": "b", "label": "x"}, {"text": "one"}])
     harness.send([{"id": "a", "retract": True}, {"id": "b", "label": "x"}, {"text": "two", "label": "y"}])
     harness.send([{"text": "three"}, {"id": "b", "label": "y"}])

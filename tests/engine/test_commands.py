@@ -7,6 +7,7 @@ import pytest
 from stream_cls.engine import stored_settings, warm_up
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
 from stream_cls.engine.promotion import compare
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
 from stream_cls.settings.decide import QualitySettings
@@ -39,9 +40,9 @@ def test_merging_gives_one_class_for_both_kinds_of_text_and_for_late_labels(harn
     harness.send([{"id": "late", "text": "t1w1 t1w2 t1w3"}])
     carry_out(harness.learner, Merge("k1", "k3"))
     assert harness.test([e | {"label": e["label"].replace("k1", "k3")} for e in TEST]) > 0.97
-    right = harness.learner.report().scored_right
+    right = report_of(harness.learner).scored_right
     harness.send([{"id": "late", "label": "k1"}])
-    assert harness.learner.report().scored_right == right + 1
+    assert report_of(harness.learner).scored_right == right + 1
     harness.send([{"id": i, "retract": True} for i in ("late", *range(600))])
     assert not harness.model.table.plane("counts").any()
 
@@ -51,7 +52,7 @@ def test_a_dropped_class_is_never_answered_and_starts_afresh_if_taught_again(har
     assert harness.test([e for e in TEST if e["label"] != "k0"]) > 0.97
     assert "k0" not in harness.ask("t0w1 t0w2")["probabilities"]
     harness.send([{"text": "afresh", "label": "k0"}] * 3 + [{"id": i, "retract": True} for i in range(600)])
-    assert {c.label: c.labels_learned for c in harness.learner.report().classes if c.labels_learned} == {
+    assert {c.label: c.labels_learned for c in report_of(harness.learner).classes if c.labels_learned} == {
         "k0": 3
     }
 
@@ -77,7 +78,7 @@ def test_a_promoted_shadow_serves_what_it_scored(tmp_path):
     changes = {"model": {"kind": "naive_bayes"}, "features": {"word_ngrams": 1}}
     shadowed, alone, events = Harness(shadows={"nb": changes}), Harness(**changes), labelled(500)
     assert shadowed.send(events) == Harness().send(events)
-    assert shadowed.learner.report().accuracy["nb"] == accuracy(events, alone.send(events))
+    assert report_of(shadowed.learner).accuracy["nb"] == accuracy(events, alone.send(events))
     carry_out(shadowed.learner, Promote("nb"))
     shadowed.restart(tmp_path, stored_settings(shadowed.learner.snapshot()))
     assert shadowed.send(TEST) == [p | {"model_version": p["model_version"] + 1} for p in alone.send(TEST)]
@@ -100,7 +101,7 @@ def test_a_shadow_is_fit_to_serve_once_it_has_caught_up(harness, tmp_path, chang
     harness.send(events)
     comparison = compare(harness.learner, "new")
     assert comparison.objection == objection
-    assert f"new {harness.learner.report().accuracy['new']:.1%}, blend " in comparison.scores
+    assert f"new {report_of(harness.learner).accuracy['new']:.1%}, blend " in comparison.scores
 
 
 def test_a_shadow_as_young_as_the_main_model_may_serve():
@@ -114,7 +115,7 @@ def test_a_shadow_added_later_is_scored_from_its_start_and_unlearns_nothing_earl
     harness.restart(tmp_path, settings_with(shadows={"young": {}}))
     harness.send([*TEST, *({"id": i, "retract": True} for i in range(100))])
     assert harness.learner.candidates["young"].model.columns.labels.sum() == len(TEST)
-    assert harness.learner.report().accuracy["young"] == pytest.approx(
+    assert report_of(harness.learner).accuracy["young"] == pytest.approx(
         accuracy(TEST, Harness().send(TEST)), abs=0.01
     )
 
@@ -177,5 +178,5 @@ def test_conflicting_settings_are_refused_by_name_and_others_may_change(harness,
         harness.restart(tmp_path, settings_with(logistic__batch_size=5))
     forcing = [rules[0] | {"label": "k0"}]
     harness.restart(tmp_path, settings_with(logistic__rate=1, quality__window=10, rules=forcing))
-    assert harness.learner.report().window == 10
+    assert report_of(harness.learner).window == 10
     assert harness.test(TEST) > 0.97

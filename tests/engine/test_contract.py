@@ -7,6 +7,7 @@ import pytest
 
 from stream_cls.batch import Documents
 from stream_cls.engine import explain
+from stream_cls.engine.reporting import report_of
 from tests.engine.streams import Harness, frozen, labelled, messy, unlabelled
 
 MODELS = {
@@ -74,7 +75,7 @@ def test_predicting_changes_nothing(changes):
     harness = Harness(**changes)
     harness.send(stream_for(changes, 300))
     before = frozen(harness.learner.snapshot())
-    harness.learner.peek(Documents.of([None, "new"], ["t1w1 t1w2 unseen", "words"]))
+    harness.learner.predict(Documents.of([None, "new"], ["t1w1 t1w2 unseen", "words"]))
     assert frozen(harness.learner.snapshot()) == before
     harness.send(unlabelled(labelled(50)))
     assert frozen(harness.learner.snapshot()["models"]) == before["models"]
@@ -100,7 +101,7 @@ def test_extreme_weights_leave_every_number_finite(changes):
     assert not harness.dead_letters
     assert all(0 <= p <= 1 for each in said for p in each["probabilities"].values())
     assert all(math.isfinite(plane.sum()) for plane in harness.model.table.planes())
-    assert math.isfinite(harness.learner.report().log_loss)
+    assert math.isfinite(report_of(harness.learner).log_loss)
 
 
 @pytest.mark.parametrize("text", ["t1w1 c2 t0w3 c9 unseen", "nothing known at all here c1", ""])

@@ -9,6 +9,7 @@ import pytest
 
 from stream_cls import Classifier
 from stream_cls.engine.commands import Drop, Merge, Rename, carry_out
+from stream_cls.engine.reporting import report_of
 from stream_cls.models.table import DOCUMENTS, TOTAL
 from tests.engine.feedback import complain, macro_f1, mail, relabelled, troubled, with_ids
 from tests.engine.streams import Harness, accuracy, frozen, labelled, unlabelled
@@ -103,7 +104,7 @@ def test_complaints_are_still_learned(mature):
         {"text": f"{event['text']} casino bonus", "label": "spam"} for event in only(MORE, "ham")[:60]
     ]
     for event in with_ids(campaign[:40], "campaign"):
-        mature.send(unlabelled([*MORE[:40], event]) + [{"id": event["id"], "label": "spam"}])
+        mature.send([*unlabelled([*MORE[:40], event]), {"id": event["id"], "label": "spam"}])
     assert mature.test(campaign[40:]) > 0.5 and mature.test(TEST) > 0.8
 
 
@@ -123,7 +124,7 @@ def test_a_swap_is_followed_and_undone_without_losing_anything(mature):
     assert 100 * mature.test(relabelled(TEST, SWAP)) > clean(worker) - 2
     mature.send(MORE[200:300])
     assert 100 * mature.test(TEST) > clean(worker) - 2
-    assert len(mature.drifts) == mature.learner.report().drifts["per_class"] == 2
+    assert len(mature.drifts) == report_of(mature.learner).drifts["per_class"] == 2
 
 
 @pytest.mark.parametrize("shares", [FOUR, (1, 1)], ids=str)
@@ -157,9 +158,9 @@ def test_a_real_change_of_shares_is_learned(mature):
 
 def test_held_labels_are_learned_in_the_end(mature):
     mature.send(relabelled(only(MORE, "ham")[:30], SWAP))
-    assert mature.learner.report().held_back > 20
+    assert report_of(mature.learner).held_back > 20
     mature.send(MORE[-1000:])
-    assert mature.learner.report().held_back == 0
+    assert report_of(mature.learner).held_back == 0
     assert mature.model.columns.labels.sum() == mature.learner.version == 4030
 
 
@@ -171,7 +172,7 @@ def test_a_new_class_is_on_probation_until_its_third_label(mature, tmp_path):
     assert mature.notices[-1].startswith("'Parcels' is no class yet")
     mature.restart(tmp_path)
     mature.send(events[2:])
-    report = mature.learner.report()
+    report = report_of(mature.learner)
     assert (report.classes[-1].label, report.classes[-1].labels_learned) == ("Parcels", 3)
     assert (report.model_version, report.set_aside["new_class"], report.on_probation) == (3003, 2, 0)
 
@@ -181,7 +182,7 @@ def test_labels_that_were_taken_back_do_not_end_a_probation(mature):
     mature.send(
         [{"id": "a", "retract": True}, {"id": "b", "label": "ham"}, {"text": "parcel", "label": "parcels"}]
     )
-    assert len(mature.learner.classes) == 4 and mature.learner.report().on_probation == 1
+    assert len(mature.learner.classes) == 4 and report_of(mature.learner).on_probation == 1
 
 
 def test_a_young_model_and_a_class_named_in_the_settings_need_no_probation():
@@ -198,7 +199,7 @@ def test_a_young_model_and_a_class_named_in_the_settings_need_no_probation():
 def test_an_operator_can_name_a_label_on_probation(mature, command, sizes):
     mature.send([{"text": "casino", "label": "spma"}])
     carry_out(mature.learner, command)
-    report = mature.learner.report()
+    report = report_of(mature.learner)
     learned = {each.label: each.labels_learned for each in report.classes}
     assert [learned["spam"] - len(only(HISTORY, "spam")), learned.get("junk", 0), report.on_probation] == [
         *sizes,
@@ -262,7 +263,7 @@ def test_batch_boundaries_and_restarts_change_nothing_in_trouble(changes, tmp_pa
             broken.restart(tmp_path)
     assert got == expected and sorted(broken.notices) == sorted(whole.notices)
     assert frozen(broken.learner.snapshot()) == frozen(whole.learner.snapshot())
-    report = whole.learner.report()
+    report = report_of(whole.learner)
     assert all(report.set_aside.values()) and report.atypical["lopsided"] and report.drifts["per_class"]
 
 

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from stream_cls.engine.reporting import report_of
 from stream_cls.models.table import DOCUMENTS, TOTAL
 from tests.engine.feedback import relabelled, with_ids
 from tests.engine.streams import Harness, accuracy, labelled, settings_with, text_about, unlabelled
@@ -62,7 +63,7 @@ def test_accuracy_scores_what_was_served_and_counts_a_corrected_document_once():
     harness.send([{"id": e["id"], "label": e["label"]} for e in events])
     harness.send([{"id": e["id"], "retract": True} for e in events[300:]])
     early = Harness().send(labelled(6, seed=1))
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     assert report.window == report.scored == 306
     assert report.accuracy["served"] == pytest.approx(
         accuracy(labelled(6, seed=1) + events[:300], early + served[:300])
@@ -102,7 +103,7 @@ def test_a_frozen_model_scores_labels_and_never_takes_back_what_it_did_not_learn
     harness.restart(tmp_path, settings_with(model__frozen=True))
     counts, events = harness.model.table.rows.copy(), with_ids(labelled(100, classes=5, seed=1))
     assert {each["model_version"] for each in harness.send(events)} == {200}
-    assert harness.learner.report().window == 300
+    assert report_of(harness.learner).window == 300
     harness.restart(tmp_path, settings_with())
     harness.send([{"id": event["id"], "retract": True} for event in events])
     assert np.array_equal(harness.model.table.rows, counts)
@@ -129,7 +130,7 @@ def test_it_notices_drift_and_recovers(phases):
     events, harness = stream_of(*phases), Harness()
     harness.learner.scorecard.watch.start("page_hinkley")
     assert accuracy(events[-300:], harness.send(events)[-300:]) > 0.9
-    assert sum(harness.learner.report().drifts.values()) == len(harness.drifts) > 0
+    assert sum(report_of(harness.learner).drifts.values()) == len(harness.drifts) > 0
 
 
 def test_the_drift_rule_is_what_makes_recovery_quick():
@@ -149,7 +150,7 @@ def test_rivers_detector_reports_a_rise_once_even_across_a_restart(detector, tmp
         harness.restart(tmp_path)
         harness.learner.scorecard.watch.start(detector)
         harness.send(part)
-    assert harness.learner.report().drifts == {"per_class": 0, "error_rate": 1}
+    assert report_of(harness.learner).drifts == {"per_class": 0, "error_rate": 1}
 
 
 def test_a_shift_in_class_shares_alone_is_no_drift():
@@ -163,7 +164,7 @@ def test_a_shift_in_class_shares_alone_is_no_drift():
 def test_a_half_life_halves_what_was_learned():
     harness = Harness(model__half_life_labels=100)
     harness.send([{"text": "once", "label": "old"}, *labelled(199)])
-    assert harness.learner.report().classes[0].labels_learned == pytest.approx(0.25)
+    assert report_of(harness.learner).classes[0].labels_learned == pytest.approx(0.25)
     events = stream_of((3000, 0, 0), (400, 1, 1))
     lasting, fading = (
         Harness(drift__forget=False, model__half_life_labels=life).send(events) for life in (0, 150)
@@ -194,11 +195,11 @@ def test_the_first_class_is_learned_when_labels_come_in_blocks(kind, repeats):
 def test_retracting_wrong_labels_brings_the_answer_back(kind, rounds, weights):
     harness = Harness(model__kind=kind)
     harness.send(DESK * rounds)
-    before, classes = harness.ask("refund invoice")["probabilities"], harness.learner.report().classes
+    before, classes = harness.ask("refund invoice")["probabilities"], report_of(harness.learner).classes
     wrong = [{"id": i, **DESK[1], "label": "repair", "weight": weight} for i, weight in enumerate(weights)]
     harness.send(wrong + [{"id": event["id"], "retract": True} for event in wrong])
     assert harness.ask("refund invoice")["probabilities"] == pytest.approx(before, abs=0.15)
-    assert harness.learner.report().classes == classes
+    assert report_of(harness.learner).classes == classes
 
 
 @KINDS

@@ -2,6 +2,7 @@
 
 import pytest
 
+from stream_cls.engine.reporting import report_of
 from tests.engine.streams import Harness
 from tests.group.in_process import GroupHarness
 
@@ -14,7 +15,7 @@ A, B, RETRACT = {"label": "a"}, {"label": "b"}, {"id": 1, "retract": True}
 
 def counts(harness):
     return {
-        each.label: each.labels_learned for each in harness.learner.report().classes if each.labels_learned
+        each.label: each.labels_learned for each in report_of(harness.learner).classes if each.labels_learned
     }
 
 
@@ -90,9 +91,9 @@ def test_the_first_answer_is_the_one_scored(first):
     harness = Harness()
     harness.send([{"text": TEXT, **A}])
     said = harness.send([first, *[{"text": TEXT, **B}] * 5])
-    before = harness.learner.report()
+    before = report_of(harness.learner)
     said += harness.send([EDITED | B])
-    after = harness.learner.report()
+    after = report_of(harness.learner)
     assert (said[0]["label"], said[-1]["label"]) == ("a", "b")
     assert (after.scored, after.scored_right) == (7, before.scored_right)
 
@@ -101,5 +102,5 @@ def test_an_edited_document_is_confirmed_once_by_its_first_answer():
     harness, start = Harness(quality__confirm_after_seconds=10), 1_700_000_000
     harness.send([{"text": TEXT, **A}, TICKET | {"time": start}, EDITED | {"time": start}, {"id": 1, **B}])
     harness.send([{"id": f"late{i}", **A, "time": start + 100 * (i // 8)} for i in range(40)])
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     assert (report.window, report.confirmed, report.accuracy["served"]) == (1, 0, 0)

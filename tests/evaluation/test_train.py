@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError, StreamError
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
@@ -37,7 +38,7 @@ def test_what_was_trained_on_was_not_served(tmp_path):
     def learner():
         return learner_in(read_state(tmp_path / "state"))
 
-    printed, report = train(tmp_path, made_up(300), "state"), learner().report()
+    printed, report = train(tmp_path, made_up(300), "state"), report_of(learner())
     assert f"accuracy {report.accuracy['blend']:.1%} over the last 300 labels" in printed
     assert (report.window, report.scored, report.accuracy["served"]) == (0, 0, None)
     assert {report.macro_f1, report.coverage, report.log_loss, report.calibration_error} == {None}
@@ -48,7 +49,7 @@ def test_what_was_trained_on_was_not_served(tmp_path):
     later = made_up(20, seed=1)
     answers = served(tmp_path, relabelled + later, state=tmp_path / "state")
     right = sum(e["label"] == a["label"] for e, a in zip(later, answers, strict=True))
-    report = learner().report()
+    report = report_of(learner())
     assert (report.window, report.scored, report.accuracy["served"]) == (20, 20, right / 20)
 
 

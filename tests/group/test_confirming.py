@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from stream_cls.engine.reporting import report_of
 from tests.group.team import Team
 from tests.worker.events import document, labelled
 
@@ -30,7 +31,7 @@ def test_complaints_alone_give_every_worker_the_true_accuracy(broker, tmp_path):
 
     def until_figures(window, confirmed):
         def figures():
-            return {(each.window, each.confirmed) for each in (one.report() for one in team.learners())}
+            return {(each.window, each.confirmed) for each in (report_of(one) for one in team.learners())}
 
         team.until(lambda: figures() == {(window, confirmed)})
 
@@ -45,7 +46,7 @@ def test_complaints_alone_give_every_worker_the_true_accuracy(broker, tmp_path):
         publish(wrong[1:], 2)
         let_time_pass(3)
         team.until_version(99 + len(wrong))
-        assert first.worker.engine.learner.report().accuracy["served"] is None
+        assert report_of(first.worker.engine.learner).accuracy["served"] is None
         team.stop("a")
         assert sum(first.worker.published.by_class.values()) == 1300
 
@@ -55,6 +56,6 @@ def test_complaints_alone_give_every_worker_the_true_accuracy(broker, tmp_path):
         publish(wrong[:1], 2 * WAIT)
         let_time_pass(4 * WAIT)
         until_figures(1300, 1200 - len(wrong))
-        report = team.until_version(100 + len(wrong)).report()
+        report = report_of(team.until_version(100 + len(wrong)))
     right = sum(said[label["id"]] == label["label"] for _, label in map(document, range(1300)))
     assert report.accuracy["served"] == right / 1300

@@ -12,7 +12,7 @@ from stream_cls.batch import LEARN, UNLEARN, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename
-from stream_cls.engine.confirming import confirm
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 from stream_cls.group import entries
 from stream_cls.group.due import answers_of
@@ -93,8 +93,8 @@ def test_format_2_has_the_documents_answered_and_the_answers_that_are_due():
     assert operations_of([(1, old), (4, new)], settings()).answered.tolist() == [-1, -1, -1, 41, 0]
     learner = Learner(settings(quality__confirm_after_seconds=1))
     for entry in due:
-        confirm(learner, answers_of(entry))
-    report = learner.report()
+        learner.confirm(answers_of(entry))
+    report = report_of(learner)
     assert (report.window, report.confirmed, report.accuracy["served"]) == (2, 1, 0.5)
 
 

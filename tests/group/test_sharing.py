@@ -7,6 +7,7 @@ import random
 import pytest
 from kafka import TopicPartition
 
+from stream_cls.engine.reporting import report_of
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
 from tests.engine.feedback import troubled
@@ -51,7 +52,7 @@ def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, libra
         team.start("c", "d")
         team.publish([label for _, label in pairs[:250]], topic=1)  # A hundred of them are repeats.
         team.publish([doc for doc, _ in pairs[250:]])
-        report = team.until_version(300).report()
+        report = report_of(team.until_version(300))
         served = team.predictions(300)
         statuses = [each.status for each in (*first, *team.members.values())]
         team.until(lambda: sum(status.learned for status in statuses) == 300)
@@ -102,7 +103,7 @@ def test_corrections_and_retractions_leave_the_model_of_a_single_worker(broker, 
         learner = team.until_version(single.version)
     ours, theirs = (each.served_by.model.snapshot() for each in (learner, single))
     assert differences(ours, theirs) == []
-    assert learner.report().window == single.report().window
+    assert report_of(learner).window == report_of(single).window
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -115,7 +116,7 @@ def test_a_commit_in_doubt_loses_and_repeats_nothing(broker, tmp_path, monkeypat
         team.publish(labelled(0, 100) + [document(i)[1] | {"label": "other"} for i in range(100)])
         with injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, **{when: lose_the_answer}):
             team.start("a")
-            report = team.until_version(200).report()
+            report = report_of(team.until_version(200))
         assert ids(team.predictions(100)) == list(range(100))
     assert {c.label: c.labels_learned for c in report.classes} == dict.fromkeys(LABELS, 0) | {"other": 100}
 

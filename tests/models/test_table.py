@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_cls.batch import LEARN, Features
+from stream_cls.engine.reporting import report_of
 from stream_cls.models import naive_bayes
 from stream_cls.models.arrays import CLOCK
 from stream_cls.models.ledger import Ledger
@@ -71,7 +72,7 @@ def test_a_full_table_keeps_the_features_that_recur():
     tight, roomy = Harness(model__memory_mib=1), Harness(model__memory_mib=64)
     for harness in (tight, roomy):
         harness.send(events)
-    assert tight.learner.report().table_rows < roomy.learner.report().table_rows / 5
+    assert report_of(tight.learner).table_rows < report_of(roomy.learner).table_rows / 5
     test = labelled(500, seed=1)
     assert tight.test(test) > roomy.test(test) - 0.01 > 0.9
 

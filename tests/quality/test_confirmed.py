@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream_cls.engine.commands import Merge, carry_out
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
 from stream_cls.state.models import learner_in, read_state
 from stream_cls.worker import Job, Worker
@@ -43,7 +44,7 @@ def right(answers, truths):
 
 
 def served(harness):
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     return report.window, report.confirmed, report.accuracy["served"]
 
 
@@ -86,7 +87,7 @@ def test_an_abstention_is_never_confirmed():
     harness, (sent, truths) = taught(abstain__min_confidence=0.9), documents(200)
     answers = harness.send(sent)
     harness.send([*complaints(answers, truths, 5), *time_passing(5), *time_passing(2 * WAIT)])
-    given, report = [each for each in answers if each["label"]], harness.learner.report()
+    given, report = [each for each in answers if each["label"]], report_of(harness.learner)
     assert 0 < len(given) < 200 and report.coverage == len(given) / 200
     assert report.accuracy["served"] == right(answers, truths)
     assert report.answered_accuracy == right(given, truths)
@@ -125,7 +126,7 @@ def test_batch_boundaries_and_restarts_change_nothing(changes, tmp_path):
         events = events[size:]
         if rng.random() < 0.3:
             broken.restart(tmp_path)
-    assert 0 < whole.learner.report().confirmed < whole.learner.report().window == 150
+    assert 0 < report_of(whole.learner).confirmed < report_of(whole.learner).window == 150
     assert frozen(broken.engine.snapshot()) == frozen(whole.engine.snapshot())
 
 

@@ -5,13 +5,14 @@ import pytest
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from stream_cls.engine.reporting import report_of
 from tests.engine.streams import Harness, labelled
 
 
 def test_single_label_figures_cover_the_last_thousand_labels():
     events = labelled(1500, classes=6, clarity=0.15, shares=[40, 20, 10, 5, 1, 1])
     harness = Harness(prediction__top=6, drift__forget=False)
-    said, report = harness.send(events)[-1000:], harness.learner.report()
+    said, report = harness.send(events)[-1000:], report_of(harness.learner)
     true, chosen = [e["label"] for e in events[-1000:]], [p["label"] for p in said]
     names = [each.label for each in report.classes]
     precision, recall, _, support = metrics.precision_recall_fscore_support(
@@ -33,9 +34,9 @@ def test_the_logistic_part_is_scored_as_it_would_be_alone():
     blend, alone = Harness(drift__forget=False), Harness(drift__forget=False, model__kind="logistic")
     for harness in (blend, alone):
         harness.send(labelled(800, clarity=0.2))
-    accuracy = blend.learner.report().accuracy
+    accuracy = report_of(blend.learner).accuracy
     assert list(accuracy) == ["served", "blend", "logistic", "naive_bayes"]
-    assert accuracy["logistic"] == alone.learner.report().accuracy["served"]
+    assert accuracy["logistic"] == report_of(alone.learner).accuracy["served"]
 
 
 def test_multi_label_figures():
@@ -45,7 +46,7 @@ def test_multi_label_figures():
     said = harness.send([{"text": e["text"], "labels": own} for e, own in zip(events, true, strict=True)])
     binary = MultiLabelBinarizer().fit(true)
     y, chosen = binary.transform(true[-1000:]), binary.transform(p["labels"] for p in said[-1000:])
-    report = harness.learner.report()
+    report = report_of(harness.learner)
     assert report.accuracy == dict.fromkeys(["served", "blend"], metrics.accuracy_score(y, chosen))
     assert report.micro_f1 == pytest.approx(metrics.f1_score(y, chosen, average="micro"))
     assert report.macro_f1 == pytest.approx(metrics.f1_score(y, chosen, average="macro"))

@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 from stream_cls.engine.commands import Rename, carry_out
+from stream_cls.engine.reporting import report_of
 from stream_cls.state.models import change_model, kept_models, learner_in, read_state
 from stream_cls.worker import Job, Worker
 from tests.worker.events import read_lines
@@ -27,7 +28,7 @@ def run(folder, content, name="in.csv"):
 
 
 def learned(folder):
-    report = learner_in(read_state(folder / "state")).report()
+    report = report_of(learner_in(read_state(folder / "state")))
     return {each.label: each.labels_learned for each in report.classes}
 
 

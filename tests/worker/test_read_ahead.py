@@ -9,6 +9,7 @@ import pytest
 from stream_cls.batch import Documents, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine
+from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StreamError
 from stream_cls.join import MemoryStore
 from stream_cls.streams.files import source
@@ -34,7 +35,7 @@ def alone():
     engine, lines = Engine(SETTINGS, MemoryStore()), as_lines(EVENTS).splitlines()
     events, _ = Decoder(SETTINGS).decode(Records("in", lines, np.arange(len(lines))))
     predictions = engine.process(events).predictions
-    return predictions.data[: predictions.ends[-1] + 1].tobytes(), engine.learner.report().accuracy
+    return predictions.data[: predictions.ends[-1] + 1].tobytes(), report_of(engine.learner).accuracy
 
 
 def test_stops_with_work_ahead_change_nothing(tmp_path, alone):
@@ -47,7 +48,7 @@ def test_stops_with_work_ahead_change_nothing(tmp_path, alone):
         if worker.source.finished:
             break
     assert runs > 3
-    assert ((tmp_path / "out.jsonl").read_bytes(), worker.engine.learner.report().accuracy) == alone
+    assert ((tmp_path / "out.jsonl").read_bytes(), report_of(worker.engine.learner).accuracy) == alone
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("read-ahead")]
 
 
@@ -69,7 +70,7 @@ def test_a_question_starts_no_read_during_the_run_or_after_it(tmp_path, monkeypa
 
     def ask(*_):
         before = len(calls)
-        assert worker.engine.learner.peek(Documents.of([""], ["bi1 bi2"])).labels(0)
+        assert worker.engine.learner.predict(Documents.of([""], ["bi1 bi2"])).labels(0)
         assert len(calls) == before > 0
 
     worker.observers.append(ask)

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from labelled import Event, Run, accuracy, load, unlabelled
 
+from stream_cls.engine.reporting import report_of
+
 
 def macro_f1(events: list[Event], said: list[Event]) -> float:
     """Over the classes that occur among the events."""
@@ -45,7 +47,7 @@ def main() -> None:
         learned, held = events[:cut], events[cut:]
         online, frozen = run.send(with_noise(learned, arguments.noise)), run.send(unlabelled(held))
         figures = accuracy(learned, online), macro_f1(held, frozen), calibration_error(learned, online)
-        rows.append((*figures, *run.engine.learner.report().drifts.values()))
+        rows.append((*figures, *report_of(run.engine.learner).drifts.values()))
         print("| {} | {:.1f} | {:.1f} | {:.3f} | {} | {} |".format(path.name.partition(".")[0], *rows[-1]))
     print("| mean | {:.1f} | {:.1f} | {:.3f} | {:.1f} | {:.1f} |".format(*np.mean(rows, axis=0)))
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from labelled import Event, Run, accuracy, load, unlabelled
 
+from stream_cls.engine.reporting import report_of
+
 
 def new_class(train: list[Event], test: list[Event], settings: list[str]) -> Iterator[str]:
     labels, recalls, costs = sorted({event["label"] for event in train}), [], []
@@ -53,7 +55,7 @@ def drift(events: list[Event], settings: list[str]) -> Iterator[str]:
         for extra in ([], ["drift.forget=false"], ["drift.forget=false", "model.half_life_labels=500"]):
             run = Run(*settings, *extra)
             results.append(f"{accuracy(stream[-1000:], run.send(stream)[-1000:]):.1f}")
-            results += [] if extra else [f"alarms {run.engine.learner.report().drifts}"]
+            results += [] if extra else [f"alarms {report_of(run.engine.learner).drifts}"]
         blank = accuracy(stream[-1000:], Run(*settings).send(stream[-1000:]))
         yield "drift, {}: default {} ({}); no forgetting {}; half-life 500 {}; blank model {:.1f}".format(
             name, *results, blank

@@ -18,6 +18,7 @@ import numpy as np
 import typer
 
 from stream_cls.batch import Documents, Doubles, Flags, Strings
+from stream_cls.encoder.head import EncoderHead
 from stream_cls.engine import Learner, direct_operations
 from stream_cls.settings import Settings, changed, load_settings
 
@@ -43,13 +44,14 @@ class Runner:
     ) -> tuple[Flags, float, float]:
         """Return which answers were right, the CPU seconds, and the share of labelled documents encoded."""
         learner, rows = Learner(settings), labelled + unlabelled
-        model = learner.served_by.encoded
+        head = learner.served_by.head
+        model = head if isinstance(head, EncoderHead) else None
         if model:
             model.embedder.text = self._remembering(model.embedder.text)
         documents = Documents.of([row.get("title") for row in rows], [row.get("text") for row in rows])
         labels = Strings.of([str(row["label"]) for row in labelled] + [None] * len(unlabelled))
         self._saved_seconds, began = 0.0, time.process_time()
-        said = learner.apply(direct_operations(learner, documents, labels)).ranked[:, 0]
+        said = learner.apply(direct_operations(learner.serial, documents, labels)).ranked[:, 0]
         seconds = time.process_time() - began + self._saved_seconds
         truths = np.array([learner.classes.column(str(row["label"])) for row in rows])
         share = model.labelled_gate.admitted / max(len(labelled), 1) if model else 0.0
