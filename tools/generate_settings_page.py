@@ -8,10 +8,11 @@ import msgspec
 from msgspec import inspect
 
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import SCOPES, setting_of
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 MARK = "<!-- The rest of this page is written by tools/generate_settings_page.py. -->\n"
-HEADER = "| Key | Values | Default | Meaning |\n| --- | --- | --- | --- |"
+HEADER = "| Key | Values | Default | Scope | Meaning |\n| --- | --- | --- | --- | --- |"
 
 
 def page() -> str:
@@ -28,15 +29,16 @@ def _parts() -> Iterator[str]:
         yield f"## `[[{field.name}]]`" if is_list else f"## `[{field.name}]`"
         if isinstance(section, inspect.StructType):
             yield " ".join((section.cls.__doc__ or "").split())
-            yield "\n".join([HEADER, *map(_row, section.fields)])
+            yield "\n".join([HEADER, *(_row(each, field.name) for each in section.fields)])
         else:
             yield _description(field)
 
 
-def _row(field: inspect.Field) -> str:
+def _row(field: inspect.Field, section: str) -> str:
     default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
     shown = "required" if field.required else "unset" if default is None else f"`{_json(default)}`"
-    cells = (f"`{field.name}`", _values(field.type), shown, _description(field))
+    scope = SCOPES[setting_of(f"{section}.{field.name}")]
+    cells = (f"`{field.name}`", _values(field.type), shown, scope, _description(field))
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

@@ -11,11 +11,11 @@ from stream_cls.batch import Snapshot
 from stream_cls.decode.columns import as_further_field, spell
 from stream_cls.decode.faults import Fault
 from stream_cls.decode.label_reader import LabelReader
-from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError
 from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
 from stream_cls.labels import class_id
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import describe
 
 Parts = tuple[str, ...]
 """A document's title, text and further fields."""

@@ -39,11 +39,11 @@ def predict(
 
     from stream_cls.batch import Strings
     from stream_cls.cli.logs import start_logging
-    from stream_cls.engine import Learner, stored_settings
+    from stream_cls.engine import Learner
     from stream_cls.engine.predictions import PredictionWriter
     from stream_cls.settings import load_settings
+    from stream_cls.settings.stored import recall, remembered_in, stored_settings
     from stream_cls.state.models import read_state
-    from stream_cls.state.remembered import recall, remembered_in
     from stream_cls.streams.files import FileSink
     from stream_cls.worker import Job
 

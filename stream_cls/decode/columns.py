@@ -20,7 +20,9 @@ from stream_cls.events import MAX_WEIGHT, MIN_WEIGHT
 Result = TypeVar("Result")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-_BAD_WEIGHT = Fault(f"the weight must be a number from {MIN_WEIGHT:f} to {MAX_WEIGHT:.0f}, such as 1.5")
+_BAD_WEIGHT = Fault(
+    f"the weight must be a number from {MIN_WEIGHT:f} to {MAX_WEIGHT:.0f}, such as 1.5", role="weight"
+)
 
 
 def spell(value: str | float | bool) -> str:
@@ -52,7 +54,7 @@ def without_faults(results: list[Result | Fault], codes: Ints, blank: Result, fa
 def as_strings(column: Column, role: str, faults: Faults) -> Column:
     def rule(value: Any) -> str | Fault:
         if isinstance(value, list | dict):
-            return Fault(f"the {role} must be a string or a number, not a list or an object")
+            return Fault(f"the {role} must be a string or a number, not a list or an object", role=role)
         return spell(value)
 
     return _spelled(column, rule, faults)
@@ -86,7 +88,7 @@ def as_weights(column: Column, faults: Faults) -> Floats:
 
 def as_retractions(column: Column, faults: Faults) -> Flags:
     values, codes = distinct_values(column)
-    wrong = Fault("retract must be true or false")
+    wrong = Fault("retract must be true or false", role="retract")
     results = [value is not None and _TRUTH.get(spell(value).strip().lower(), wrong) for value in values]
     return np.array(without_faults(results, codes, False, faults), np.bool_)[codes]
 

@@ -49,6 +49,19 @@ class Decoder:
 
         A document whose label or weight is refused gives both: an event without them, and a dead letter.
         """
+        events, faults = self.check(records)
+        return events, [
+            DeadLetter(
+                fault.reason,
+                fault.detail,
+                f"{records.source}:{records.places[i]}",
+                payload_of(records.values[i] or b""),
+            )
+            for i, fault in faults.items()
+        ]
+
+    def check(self, records: Records) -> tuple[Events, dict[int, Fault]]:
+        """As `decode`, but return what is wrong with each record, in order and by its index."""
         parsed = self._parser.parse(records.values)
         size, faults = len(parsed.rows), parsed.faults
         ids = self._ids(parsed, records)
@@ -72,7 +85,7 @@ class Decoder:
         )
         if faults:
             events = events.take(np.delete(events.records, list(faults)))
-        return events, _dead_letters(records, refusals | faults)
+        return events, {i: fault for i, fault in sorted((refusals | faults).items()) if fault}
 
     def _column(self, parsed: Parsed, role: str) -> Column | None:
         if parsed.plain and role not in _USUAL_ROLES:
@@ -91,7 +104,7 @@ class Decoder:
         if not column:
             return _empty_strings(len(parsed.rows))
         ids = Strings.of(column)
-        too_long = Fault(f"the id is longer than {MAX_ID_BYTES} bytes", Reason.TOO_LARGE)
+        too_long = Fault(f"the id is longer than {MAX_ID_BYTES} bytes", Reason.TOO_LARGE, "id")
         _blame(ids.ends - ids.starts > MAX_ID_BYTES, too_long, parsed.faults)
         return ids
 
@@ -147,10 +160,13 @@ class Decoder:
         names = self._settings.input
         no_text = f"the event has no {names.text_field!r} or {names.title_field!r} (see input.text_field)"
         has_id, has_label = ids.ends > ids.starts, labels.ends > labels.starts
-        _blame(retracts & is_document, Fault("a retraction cannot have a text or a title"), faults)
-        _blame(retracts & ~has_id, Fault(f"a retraction needs an {names.id_field!r}"), faults)
-        _blame(~is_document & ~retracts & ~has_label, Fault(f"{no_text}, and no label"), faults)
-        _blame(~is_document & ~has_id, Fault(f"{no_text}, and no {names.id_field!r} for its label"), faults)
+        for wrong, role, detail in (
+            (retracts & is_document, "retract", "a retraction cannot have a text or a title"),
+            (retracts & ~has_id, "id", f"a retraction needs an {names.id_field!r}"),
+            (~is_document & ~retracts & ~has_label, "text", f"{no_text}, and no label"),
+            (~is_document & ~has_id, "id", f"{no_text}, and no {names.id_field!r} for its label"),
+        ):
+            _blame(wrong, Fault(detail, role=role), faults)
         return np.where(is_document, DOCUMENT, np.where(retracts, RETRACTION, LABEL)).astype(np.uint8)
 
 
@@ -180,16 +196,3 @@ def _documents_of(parts: list[Column | None], size: int) -> Documents:
     for column, p in enumerate(given):
         starts[:, p], ends[:, p] = packed.starts[:, column], packed.ends[:, column]
     return Documents(packed.data, starts, ends)
-
-
-def _dead_letters(records: Records, faults: Faults) -> list[DeadLetter]:
-    return [
-        DeadLetter(
-            fault.reason,
-            fault.detail,
-            f"{records.source}:{records.places[i]}",
-            payload_of(records.values[i] or b""),
-        )
-        for i, fault in sorted(faults.items())
-        if fault is not None
-    ]

@@ -8,6 +8,7 @@ from stream_cls.events import Reason
 class Fault(NamedTuple):
     detail: str
     reason: Reason = Reason.INVALID_EVENT
+    role: str | None = None  # The field at fault, such as "id", unless the event is wrong as a whole.
 
 
 Faults = dict[int, Fault | None]

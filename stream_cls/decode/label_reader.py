@@ -15,11 +15,16 @@ from stream_cls.settings import Settings
 class LabelReader:
     def __init__(self, settings: Settings) -> None:
         self.read_one = self._several if settings.model.multi_label else self._one
+        self._role = "labels" if settings.model.multi_label else "label"
         self._allowed = frozenset(map(class_id, settings.model.allowed_labels))
 
     def read(self, column: Column, faults: Faults, *, only_strings: bool) -> Strings:
         values, codes = distinct(Strings.of(column)) if only_strings else distinct_values(column)
-        return Strings.of(without_faults(list(map(self.read_one, values)), codes, "", faults)).take(codes)
+        results = [self._blamed(self.read_one(value)) for value in values]
+        return Strings.of(without_faults(results, codes, "", faults)).take(codes)
+
+    def _blamed(self, result: str | Fault) -> str | Fault:
+        return result._replace(role=self._role) if isinstance(result, Fault) else result
 
     def _one(self, value: Any) -> str | Fault:
         if value is None:

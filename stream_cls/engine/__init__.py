@@ -1,6 +1,5 @@
 """The stages in order: join, featurise, score and learn, decide, encode."""
 
-from stream_cls.engine.compatibility import stored_settings
 from stream_cls.engine.explanation import Explanation, explain
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.operations import direct_operations
@@ -14,6 +13,5 @@ __all__ = [
     "Outcome",
     "direct_operations",
     "explain",
-    "stored_settings",
     "warm_up",
 ]

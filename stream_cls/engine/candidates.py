@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from stream_cls.batch import Snapshot
-from stream_cls.engine.compatibility import MODEL_SECTIONS, check_compatible, describe, settings_from
+from stream_cls.engine.compatibility import check_compatible
 from stream_cls.errors import SettingsError
 from stream_cls.features import Featuriser
 from stream_cls.models.arrays import WORD_HITS
@@ -15,17 +15,11 @@ from stream_cls.models.head import Head
 from stream_cls.models.model import WordModel
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
+from stream_cls.settings.stored import PER_MODEL, describe, setting_of, settings_from
 
 MAX_SHADOWS = 16
 ENCODER_BIT = 61  # This bit and the next are for the one encoder whose accuracy is reported.
 _RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes", "encoder")
-_SHARED_SETTINGS = (
-    "model.multi_label",
-    "model.max_classes",
-    "model.allowed_labels",
-    "model.frozen",
-    "model.lexicon_words",
-)
 
 
 @dataclass
@@ -115,7 +109,7 @@ def _shadow(main: Settings, name: str, changes: dict[str, Any]) -> Settings:
     except SettingsError as error:
         raise SettingsError(f"shadows.{name}: {error}") from None
     for key in flatten(changes):
-        if key.partition(".")[0] not in MODEL_SECTIONS or key in _SHARED_SETTINGS:
+        if setting_of(key) not in PER_MODEL:
             raise SettingsError(f"shadows.{name}.{key}: all models share this setting")
     if own.event_fields != main.event_fields:
         raise SettingsError(f"shadows.{name}.features.fields: all models read the same event fields")

@@ -28,7 +28,7 @@ from stream_cls.decide.decider import Decider
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidates, described_labels
 from stream_cls.engine.classes import Classes
-from stream_cls.engine.compatibility import check_compatible, describe, settings_from
+from stream_cls.engine.compatibility import check_compatible
 from stream_cls.engine.featurising import ByModel, featurise
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
@@ -45,6 +45,7 @@ from stream_cls.models.ledger import Ledger
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import Verdicts
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import describe, settings_from
 
 _UNKNOWN = -1
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.

@@ -7,7 +7,6 @@ import numpy as np
 from stream_cls.batch import PREDICT, Events, Ints, Snapshot, Strings
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine.answered import count_answered
-from stream_cls.engine.compatibility import describe
 from stream_cls.engine.featurising import ByModel
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.predictions import PredictionWriter
@@ -17,6 +16,7 @@ from stream_cls.events import DeadLetter
 from stream_cls.join import DocumentStore, Join
 from stream_cls.join.plan import Plan
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.stored import describe
 
 
 @dataclass(slots=True)

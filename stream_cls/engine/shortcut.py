@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, Answers, Bytes, Floats
-from stream_cls.engine.compatibility import describe
 from stream_cls.engine.learner import Learner
 from stream_cls.features.one_document import OneDocument
 from stream_cls.models.arrays import Scores, Steps
@@ -19,6 +18,7 @@ from stream_cls.models.head import Change
 from stream_cls.quality.window import Verdicts
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
+from stream_cls.settings.stored import describe, setting_of
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Shortcut:
         usual = flatten(describe(changed(Settings(), {"model.lexicon_words": 0})))
         own = flatten(describe(learner.settings))
         differing = (key for key, value in own.items() if value != usual.get(key))
-        return all(".".join(key.split(".")[:2]) in _HONOURED_KEYS for key in differing)
+        return all(setting_of(key) in _HONOURED_KEYS for key in differing)
 
     def predict(self, parts: tuple[str, ...]) -> Floats | None:
         """Return the probability of each column until the next call, or -1 where no class has labels."""

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Strings
-from stream_cls.engine.compatibility import describe
 from stream_cls.engine.explanation import explain
 from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
@@ -15,6 +14,7 @@ from stream_cls.join.records import Buffer, renumber
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.encoder import EncoderSettings
+from stream_cls.settings.stored import describe
 
 
 def warm_up(settings: Settings) -> None:

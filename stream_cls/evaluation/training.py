@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_cls.batch import LEARN, Ints, Strings
 from stream_cls.distinct import distinct
-from stream_cls.engine import Engine, stored_settings
+from stream_cls.engine import Engine
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.evaluation.examples import Examples
@@ -20,9 +20,9 @@ from stream_cls.evaluation.reading import Reading, read_examples
 from stream_cls.evaluation.splits import order_of
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import recall, remembered_in, stored_settings, to_remember
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
-from stream_cls.state.remembered import recall, remembered_in, to_remember
 
 
 class Training(NamedTuple):

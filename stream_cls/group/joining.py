@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from stream_cls.batch import Snapshot
-from stream_cls.engine import Learner, stored_settings
-from stream_cls.engine.compatibility import describe
+from stream_cls.engine import Learner
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.entries import Founding, Origin, Reconfiguration, Remembered
 from stream_cls.group.log import ExamplesLog
@@ -16,8 +15,8 @@ from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
+from stream_cls.settings.stored import describe, recall, remembered_in, stored_settings, to_remember
 from stream_cls.state.models import read_state
-from stream_cls.state.remembered import recall, remembered_in, to_remember
 from stream_cls.worker import Job
 from stream_cls.worker.streams import TOPIC_IDS_KEY, source_key
 

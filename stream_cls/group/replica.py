@@ -10,9 +10,8 @@ from crc32c import crc32c
 
 from stream_cls.batch import Records, Snapshot
 from stream_cls.decide.decisions import Decisions
-from stream_cls.engine import Learner, stored_settings
+from stream_cls.engine import Learner
 from stream_cls.engine.commands import carry_out, rolled_back
-from stream_cls.engine.compatibility import describe, settings_from
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.due import answers_of
 from stream_cls.group.entries import (
@@ -34,7 +33,7 @@ from stream_cls.group.examples import keys_of, operations_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
 from stream_cls.settings import Settings
-from stream_cls.state.remembered import remembered_in
+from stream_cls.settings.stored import describe, remembered_in, settings_from, stored_settings
 
 log = logging.getLogger(__name__)
 

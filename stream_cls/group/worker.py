@@ -15,7 +15,6 @@ from stream_cls.batch import LEARN, DueAnswers, Events, Records, Snapshot
 from stream_cls.decide.decisions import Decisions
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, Outcome, warm_up
-from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.group import joining
@@ -32,6 +31,7 @@ from stream_cls.group.rounds import rounds_of
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import describe
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.address import parse_topic
 from stream_cls.streams.kafka.budget import count_within

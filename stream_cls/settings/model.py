@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stream_cls.settings.section import Section
+from stream_cls.settings.section import Scope, Section, scope
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -15,19 +15,27 @@ class ModelSettings(Section, frozen=True):
     kind: Annotated[
         Literal["blend", "naive_bayes", "logistic"],
         Meta(description="Naive Bayes, the log-linear model, or a learned mixture of the two."),
+        scope(Scope.FIXED, per_model=True),
     ] = "blend"
     multi_label: Annotated[
-        bool, Meta(description="Give each document any number of labels, one class against the rest.")
+        bool,
+        Meta(description="Give each document any number of labels, one class against the rest."),
+        scope(Scope.FIXED),
     ] = False
     memory_mib: Annotated[
         float,
         Meta(ge=1, le=65_536, description="The budget of the feature table, in MiB. Rare features make way."),
+        scope(Scope.REMEMBERED, per_model=True),
     ] = 128.0
     max_classes: Annotated[
-        int, Meta(ge=1, le=10_000, description="A label that would add a class past this is a dead letter.")
+        int,
+        Meta(ge=1, le=10_000, description="A label that would add a class past this is a dead letter."),
+        scope(Scope.LIVE),
     ] = 2000
     allowed_labels: Annotated[
-        tuple[str, ...], Meta(description="If not empty, any other label is a dead letter.")
+        tuple[str, ...],
+        Meta(description="If not empty, any other label is a dead letter."),
+        scope(Scope.LIVE),
     ] = ()
     class_weights: Annotated[
         dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]],
@@ -55,8 +63,11 @@ class ModelSettings(Section, frozen=True):
     lexicon_words: Annotated[
         int,
         Meta(ge=0, le=1_000_000, description="How many common words are stored for `inspect` to show."),
+        scope(Scope.LIVE),
     ] = 30_000
-    frozen: Annotated[bool, Meta(description="Learn nothing, but go on predicting and scoring.")] = False
+    frozen: Annotated[
+        bool, Meta(description="Learn nothing, but go on predicting and scoring."), scope(Scope.LIVE)
+    ] = False
 
 
 class WeightingSettings(Section, frozen=True):
@@ -93,6 +104,7 @@ class NaiveBayesSettings(Section, frozen=True):
     counts: Annotated[
         Literal["presence", "count"],
         Meta(description="Count a feature once a document, or each time that it occurs."),
+        scope(Scope.FIXED, per_model=True),
     ] = "presence"
     alpha: Annotated[
         float, Meta(ge=1e-6, le=1e3, description="Add-α smoothing, for multinomial and complement.")
@@ -109,7 +121,9 @@ class LogisticSettings(Section, frozen=True):
         float, Meta(ge=0, le=100, description="The lead that training asks of the true class.")
     ] = 2.0
     optimiser: Annotated[
-        Literal["adagrad", "sgd", "rmsprop", "adam", "adamw"], Meta(description="How a step is sized.")
+        Literal["adagrad", "sgd", "rmsprop", "adam", "adamw"],
+        Meta(description="How a step is sized."),
+        scope(Scope.FIXED, per_model=True),
     ] = "adagrad"
     rate: Annotated[
         Annotated[float, Meta(gt=0, le=1000)] | None,

@@ -22,37 +22,38 @@ from stream_cls.settings.model import (
     WeightingSettings,
 )
 from stream_cls.settings.rules import Rule
-from stream_cls.settings.section import Section
+from stream_cls.settings.section import Scope, Section, scope
 from stream_cls.settings.state import StateSettings
 
 MAX_LABELS_PER_ANSWER = 16
 
 
 class Settings(Section, frozen=True):
-    input: InputSettings = InputSettings()
-    features: FeatureSettings = FeatureSettings()
-    encoder: EncoderSettings = EncoderSettings()
-    rules: tuple[Rule, ...] = ()
-    weighting: WeightingSettings = WeightingSettings()
-    model: ModelSettings = ModelSettings()
-    naive_bayes: NaiveBayesSettings = NaiveBayesSettings()
-    logistic: LogisticSettings = LogisticSettings()
-    drift: DriftSettings = DriftSettings()
+    input: Annotated[InputSettings, scope(Scope.STREAM)] = InputSettings()
+    features: Annotated[FeatureSettings, scope(Scope.FIXED, per_model=True)] = FeatureSettings()
+    encoder: Annotated[EncoderSettings, scope(Scope.REMEMBERED, per_model=True)] = EncoderSettings()
+    rules: Annotated[tuple[Rule, ...], scope(Scope.LIVE)] = ()  # But those that are features are fixed.
+    weighting: Annotated[WeightingSettings, scope(Scope.FIXED, per_model=True)] = WeightingSettings()
+    model: Annotated[ModelSettings, scope(Scope.LIVE, per_model=True)] = ModelSettings()
+    naive_bayes: Annotated[NaiveBayesSettings, scope(Scope.REMEMBERED, per_model=True)] = NaiveBayesSettings()
+    logistic: Annotated[LogisticSettings, scope(Scope.REMEMBERED, per_model=True)] = LogisticSettings()
+    drift: Annotated[DriftSettings, scope(Scope.LIVE, per_model=True)] = DriftSettings()
     shadows: Annotated[
         dict[str, dict[str, Any] | bool],
         Meta(description="By name, the settings in which a shadow model differs; `false` removes one."),
+        scope(Scope.REMEMBERED),
     ] = {}
-    prediction: PredictionSettings = PredictionSettings()
-    abstain: AbstainSettings = AbstainSettings()
-    review: ReviewSettings = ReviewSettings()
-    quality: QualitySettings = QualitySettings()
-    join: JoinSettings = JoinSettings()
-    state: StateSettings = StateSettings()
-    kafka: KafkaSettings = KafkaSettings()
-    http: HttpSettings = HttpSettings()
-    group: GroupSettings = GroupSettings()
-    metrics: MetricsSettings = MetricsSettings()
-    log: LogSettings = LogSettings()
+    prediction: Annotated[PredictionSettings, scope(Scope.LIVE)] = PredictionSettings()
+    abstain: Annotated[AbstainSettings, scope(Scope.LIVE)] = AbstainSettings()
+    review: Annotated[ReviewSettings, scope(Scope.LIVE)] = ReviewSettings()
+    quality: Annotated[QualitySettings, scope(Scope.LIVE)] = QualitySettings()
+    join: Annotated[JoinSettings, scope(Scope.STREAM)] = JoinSettings()
+    state: Annotated[StateSettings, scope(Scope.PROCESS)] = StateSettings()
+    kafka: Annotated[KafkaSettings, scope(Scope.PROCESS)] = KafkaSettings()
+    http: Annotated[HttpSettings, scope(Scope.PROCESS)] = HttpSettings()
+    group: Annotated[GroupSettings, scope(Scope.PROCESS)] = GroupSettings()
+    metrics: Annotated[MetricsSettings, scope(Scope.PROCESS)] = MetricsSettings()
+    log: Annotated[LogSettings, scope(Scope.PROCESS)] = LogSettings()
 
     def __post_init__(self) -> None:
         if self.model.multi_label and self.abstain != AbstainSettings():

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stream_cls.batch import Snapshot
-from stream_cls.engine import Learner, stored_settings
+from stream_cls.engine import Learner
 from stream_cls.engine.commands import rolled_back
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.stored import stored_settings
 from stream_cls.state.checkpoint import read_checkpoint
 from stream_cls.state.directory import GROUP_FILE, StateDirectory
 from stream_cls.state.kept_models import KeptModel

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from stream_cls.batch import ABSTAINED
-from stream_cls.engine.compatibility import describe
 from stream_cls.engine.reporting import report_of
 from stream_cls.quality.figures import Figures
 from stream_cls.quality.report import ClassReport
 from stream_cls.quality.window import Entries
+from stream_cls.settings.stored import describe
 from stream_cls.worker import Worker
 
 

@@ -11,7 +11,6 @@ from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.events import MAX_NESTING, Reason
 from stream_cls.settings import Settings
-from stream_cls.web.blame import field_at_fault
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 
@@ -53,12 +52,10 @@ class SubmissionReader:
             settings = self._worker.settings
             if settings is not self._settings:  # A group's worker takes them from the log, at any time.
                 self._settings, self._decoder = settings, Decoder(settings)
-            events, letters = self._decoder.decode(Records("body", texts, np.arange(len(texts))))
-        if letters:
-            first = letters[0]
-            index = int(first.source.removeprefix("body:")) if is_list else None
-            field = field_at_fault(first, settings)
-            raise Refusal(_STATUSES.get(first.reason, 422), first.reason, first.detail, field, index)
+            events, faults = self._decoder.check(Records("body", texts, np.arange(len(texts))))
+        for index, (detail, reason, role) in faults.items():
+            field = settings.input.field_names.get(role or "")
+            raise Refusal(_STATUSES.get(reason, 422), reason, detail, field, index if is_list else None)
         if len(events.records) < len(texts):  # A stream skips these without a word.
             raise Refusal(422, Reason.INVALID_EVENT, "an event must be a JSON object")
         return Submission(texts, events, is_list, settings)

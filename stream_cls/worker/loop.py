@@ -12,14 +12,23 @@ import numpy as np
 
 from stream_cls.batch import DOCUMENT, Events, Records, Snapshot, Strings
 from stream_cls.decode import Decoder
-from stream_cls.engine import Engine, Outcome, stored_settings, warm_up
-from stream_cls.engine.compatibility import settings_reset
+from stream_cls.engine import Engine, Outcome, warm_up
 from stream_cls.engine.featurising import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.quality.published import Published
 from stream_cls.settings import Settings, changed
-from stream_cls.state.remembered import recall, remembered_in
+from stream_cls.settings.section import Scope
+from stream_cls.settings.stored import (
+    OF_MODEL,
+    recall,
+    remembered_in,
+    settings_from,
+    settings_reset,
+    stored_settings,
+    values_in,
+    with_values,
+)
 from stream_cls.streams.interface import Position, Source
 from stream_cls.streams.kafka.budget import Budget
 from stream_cls.streams.kafka.merge import sizes_of
@@ -38,7 +47,6 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 READ_SECONDS = 0.1  # Also how soon an idle worker notices a stop.
-_SECTIONS_OF_A_RUN = ("state", "kafka", "group", "http", "metrics", "log")  # They bear on no prediction.
 
 _Prepared = tuple[Events, list[DeadLetter], ByModel | None]
 
@@ -133,8 +141,7 @@ class Worker:
 
     def _settings_before_crash(self) -> Settings:
         """What was published under some settings must be replayed under them."""
-        unchanged = {name: getattr(self.settings, name) for name in _SECTIONS_OF_A_RUN}
-        return msgspec.structs.replace(changed(Settings(), self._stored["settings"]), **unchanged)
+        return with_values(settings_from(self._stored["settings"]), self.settings, Scope.PROCESS)
 
     def _use(self, settings: Settings, stored: Snapshot | None) -> None:
         self._decoder = Decoder(settings)
@@ -336,7 +343,7 @@ class Worker:
         checkpoint = self._stored | {"positions": self._streams.positions()}
         if self._ledger:
             checkpoint["commit"] = msgspec.to_builtins(self._ledger.mark)
-        checkpoint["settings"] = _bearing_on_results(self.settings)
+        checkpoint["settings"] = values_in(self.settings, *OF_MODEL, Scope.STREAM)
         with self.lock:
             checkpoint["engine"] = self.engine.snapshot()
         if self._last_line:
@@ -369,8 +376,3 @@ def _json_lines(letters: Sequence[DeadLetter]) -> Strings:
     data = np.frombuffer(bytearray(msgspec.json.Encoder().encode_lines(letters)), np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     return Strings(data, np.concatenate(([0], ends[:-1] + 1)), ends)
-
-
-def _bearing_on_results(settings: Settings) -> Snapshot:
-    sections = msgspec.to_builtins(settings)
-    return {name: section for name, section in sections.items() if name not in _SECTIONS_OF_A_RUN}

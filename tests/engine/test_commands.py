@@ -4,13 +4,14 @@ import copy
 
 import pytest
 
-from stream_cls.engine import stored_settings, warm_up
+from stream_cls.engine import warm_up
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
 from stream_cls.engine.promotion import compare
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
 from stream_cls.settings.decide import QualitySettings
+from stream_cls.settings.stored import stored_settings
 from tests.engine.streams import Harness, accuracy, frozen, labelled, settings_with, unlabelled
 
 TEST = labelled(300, seed=1, clarity=0.6)

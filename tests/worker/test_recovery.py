@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from stream_cls.engine import stored_settings
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
+from stream_cls.settings.stored import stored_settings
 from stream_cls.state.directory import StateDirectory
 from stream_cls.worker import Job, Worker, dead_letters
 from tests.state.checkpoints import checkpoint_bytes
