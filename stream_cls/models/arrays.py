@@ -4,7 +4,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from stream_cls.batch import NO_CLASS, Bytes, Doubles, Flags, Floats, Int32s, Ints
+from stream_cls.batch import NO_CLASS, Bytes, Doubles, Features, Flags, Floats, Int32s, Ints
 from stream_cls.models.lanes import padded
 
 # The blend's inputs.
@@ -76,12 +76,26 @@ class Steps(NamedTuple):
         return Steps._make(each[part] for each in self)
 
 
+class Batch(NamedTuple):
+    """What a fold reads. Step i is about document i."""
+
+    features: Features
+    rows: Int32s  # Each feature's row in the table.
+    steps: Steps
+    serials: Ints
+    remaining: Floats  # The share of each previous label that is still in the model.
+
+
+NEW_LABEL, REHEARSAL, TAKING_BACK = range(3)
+
+
 class Lesson(NamedTuple):
     """One label to put into the model or, with negative amounts, to take out."""
 
+    kind: int  # A rehearsal steps the log-linear weights alone.
     targets: Int32s
     weight: float
-    documents: float  # 1 to learn, 0 to rehearse, and minus its remaining share to take it back.
+    documents: float  # What it adds to the counts of documents.
     serial: int
 
 
@@ -144,6 +158,7 @@ class Work(NamedTuple):
 
     inputs: Floats  # (INPUTS, classes)
     inverse_shares: Floats  # The whole mass over the class's, smoothed; 0 for a class without labels.
+    live: Floats  # Positive for the classes in play. It is the same memory, which saves a pass.
     blended: Floats
     probabilities: Floats
     gradient: Floats
@@ -155,5 +170,12 @@ class Work(NamedTuple):
         size = padded(classes)
         inputs, vectors = np.zeros((INPUTS, size), np.float32), np.zeros((5, size), np.float32)
         return Work(
-            inputs, vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], np.zeros(size, np.int64)
+            inputs,
+            vectors[0],
+            vectors[0],
+            vectors[1],
+            vectors[2],
+            vectors[3],
+            vectors[4],
+            np.zeros(size, np.int64),
         )

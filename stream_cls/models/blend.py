@@ -55,7 +55,7 @@ def mix(
         served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * recipe.balance
         doubted = where_above(served, 0, served * trust, served) if recipe.multi_label else served * trust
         store(work.probabilities, c, doubted)
-    probabilities_of(work.probabilities, work.inverse_shares, recipe.multi_label, work.probabilities)
+    probabilities_of(work.probabilities, work.live, recipe.multi_label, work.probabilities)
 
 
 @inlined

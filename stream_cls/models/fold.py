@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s, Ints
+from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s
 from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.models import (
@@ -21,12 +21,15 @@ from stream_cls.models.arrays import (
     LIKELIHOODS,
     LOGITS,
     MASS,
+    NEW_LABEL,
     PENDING_EXAMPLES,
+    REHEARSAL,
     SAW_EMPTY,
+    TAKING_BACK,
+    Batch,
     Columns,
     Lesson,
     Scores,
-    Steps,
     Vector,
     Work,
 )
@@ -97,8 +100,8 @@ def score(core: Core, vector: Vector, size: int, trust: float, work: Work) -> No
     if layout.weights:
         log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, size, work.inputs[LOGITS])
     if recipe.bayes != NO_BAYES:
-        live, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
-        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, live, vector, size, scores)
+        shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
+        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, shares, vector, size, scores)
     blend.mix(recipe, core.mixture, columns, totals, trust, work)
 
 
@@ -107,7 +110,7 @@ def _calibrate(core: Core, lesson: Lesson, found: int, mode: int, beliefs: Float
     """Update the handicaps and the blend's weights, from a label and the scores before it."""
     columns, target = core.columns, lesson.targets[0]
     newcomers.ease_others(columns.handicaps, target)
-    if work.inverse_shares[target] == 0:
+    if work.live[target] == 0:
         columns.handicaps[target] = newcomers.first_handicap(columns, core.totals)
     elif found & (COMPLAINT | LOPSIDED):
         selection.undo_steps(core.guard.calibration, core.mixture)
@@ -118,30 +121,24 @@ def _calibrate(core: Core, lesson: Lesson, found: int, mode: int, beliefs: Float
 
 @inlined
 def _admit(
-    core: Core,
-    features: Features,
-    i: int,
-    lesson: Lesson,
-    answered: int,
-    familiar: bool,
-    mode: int,
-    work: Work,
-) -> tuple[Lesson, int, int]:
-    """Return the lesson at the weight to learn it with, what screening found, and the work that is due."""
+    core: Core, batch: Batch, i: int, lesson: Lesson, familiar: bool, mode: int, work: Work
+) -> tuple[float, int, int]:
+    """Return the weight to learn a label with, what screening found, and the work that is due."""
+    features, answered = batch.features, batch.steps.answered[i]
     recipe, columns, totals, guard = core.recipe, core.columns, core.totals, core.guard
     weight, found, review = lesson.weight if len(lesson.targets) or recipe.multi_label else 0.0, 0, False
-    beliefs, live = work.gradient, work.inverse_shares  # Before class weights, which bend them on purpose.
+    beliefs, live = work.gradient, work.live  # Before class weights, which bend them on purpose.
     if weight and mode == LEARNING and (recipe.guarded or recipe.drift_threshold):
         probabilities_of(work.blended, live, recipe.multi_label, beliefs)
         answer = answer_of(recipe, beliefs, live, lesson.targets, familiar)
         found, review = screen(recipe, guard, columns, totals, features, i, lesson, answer, answered)
     if recipe.guarded:
         weight = importance.relative(guard.importance, weight)
-    lesson = Lesson(lesson.targets, 0.0 if found & (NEAR_COPY | DISPUTED) else weight, 1.0, lesson.serial)
+    lesson = _with_weight(lesson, 0.0 if found & (NEAR_COPY | DISPUTED) else weight)
     importance.record(guard.importance, lesson.serial, lesson.weight)
     if lesson.weight and recipe.blends:
         _calibrate(core, lesson, found, mode, beliefs, work)
-    return lesson, found, REVIEW_DUE * review
+    return lesson.weight, found, REVIEW_DUE * review
 
 
 @inlined
@@ -157,10 +154,10 @@ def _keep_for_replay(core: Core, features: Features, i: int, lesson: Lesson, fou
 def _step(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -> None:
     cells, columns, totals = core.cells, core.columns, core.totals
     for c in lesson.targets:
-        work.inverse_shares[c] = 1  # In play, even at its first label.
+        work.live[c] = 1  # In play, even at its first label.
     new = (
         core.recipe.blends
-        and lesson.documents != 0
+        and lesson.kind != REHEARSAL
         and newcomers.is_newcomer(columns, totals, lesson.targets[0])
     )
     at = core.layout.weights + lesson.targets[0] if new else 0
@@ -180,93 +177,94 @@ def _tick(recipe: Recipe, totals: Doubles, lesson: Lesson) -> int:
     return FADE_DUE if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0 else 0
 
 
+@inlined
+def _unlearning(core: Core, batch: Batch, i: int) -> Lesson:
+    """Return the update that takes back as much of the previous label as the model still holds."""
+    steps, share = batch.steps, np.float64(batch.remaining[i])
+    targets, serial = steps.previous_targets[i], steps.previous_serials[i]
+    targets = targets[: _keep_still_learned(targets, serial, core.columns)]
+    weight = importance.applied_weight(core.guard.importance, serial, steps.previous_weights[i])
+    return Lesson(TAKING_BACK, targets, -share * weight, -share, serial)
+
+
+@inlined
+def _learning(batch: Batch, i: int, mode: int) -> Lesson:
+    steps, rehearsed = batch.steps, mode == REHEARSING
+    targets, weight = steps.targets[i, : _labels_of(steps.targets[i])], np.float64(steps.weights[i])
+    return Lesson(REHEARSAL if rehearsed else NEW_LABEL, targets, weight, 1.0 - rehearsed, batch.serials[i])
+
+
+@inlined
+def _with_weight(lesson: Lesson, weight: float) -> Lesson:
+    return Lesson(lesson.kind, lesson.targets, weight, lesson.documents, lesson.serial)
+
+
+@inlined
+def _write_prediction(core: Core, familiar: bool, work: Work, scores: Scores, i: int) -> None:
+    for c in range(0, len(work.live), LANES):
+        store(scores.probabilities[i], c, where_above(load(work.live, c), 0, load(work.probabilities, c), -1))
+    scores.familiar[i], scores.may_be_empty[i] = familiar, core.totals[SAW_EMPTY] > 0
+
+
 @long_kernel
 def fold(
-    core: Core,
-    features: Features,
-    rows: Int32s,
-    steps: Steps,
-    serials: Ints,
-    remaining: Floats,
-    mode: int,
-    start: int,
-    end: int,
-    vector: Vector,
-    work: Work,
-    scores: Scores,
+    core: Core, batch: Batch, mode: int, start: int, end: int, vector: Vector, work: Work, scores: Scores
 ) -> tuple[int, int]:
-    """Fold from `start`. Return where it stopped, and the work that is due.
+    """Fold the steps from `start` into the model. Return where it stopped, and the work that is due.
 
-    `remaining` is the share of each previous label that is still in the model. The three actions share one
-    body, so that each large piece is compiled in once.
+    The three actions share one body, so that scoring and the gradient step are compiled in once.
     """
     recipe, layout, cells, _, columns, totals = core[:6]
-    live, due, guard = work.inverse_shares, 0, core.guard
+    features, rows, steps, due = batch.features, batch.rows, batch.steps, 0
     for i in range(start, end):
         if i + 1 < end:
             _prefetch_rows(cells, layout.stride, rows[features.offsets[i + 1] : features.offsets[i + 2]])
         size, scored, familiar = locate(features, rows, i, layout.stride, vector), False, False
 
         for action in (PREDICT, UNLEARN, LEARN):
-            if not steps.actions[i] & action:
+            if not steps.actions[i] & action or (action == UNLEARN and mode == FROZEN):
                 continue
+            lesson = _unlearning(core, batch, i) if action == UNLEARN else _learning(batch, i, mode)
+            has_classes = len(lesson.targets) > 0 or recipe.multi_label
             if action == UNLEARN:
-                if mode == FROZEN:
-                    continue
-                targets, serial, share = (
-                    steps.previous_targets[i],
-                    steps.previous_serials[i],
-                    np.float64(remaining[i]),
-                )
-                targets = targets[: _keep_still_learned(targets, serial, columns)]
-                weight = importance.applied_weight(guard.importance, serial, steps.previous_weights[i])
-                withdraw(guard, columns, serial)
-                lesson = Lesson(targets, -share * weight, -share, serial)
-                if lesson.weight == 0 or not (len(targets) or recipe.multi_label):
+                withdraw(core.guard, columns, lesson.serial)
+                if lesson.weight == 0 or not has_classes:
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
                 naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
                 scored = False
-            else:
-                targets = steps.targets[i, : _labels_of(steps.targets[i])]
-                lesson = Lesson(
-                    targets, np.float64(steps.weights[i]), 0.0 if mode == REHEARSING else 1.0, serials[i]
-                )
+
             if not scored:
                 familiar, scored = assess(core, vector, size, work) >= recipe.min_known_share, True
-
             if action == PREDICT:
-                for c in range(0, len(live), LANES):
-                    served = where_above(load(live, c), 0, load(work.probabilities, c), -1)
-                    store(scores.probabilities[i], c, served)
-                scores.familiar[i], scores.may_be_empty[i] = familiar, totals[SAW_EMPTY] > 0
+                _write_prediction(core, familiar, work, scores, i)
                 continue
             if action == LEARN:
-                scores.losses[i], scores.hits[i] = judging.judge(recipe, totals[SAW_EMPTY] > 0, targets, work)
+                may_be_empty = totals[SAW_EMPTY] > 0
+                scores.losses[i], scores.hits[i] = judging.judge(recipe, may_be_empty, lesson.targets, work)
             if mode == FROZEN:
                 continue
-            if lesson.documents > 0:
-                lesson, found, review = _admit(
-                    core, features, i, lesson, steps.answered[i], familiar, mode, work
-                )
-                scores.findings[i], due = found, due | review
-                if lesson.weight == 0:
+
+            if lesson.kind == NEW_LABEL:
+                weight, found, review = _admit(core, batch, i, lesson, familiar, mode, work)
+                lesson, scores.findings[i], due = _with_weight(lesson, weight), found, due | review
+                if weight == 0:
                     continue
                 due |= _tick(recipe, totals, lesson)
-                due |= HALVING_DUE * naive_bayes.count(
-                    recipe, layout, cells, columns, totals, vector, size, lesson
-                )
+                full = naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
+                due |= HALVING_DUE * full
                 if recipe.guarded:
                     due |= _keep_for_replay(core, features, i, lesson, found)
                 if found & LOPSIDED:
-                    step = replay.step_share(guard.replay, found & COMPLAINT != 0)
-                    lesson = Lesson(targets, lesson.weight * step, 1.0, lesson.serial)
-                    if found & COMPLAINT:
+                    complaint = found & COMPLAINT != 0
+                    lesson = _with_weight(lesson, weight * replay.step_share(core.guard.replay, complaint))
+                    if complaint:
                         replay.mute_common_features(vector, size, totals[LEARNED])
-            elif not (len(targets) or recipe.multi_label):
+            elif not has_classes:
                 continue
             elif mode == REHEARSING and recipe.blends:
-                newcomers.ease_others(columns.handicaps, targets[0])
+                newcomers.ease_others(columns.handicaps, lesson.targets[0])
+
             if layout.weights:
                 _step(core, vector, size, lesson, work)
                 due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= recipe.batch_size)

@@ -15,8 +15,8 @@ def _judge_one_label(work: Work, target: int, top: int, blends: bool) -> tuple[f
         return float(-scalar_log(LEAST_PROBABILITY)), 0
     hits = int(top == target)
     if blends:
-        hits |= int(argmax(work.inputs[LOGITS], work.inverse_shares) == target) << 1
-        hits |= int(argmax(work.inputs[LIKELIHOODS], work.inverse_shares) == target) << 2
+        hits |= int(argmax(work.inputs[LOGITS], work.live) == target) << 1
+        hits |= int(argmax(work.inputs[LIKELIHOODS], work.live) == target) << 2
     return float(-scalar_log(max(work.probabilities[target], LEAST_PROBABILITY))), hits
 
 
@@ -37,7 +37,7 @@ def _judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool
 
 @inlined
 def judge(recipe: Recipe, may_be_empty: bool, targets: Int32s, work: Work) -> tuple[float, int]:
-    top = argmax(work.probabilities, work.inverse_shares)
+    top = argmax(work.probabilities, work.live)
     if recipe.multi_label:
         return _judge_many_labels(work, targets, top, may_be_empty)
     return _judge_one_label(work, targets[0] if len(targets) else NO_CLASS, top, recipe.blends)

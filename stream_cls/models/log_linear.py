@@ -8,9 +8,11 @@ from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.models import penalty, trail
 from stream_cls.models.arrays import (
     LOGITS,
+    NEW_LABEL,
     PENDING_EXAMPLES,
     PENDING_ROWS,
     STEPS,
+    TAKING_BACK,
     WEIGHT,
     Columns,
     Lesson,
@@ -131,7 +133,7 @@ def _find_gradient(
     core: Core, targets: Int32s, weight: float, classes: float, work: Work
 ) -> tuple[int, float]:
     """Set up a step against the loss's gradient times `weight`. Return its number of classes, and ‖g‖²."""
-    recipe, scores, live, gradient = core.recipe, work.inputs[LOGITS], work.inverse_shares, work.gradient
+    recipe, scores, live, gradient = core.recipe, work.inputs[LOGITS], work.live, work.gradient
     # A class that is alone is set against a score of 0. It could never catch up on these steps later.
     alone = recipe.multi_label or classes < 2
     if recipe.hinge:
@@ -160,11 +162,11 @@ def descend(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -
     recipe, layout, cells, clocks, columns, totals = core[:6]
     pending, steps = core.pending, core.trail
     rate, classes = _set_rates(recipe, columns, totals, work)
-    if lesson.documents < 0 and trail.holds(steps, lesson.serial):
+    if lesson.kind == TAKING_BACK and trail.holds(steps, lesson.serial):
         active, squares = trail.reverse(steps, lesson.serial, columns.since, -lesson.documents, rate, work)
     else:
         active, squares = _find_gradient(core, lesson.targets, lesson.weight, classes, work)
-    if lesson.documents > 0:
+    if lesson.kind == NEW_LABEL:
         trail.note(steps, lesson.serial, work, active, squares, rate)
     for c in work.active[:active]:
         columns.bias[c] -= recipe.bias_rate * work.gradient[c]

@@ -32,6 +32,7 @@ from stream_cls.models.arrays import (
     PRIORS,
     TOTALS,
     WEIGHT,
+    Batch,
     Columns,
     Scores,
     Steps,
@@ -155,7 +156,7 @@ class WordModel:
         rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
         self._reserve_vector(len(rows))
         assign, slots = vocabulary.bind(features, steps.actions, self.table.capacity, rows), vocabulary.slots
-        given = self.core, features, rows, steps, serials, steps.previous_weights, LEARNING, 0, 1
+        given = self.core, Batch(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
         def fold_one() -> list[Change] | None:
@@ -295,7 +296,7 @@ class WordModel:
                 remaining = self.ledger.remaining(steps.previous_serials)
                 columns = self.ledger.columns_now(steps.previous_targets, steps.previous_serials)
                 placed = steps._replace(previous_targets=columns)
-            arguments = self.core, features, rows, placed, serials, remaining, mode, start, assigned
+            arguments = self.core, Batch(features, rows, placed, serials, remaining), mode, start, assigned
             began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
             for i in range(began, start) if mode == RELEASING else ():
                 changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))
