@@ -6,14 +6,14 @@ from stream_cls.batch import Flags, Floats, Ints, Snapshot
 from stream_cls.decide.abstention import Abstention
 from stream_cls.decide.choice import MOST_INSERTED, choose, rank_deeply, write_answers
 from stream_cls.decide.decisions import Decisions
-from stream_cls.decide.review import ReviewQueue
+from stream_cls.decide.review import ReviewSampler
 from stream_cls.settings import Settings
 
 
 class Decider:
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         self.abstention = Abstention(settings.abstain, stored and stored["abstention"])
-        self.review = ReviewQueue(settings.review, stored and stored["review"])
+        self.review = ReviewSampler(settings.review, stored and stored["review"])
         self._usual_threshold = 0.5 if settings.model.multi_label else 0.0
         self.set_classes(np.zeros(0, np.int64), np.zeros(len(settings.rules), np.int64), {})
 

@@ -12,7 +12,7 @@ _STEP = 0.1
 _SEEN, _CREDIT, _BAR = range(3)
 
 
-class ReviewQueue:
+class ReviewSampler:
     def __init__(self, settings: ReviewSettings, stored: Snapshot | None = None) -> None:
         self._settings = settings
         self._state: Doubles = stored["state"].copy() if stored else np.array([0.0, 0.0, 0.1])

@@ -16,7 +16,7 @@ def margin_of(probabilities: Floats, multi_label: bool) -> float:
     return float(np.diff(np.sort(probabilities)[-2:])[0]) if len(probabilities) > 1 else 0.0
 
 
-class Gate:
+class EncodingBudget:
     """Each document earns `budget` of credit and each encoding spends 1, so the budget holds at all times."""
 
     def __init__(self, budget: float, stored: Snapshot | None = None) -> None:

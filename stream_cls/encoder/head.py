@@ -19,7 +19,7 @@ from stream_cls.batch import (
     Ints,
     Snapshot,
 )
-from stream_cls.encoder.cascade import EncodedLabels, Gate, margin_of
+from stream_cls.encoder.cascade import EncodedLabels, EncodingBudget, margin_of
 from stream_cls.encoder.embedder import Descriptions, Embedder
 from stream_cls.encoder.mixture import (
     OF_ENCODER,
@@ -35,10 +35,10 @@ from stream_cls.encoder.ridge import Ridge
 from stream_cls.models.arrays import ENCODED, ENCODER_RIGHT, SAW_EMPTY, Scores, Steps
 from stream_cls.models.drift import Verdict
 from stream_cls.models.fold import FROZEN, LEARNING
-from stream_cls.models.guard import COMPLAINT, DISPUTED, LOPSIDED
 from stream_cls.models.head import Attribution, Change, Decayed, Released
 from stream_cls.models.importance import applied_weight
 from stream_cls.models.model import WordModel, WordScores
+from stream_cls.models.screening import COMPLAINT, DISPUTED, LOPSIDED
 from stream_cls.settings import Settings
 
 _MOST_WEIGHT = 1e4  # Past this, rounding would spoil taking a label back.
@@ -58,7 +58,7 @@ class Mixed(NamedTuple):
 class EncoderHead:
     """The word model learns just as it would alone, and answers alone for a document that is not encoded.
 
-    Labelled and unlabelled documents have a gate each, so that what is learned depends on labels alone.
+    Labelled and unlabelled documents have a budget each, so that what is learned depends on labels alone.
     """
 
     def __init__(self, words: WordModel, settings: Settings, stored: Snapshot | None = None) -> None:
@@ -67,8 +67,8 @@ class EncoderHead:
         self.embedder = Embedder(settings, own.get("identity"))
         self.ridge = Ridge(self.embedder.size, words.classes, own.get("head"))
         self.mixture = Mixture(self._multi_label, own.get("mixture"))
-        self.labelled_gate = Gate(settings.encoder.budget, own.get("labelled_gate"))
-        self.unlabelled_gate = Gate(settings.encoder.budget, own.get("unlabelled_gate"))
+        self.labelled_budget = EncodingBudget(settings.encoder.budget, own.get("labelled_gate"))
+        self.unlabelled_budget = EncodingBudget(settings.encoder.budget, own.get("unlabelled_gate"))
         self._encoded_labels = EncodedLabels(own.get("encoded_labels"))
         # By serial, for the label at hand and those that are held back.
         self._embeddings: dict[int, Doubles] = {
@@ -147,8 +147,8 @@ class EncoderHead:
             "identity": self.embedder.identity,
             "head": self.ridge.snapshot(),
             "mixture": self.mixture.snapshot(),
-            "labelled_gate": self.labelled_gate.snapshot(),
-            "unlabelled_gate": self.unlabelled_gate.snapshot(),
+            "labelled_gate": self.labelled_budget.snapshot(),
+            "unlabelled_gate": self.unlabelled_budget.snapshot(),
             "encoded_labels": self._encoded_labels.bits,
             "embedded": np.array(list(self._embeddings), np.int64),
             "embeddings": np.array(list(self._embeddings.values())),
@@ -170,7 +170,7 @@ class EncoderHead:
                 previous, int(step.previous_serials[0]), float(step.previous_weights[0]), now=serial
             )
         embedding = None
-        if (actions & LEARN or remaining) and self.labelled_gate.admit(
+        if (actions & LEARN or remaining) and self.labelled_budget.admit(
             self._margin(words), already_encoded=remaining > 0
         ):
             embedding = self.embedder.document(document, 0)
@@ -238,22 +238,22 @@ class EncoderHead:
             self._encoded_labels.record(serial, True)
 
     def _applied(self, serial: int, given: float) -> float:
-        return min(applied_weight(self._words.guard.importance, serial, given), _MOST_WEIGHT)
+        return min(applied_weight(self._words.screening.importance, serial, given), _MOST_WEIGHT)
 
     def _still_learned(self, targets: Int32s, serial: int, given: float, *, now: int) -> tuple[Int32s, float]:
         """Return the classes and the weight that the ridge still holds of an earlier label."""
         if not self._encoded_labels.holds(serial, now):
             return targets[:0], 0.0
-        ledger, columns, serials = self._words.ledger, self._words.columns, np.array([serial])
-        targets = ledger.columns_now(targets[None], serials)[0]
+        decay, columns, serials = self._words.decay, self._words.columns, np.array([serial])
+        targets = decay.columns_now(targets[None], serials)[0]
         targets = targets[targets != NO_CLASS]
         targets = targets[(columns.since[targets] <= serial) & (columns.labels[targets] > 0)]
         held = len(targets) > 0 or self._multi_label
-        return targets, held * float(ledger.remaining(serials)[0]) * self._applied(serial, given)
+        return targets, held * float(decay.remaining(serials)[0]) * self._applied(serial, given)
 
     def _drop_embeddings(self) -> None:
         """Keep only those of the labels that are held back."""
-        stores = self._words.guard.disputes.held, self._words.probation
+        stores = self._words.screening.disputes.held, self._words.probation
         held = {serial for store in stores for serial in store.serials[: store.size].tolist()}
         self._embeddings = {serial: each for serial, each in self._embeddings.items() if serial in held}
 
@@ -266,16 +266,16 @@ class EncoderHead:
 
     def _encodes_unlabelled(self, words: WordScores, *, spend: bool) -> bool:
         if spend:
-            return self.unlabelled_gate.admit(self._margin(words))
-        gate = max(self.unlabelled_gate, self.labelled_gate, key=lambda gate: gate.offered)
-        return gate.wants(self._margin(words))
+            return self.unlabelled_budget.admit(self._margin(words))
+        busier = max(self.unlabelled_budget, self.labelled_budget, key=lambda each: each.offered)
+        return busier.wants(self._margin(words))
 
     def _mix(self, words: WordScores, embedding: Doubles) -> Mixed:
         model, live = self._words, words.labelled | self._descriptions.described
         likeness = self._descriptions.scores(embedding, model.columns.labels[: model.classes])
         ridge = self.ridge.scores(embedding)
         inputs = inputs_of(words, ridge, self.ridge.weights, likeness, self._multi_label)[:, live]
-        leaning = model.columns.log_weights[: model.classes] - model.recipe.balance * words.priors
+        leaning = model.columns.log_weights[: model.classes] - model.params.balance * words.priors
         scores = self.mixture.terms(inputs).sum(axis=0) + leaning[live]
         return Mixed(live, inputs, scores, self.mixture.probabilities(scores) if live.any() else scores)
 

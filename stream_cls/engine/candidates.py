@@ -60,7 +60,7 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
         model = WordModel(own, kept and kept["model"])
         head = _head_over(model, own, kept and kept["model"])
         if not kept:
-            model.ledger.scale(0, serial, 0)
+            model.decay.scale(0, serial, 0)
             for _ in range(classes):
                 head.add_class(serial)
         twins = (each.featuriser for each in candidates.values() if each.settings.features == own.features)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from stream_cls.errors import SettingsError
-from stream_cls.models.recipe import planes_of, recipe_of
+from stream_cls.models.hyperparameters import hyperparameters_of, planes_of
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
 from stream_cls.settings.section import Scope
@@ -18,7 +18,7 @@ def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> No
     if "logistic.optimiser" not in conflicts and "model.kind" not in conflicts:
         if planes_of(stored) != planes_of(wanted):
             conflicts.append("logistic.batch_size")
-        if recipe_of(stored).lazy_penalty != recipe_of(wanted).lazy_penalty:
+        if hyperparameters_of(stored).lazy_penalty != hyperparameters_of(wanted).lazy_penalty:
             conflicts += ["logistic.l1", "logistic.l2"]
     if conflicts:
         old, new = (

@@ -39,11 +39,11 @@ from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
 from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, WORD_HITS, Steps
 from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
-from stream_cls.models.guard import COMPLAINT
 from stream_cls.models.head import Change
-from stream_cls.models.ledger import Ledger
+from stream_cls.models.label_decay import LabelDecay
+from stream_cls.models.screening import COMPLAINT
 from stream_cls.quality.scorecard import Scorecard
-from stream_cls.quality.window import Verdicts
+from stream_cls.quality.window import ScoredLabels
 from stream_cls.settings import Settings
 from stream_cls.settings.stored import describe, settings_from
 
@@ -76,8 +76,8 @@ class Learner:
             )
         main = self.candidates[settings.model.kind].model
         self.classes.date_names(main.columns.since)
-        accepted = Ledger(
-            stored and stored.get("accepted", main.ledger.snapshot())
+        accepted = LabelDecay(
+            stored and stored.get("accepted", main.decay.snapshot())
         )  # Format 1 has only that.
         self.standing = StandingLabels(
             self.classes, self.probation, accepted, stored and stored.get("standing")
@@ -313,7 +313,7 @@ class Learner:
         """A label that the settings name is no slip."""
         main = self.candidates[self.settings.model.kind].model
         return (
-            main.recipe.guarded
+            main.params.screens
             and is_mature(main.totals[LEARNED], len(self.classes))
             and not self.classes.is_expected(label)
             and len(self.probation.serials(label)) + 1 < LABELS_NEEDED
@@ -368,7 +368,7 @@ class Learner:
         """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
         self.standing.accepted.scale(after, through, 0)
         for candidate in self.candidates.values():
-            candidate.model.ledger.scale(after, through, 0)
+            candidate.model.decay.scale(after, through, 0)
 
     def _fold(
         self,
@@ -428,7 +428,7 @@ class Learner:
         decider.abstention.apply(actions, scores.familiar, truths, served, complaints, answers, part.start)
         if not decisions.published:
             answers.flags[part] |= UNSERVED
-        verdicts = Verdicts(actions, serials, previous_serials, truths, served, scores.losses, hits)
+        verdicts = ScoredLabels(actions, serials, previous_serials, truths, served, scores.losses, hits)
         decisions.notices += self.scorecard.record(verdicts, answers, self.served_by.bit)
 
 

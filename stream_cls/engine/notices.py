@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cls.batch import Bytes, Ints, Snapshot
 from stream_cls.engine.probation import LABELS_NEEDED
-from stream_cls.models import guard
+from stream_cls.models import screening
 from stream_cls.models.drift import Verdict
 from stream_cls.models.head import Change
 from stream_cls.models.importance import MOST_WEIGHT
@@ -16,11 +16,11 @@ ATYPICAL = ("lopsided", "complaint")
 ONE_CLASS_LABELS = 10
 
 _FINDINGS = {
-    "near_copy": guard.NEAR_COPY,
-    "disputed": guard.DISPUTED,
-    "excess_weight": guard.EXCESS_WEIGHT,
-    "lopsided": guard.LOPSIDED,
-    "complaint": guard.COMPLAINT,
+    "near_copy": screening.NEAR_COPY,
+    "disputed": screening.DISPUTED,
+    "excess_weight": screening.EXCESS_WEIGHT,
+    "lopsided": screening.LOPSIDED,
+    "complaint": screening.COMPLAINT,
 }
 _WARNINGS = {
     "new_class": f"{{}} is no class yet: it is on probation until it has {LABELS_NEEDED} labels",

@@ -46,7 +46,7 @@ def report_of(learner: Learner) -> Report:
         set_aside={reason: learner.notices.counts[reason] for reason in SET_ASIDE},
         atypical={kind: learner.notices.counts[kind] for kind in ATYPICAL},
         on_probation=len(learner.probation.held),
-        held_back=int(model.guard.disputes.held.standing.sum()),
+        held_back=int(model.screening.disputes.held.standing.sum()),
     )
 
 
@@ -55,7 +55,7 @@ def _accuracy_by_model(learner: Learner, entries: Entries) -> dict[str, float | 
     accuracy = {}
     for name, candidate in learner.candidates.items():
         hits = entries.hits[entries.serials > candidate.began] >> candidate.bit
-        has_parts = name == "blend" and candidate.model.recipe.blends
+        has_parts = name == "blend" and candidate.model.params.blends
         for bit, part in enumerate((name, "logistic", "naive_bayes") if has_parts else (name,)):
             accuracy[part] = ratio((hits >> bit & 1).sum(), len(hits))
     if reported := learner.reported_encoder:

@@ -15,7 +15,7 @@ from stream_cls.engine.learner import Learner
 from stream_cls.features.one_document import OneDocument
 from stream_cls.models.arrays import Scores, Steps
 from stream_cls.models.head import Change
-from stream_cls.quality.window import Verdicts
+from stream_cls.quality.window import ScoredLabels
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.loading import flatten
 from stream_cls.settings.stored import describe, setting_of
@@ -96,7 +96,7 @@ class Shortcut:
         self._probabilities: Floats = scores.probabilities[0]
         self._findings: Bytes = scores.findings
         self._found: Any = _view(scores.findings)
-        verdicts = Verdicts(
+        verdicts = ScoredLabels(
             steps.actions, self._serials, zero, self._truths, zero, scores.losses, scores.hits
         )
         self._record = learner.scorecard.recent.bind(verdicts, self._answers)

@@ -13,7 +13,7 @@ from stream_cls.batch import Snapshot
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.probation import Probation
 from stream_cls.labels import class_id
-from stream_cls.models.ledger import Ledger
+from stream_cls.models.label_decay import LabelDecay
 
 MOST_SERIALS, MOST_LABELS = 1 << 20, 1 << 16
 
@@ -28,7 +28,7 @@ class Label(NamedTuple):
 
 class StandingLabels:
     def __init__(
-        self, classes: Classes, probation: Probation, accepted: Ledger, stored: Snapshot | None = None
+        self, classes: Classes, probation: Probation, accepted: LabelDecay, stored: Snapshot | None = None
     ) -> None:
         self.classes, self._probation = classes, probation
         self.accepted = accepted  # Unlike a model's own record of its labels, it does not fade.

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, Bytes, Doubles, Features, Flags, Floats, Int32s, Ints
-from stream_cls.models.lanes import padded
+from stream_cls.models.simd import padded
 
 # The blend's inputs.
 LOGITS, LIKELIHOODS, PRIORS = range(3)
@@ -89,7 +89,7 @@ class Batch(NamedTuple):
 NEW_LABEL, REHEARSAL, TAKING_BACK = range(3)
 
 
-class Lesson(NamedTuple):
+class Update(NamedTuple):
     """One label to put into the model or, with negative amounts, to take out."""
 
     kind: int  # A rehearsal steps the log-linear weights alone.
@@ -107,7 +107,7 @@ class Scores(NamedTuple):
     may_be_empty: Flags  # If it predicts: an empty list of labels had been taught.
     losses: Floats  # If it learns: the log loss just before.
     hits: Ints  # If it learns: what was right, as bits.
-    findings: Bytes  # If it learns: what `guard.screen` found.
+    findings: Bytes  # If it learns: what `screening.screen` found.
 
     @staticmethod
     def blank(size: int, classes: int) -> "Scores":

@@ -6,38 +6,38 @@ from stream_cls.batch import Doubles, Features, Int32s, Ints
 from stream_cls.compiled import kernel
 from stream_cls.models import blend
 from stream_cls.models.arrays import PRIORS, Vector, Work
-from stream_cls.models.core import Core
 from stream_cls.models.fold import assess, score
+from stream_cls.models.state import ModelState
 from stream_cls.models.weighting import locate
 
 
 def attribute(
-    core: Core, features: Features, rows: Int32s, classes: Ints, *, doubting: bool
+    state: ModelState, features: Features, rows: Int32s, classes: Ints, *, doubting: bool
 ) -> tuple[Doubles, Doubles]:
     """Return each class's bias, and a (features, classes) matrix of contributions, for one document.
 
     Together they add up to the scores whose softmax, or sigmoid, gives the probabilities. Unless
     `doubting`, they are not shrunk for a text that is nearly all unknown.
     """
-    size, recipe = int(features.offsets[1]), core.recipe
-    blended, work = np.zeros((size + 1, len(classes))), Work.blank(len(core.columns.labels))
+    size, params = int(features.offsets[1]), state.params
+    blended, work = np.zeros((size + 1, len(classes))), Work.blank(len(state.columns.labels))
     whole, alone = Vector.blank(size), Vector.blank(1)
-    trust = _score_each_feature(core, features, rows, classes, whole, alone, work, blended)
+    trust = _score_each_feature(state, features, rows, classes, whole, alone, work, blended)
     bias = (
         blended[size]
-        + (core.columns.log_weights - core.columns.handicaps)[classes]
-        - recipe.balance * work.inputs[PRIORS, classes]
+        + (state.columns.log_weights - state.columns.handicaps)[classes]
+        - params.balance * work.inputs[PRIORS, classes]
     )
     contributions = blended[:size]
     factor = np.where(
-        recipe.multi_label & (bias + contributions.sum(axis=0) <= 0), 1, trust if doubting else 1
+        params.multi_label & (bias + contributions.sum(axis=0) <= 0), 1, trust if doubting else 1
     )
     return bias * factor, contributions * factor
 
 
 @kernel
 def _score_each_feature(
-    core: Core,
+    state: ModelState,
     features: Features,
     rows: Int32s,
     classes: Ints,
@@ -47,12 +47,12 @@ def _score_each_feature(
     blended: Doubles,
 ) -> float:
     """The last row of `blended` gets the scores without features, and row j what feature j adds."""
-    size = locate(features, rows, 0, core.layout.stride, vector)
-    known_share = assess(core, vector, size, work)
+    size = locate(features, rows, 0, state.layout.stride, vector)
+    known_share = assess(state, vector, size, work)
     for j in range(size, -1, -1):
         alone.cells[0], alone.counts[0], alone.totals[0] = vector.cells[j], vector.counts[j], vector.totals[j]
         alone.inverse_totals[0], alone.known_values[0] = vector.inverse_totals[j], vector.known_values[j]
-        score(core, alone, int(j < size), 1.0, work)
+        score(state, alone, int(j < size), 1.0, work)
         for place, c in enumerate(classes):
             blended[j, place] = work.blended[c] - (blended[size, place] if j < size else 0)
-    return blend.trust_in(core.recipe, known_share)
+    return blend.trust_in(state.params, known_share)

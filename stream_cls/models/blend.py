@@ -5,9 +5,9 @@ import numpy as np
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import INPUTS, PRIORS, WEIGHT, Columns, Work
-from stream_cls.models.lanes import LANES, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.hyperparameters import COMPLEMENT, NO_BAYES, Hyperparameters
 from stream_cls.models.losses import probabilities_of
-from stream_cls.models.recipe import COMPLEMENT, NO_BAYES, Recipe
+from stream_cls.models.simd import LANES, load, log, maximum, spread, store, total, where_above
 
 THETA, THETA_SQUARES = range(2)
 _RATE = 0.1
@@ -15,47 +15,47 @@ _MOST_WEIGHT = 3.0  # One heavy label would otherwise shrink all later steps.
 _LEAST_TRUST = 0.01  # Not 0, so that the classes keep their order.
 
 
-def first_mixture(recipe: Recipe) -> Doubles:
+def first_mixture(params: Hyperparameters) -> Doubles:
     """A model of one part is the mixture that takes only that part, and never learns."""
-    if recipe.blends:
+    if params.blends:
         theta = (0.8, 0.4, 0.2)
-    elif recipe.bayes == NO_BAYES:
+    elif params.bayes == NO_BAYES:
         theta = (1.0, 0.0, 0.0)
     else:
-        theta = (0.0, 1.0, float(recipe.bayes != COMPLEMENT or recipe.multi_label))
+        theta = (0.0, 1.0, float(params.bayes != COMPLEMENT or params.multi_label))
     return np.array([theta, np.ones(INPUTS)])
 
 
 @inlined
-def trust_in(recipe: Recipe, known_share: float) -> float:
+def trust_in(params: Hyperparameters, known_share: float) -> float:
     """Return the factor on the scores: 1, unless the text is nearly all unknown."""
-    if known_share >= recipe.min_known_share:
+    if known_share >= params.min_known_share:
         return 1.0
-    return max((known_share / recipe.min_known_share) ** 2, _LEAST_TRUST)
+    return max((known_share / params.min_known_share) ** 2, _LEAST_TRUST)
 
 
 @inlined
 def mix(
-    recipe: Recipe, mixture: Doubles, columns: Columns, totals: Doubles, trust: float, work: Work
+    params: Hyperparameters, mixture: Doubles, columns: Columns, totals: Doubles, trust: float, work: Work
 ) -> None:
     """p = softmax(trust · (b + ln class weight - handicap - balance · prior)), where prior = ln n[c].
 
     One class against the rest, the prior is ln(n[c] / (n - n[c])) and p is the sigmoid.
     """
-    smoothing = 1.0 if recipe.blends or recipe.multi_label else 0.0
+    smoothing = 1.0 if params.blends or params.multi_label else 0.0
     for c in range(0, len(work.blended), LANES):
         labels = load(columns.labels, c)
-        others = maximum(totals[WEIGHT] - labels, 0) + 1 if recipe.multi_label else spread(1)
+        others = maximum(totals[WEIGHT] - labels, 0) + 1 if params.multi_label else spread(1)
         prior = where_above(labels, 0, log((labels + smoothing) / others), 0)
         store(work.inputs[PRIORS], c, prior)
         blended = spread(0)
         for i in range(INPUTS):
             blended += load(work.inputs[i], c) * mixture[THETA, i]
         store(work.blended, c, blended)
-        served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * recipe.balance
-        doubted = where_above(served, 0, served * trust, served) if recipe.multi_label else served * trust
+        served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * params.balance
+        doubted = where_above(served, 0, served * trust, served) if params.multi_label else served * trust
         store(work.probabilities, c, doubted)
-    probabilities_of(work.probabilities, work.live, recipe.multi_label, work.probabilities)
+    probabilities_of(work.probabilities, work.live, params.multi_label, work.probabilities)
 
 
 @inlined

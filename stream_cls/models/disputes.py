@@ -12,7 +12,7 @@ from stream_cls.batch import NO_CLASS, Doubles, Floats, Int32s, Ints, Snapshot
 from stream_cls.compiled import inlined
 from stream_cls.models import examples
 from stream_cls.models.arrays import WEIGHT, Columns
-from stream_cls.models.examples import Examples
+from stream_cls.models.examples import ExampleStore
 
 _REVIEW_EVERY, RELEASE_EVERY = 16, 64  # Labels between two reviews: in a dispute, and after it.
 _HELD_FEATURES = 1 << 18
@@ -28,7 +28,7 @@ _LABELS, _FORGIVEN, _USUAL_DOUBT = range(3)
 
 
 class Disputes(NamedTuple):
-    held: Examples  # Each filed under the class that it contradicts.
+    held: ExampleStore  # Each filed under the class that it contradicts.
     totals: Doubles
     said: Int32s  # This and the rest are a ring of recent labels: the model's answer, or `NO_CLASS`.
     given: Int32s
@@ -37,7 +37,7 @@ class Disputes(NamedTuple):
 
     @staticmethod
     def opened(multi_label: bool, stored: Snapshot | None) -> "Disputes":
-        held = Examples.opened(_HELD_FEATURES, multi_label, stored and stored["held"])
+        held = ExampleStore.opened(_HELD_FEATURES, multi_label, stored and stored["held"])
         if stored:
             return Disputes(held, *(stored[name].copy() for name in Disputes._fields[1:]))
         said, given = np.full((2, _REMEMBERED), NO_CLASS, np.int32)

@@ -15,7 +15,7 @@ _OF_FEATURES = ("keys", "counts", "scales")
 _OF_EXAMPLES = ("targets", "weights", "serials", "groups")
 
 
-class Examples(NamedTuple):
+class ExampleStore(NamedTuple):
     """Example i has the features from offsets[i] up to offsets[i + 1]. The oldest comes first."""
 
     used: Ints  # One number: how many examples there are.
@@ -29,8 +29,8 @@ class Examples(NamedTuple):
     groups: Int32s  # The class that the store's owner files it under.
 
     @staticmethod
-    def blank(examples: int, features: int, width: int) -> "Examples":
-        return Examples(
+    def blank(examples: int, features: int, width: int) -> "ExampleStore":
+        return ExampleStore(
             np.zeros(1, np.int64),
             np.zeros(examples + 1, np.int64),
             np.zeros(features, np.uint64),
@@ -43,8 +43,10 @@ class Examples(NamedTuple):
         )
 
     @staticmethod
-    def opened(features: int, multi_label: bool, stored: Snapshot | None) -> "Examples":
-        store = Examples.blank(features // _FEATURES_PER_EXAMPLE, features, MOST_LABELS if multi_label else 1)
+    def opened(features: int, multi_label: bool, stored: Snapshot | None) -> "ExampleStore":
+        store = ExampleStore.blank(
+            features // _FEATURES_PER_EXAMPLE, features, MOST_LABELS if multi_label else 1
+        )
         for name, values in (stored or {}).items():
             getattr(store, name)[: len(values)] = values
         return store
@@ -67,10 +69,10 @@ class Examples(NamedTuple):
         blank, forced = np.zeros(self.size, np.bool_), np.full(self.size, -1, np.int32)
         return Features(self.offsets[: self.size + 1], self.keys, self.counts, self.scales, blank, forced)
 
-    def take(self, chosen: Ints) -> "Examples":
+    def take(self, chosen: Ints) -> "ExampleStore":
         """Return a copy of some examples."""
         features = int((self.offsets[chosen + 1] - self.offsets[chosen]).sum())
-        result = Examples.blank(len(chosen), features, self.targets.shape[1])
+        result = ExampleStore.blank(len(chosen), features, self.targets.shape[1])
         _copy(self, chosen, result)
         return result
 
@@ -110,7 +112,7 @@ class Examples(NamedTuple):
 
 
 @inlined
-def is_full(store: Examples) -> bool:
+def is_full(store: ExampleStore) -> bool:
     """Whether the largest example might not fit."""
     room = len(store.keys) - store.offsets[store.used[0]]
     return bool(store.used[0] == len(store.serials) or room < len(store.keys) // _LARGEST_SHARE)
@@ -118,7 +120,7 @@ def is_full(store: Examples) -> bool:
 
 @inlined
 def add(
-    store: Examples, features: Features, i: int, targets: Int32s, weight: float, serial: int, group: int
+    store: ExampleStore, features: Features, i: int, targets: Int32s, weight: float, serial: int, group: int
 ) -> bool:
     """Store document i, unless it is too large or there is no room. Return whether it was stored."""
     n, first, size = store.used[0], features.offsets[i], features.offsets[i + 1] - features.offsets[i]
@@ -136,7 +138,7 @@ def add(
 
 
 @inlined
-def remove(store: Examples, serial: int) -> None:
+def remove(store: ExampleStore, serial: int) -> None:
     for n in range(store.used[0]):
         if store.serials[n] == serial:
             store.serials[n] = 0
@@ -145,12 +147,12 @@ def remove(store: Examples, serial: int) -> None:
 
 
 @kernel
-def add_first(store: Examples, features: Features, targets: Int32s, weight: float, serial: int) -> None:
+def add_first(store: ExampleStore, features: Features, targets: Int32s, weight: float, serial: int) -> None:
     add(store, features, 0, targets, weight, serial, 0)
 
 
 @kernel
-def _copy(source: Examples, chosen: Ints, target: Examples) -> None:
+def _copy(source: ExampleStore, chosen: Ints, target: ExampleStore) -> None:
     """The two may be one store, if `chosen` rises."""
     at = 0
     for n, old in enumerate(chosen):

@@ -8,7 +8,6 @@ from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.models import (
     blend,
     importance,
-    judging,
     log_linear,
     naive_bayes,
     newcomers,
@@ -28,16 +27,16 @@ from stream_cls.models.arrays import (
     TAKING_BACK,
     Batch,
     Columns,
-    Lesson,
     Scores,
+    Update,
     Vector,
     Work,
 )
-from stream_cls.models.core import Core
-from stream_cls.models.guard import COMPLAINT, DISPUTED, LOPSIDED, NEAR_COPY, answer_of, screen, withdraw
-from stream_cls.models.lanes import LANES, load, store, where_above
-from stream_cls.models.losses import probabilities_of
-from stream_cls.models.recipe import NO_BAYES, Recipe
+from stream_cls.models.hyperparameters import NO_BAYES, Hyperparameters
+from stream_cls.models.losses import judge, probabilities_of
+from stream_cls.models.screening import COMPLAINT, DISPUTED, LOPSIDED, NEAR_COPY, belief_of, screen, withdraw
+from stream_cls.models.simd import LANES, load, store, where_above
+from stream_cls.models.state import ModelState
 from stream_cls.models.weighting import locate, weigh
 
 # What a label does: it is only scored; or screened and learned; or only steps the log-linear weights again;
@@ -85,136 +84,143 @@ def _keep_still_learned(targets: Int32s, serial: int, columns: Columns) -> int:
 
 
 @inlined
-def assess(core: Core, vector: Vector, size: int, work: Work) -> float:
+def assess(state: ModelState, vector: Vector, size: int, work: Work) -> float:
     """Weigh and score the located document. Return the share of it that is known."""
-    recipe, layout, cells, _, columns, totals = core[:6]
+    params, layout, cells, _, columns, totals = state[:6]
     naive_bayes.find_inverse_shares(columns, totals[MASS], work.inverse_shares)
-    known_share = weigh(recipe, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
-    score(core, vector, size, blend.trust_in(recipe, known_share), work)
+    known_share = weigh(params, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
+    score(state, vector, size, blend.trust_in(params, known_share), work)
     return known_share
 
 
 @inlined
-def score(core: Core, vector: Vector, size: int, trust: float, work: Work) -> None:
-    recipe, layout, cells, clocks, columns, totals = core[:6]
+def score(state: ModelState, vector: Vector, size: int, trust: float, work: Work) -> None:
+    params, layout, cells, clocks, columns, totals = state[:6]
     if layout.weights:
-        log_linear.logits(recipe, layout, cells, clocks, columns, totals, vector, size, work.inputs[LOGITS])
-    if recipe.bayes != NO_BAYES:
+        log_linear.logits(params, layout, cells, clocks, columns, totals, vector, size, work.inputs[LOGITS])
+    if params.bayes != NO_BAYES:
         shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
-        naive_bayes.likelihoods(recipe, layout, cells, columns, totals, shares, vector, size, scores)
-    blend.mix(recipe, core.mixture, columns, totals, trust, work)
+        naive_bayes.likelihoods(params, layout, cells, columns, totals, shares, vector, size, scores)
+    blend.mix(params, state.mixture, columns, totals, trust, work)
 
 
 @inlined
-def _calibrate(core: Core, lesson: Lesson, found: int, mode: int, beliefs: Floats, work: Work) -> None:
+def _calibrate(state: ModelState, update: Update, found: int, mode: int, beliefs: Floats, work: Work) -> None:
     """Update the handicaps and the blend's weights, from a label and the scores before it."""
-    columns, target = core.columns, lesson.targets[0]
+    columns, target = state.columns, update.targets[0]
     newcomers.ease_others(columns.handicaps, target)
     if work.live[target] == 0:
-        columns.handicaps[target] = newcomers.first_handicap(columns, core.totals)
+        columns.handicaps[target] = newcomers.first_handicap(columns, state.totals)
     elif found & (COMPLAINT | LOPSIDED):
-        selection.undo_steps(core.guard.calibration, core.mixture)
+        selection.undo_steps(state.screening.calibration, state.mixture)
     elif mode == LEARNING:
-        blend.learn(core.mixture, beliefs, target, lesson.weight, work)
-        selection.note_step(core.guard.calibration, core.mixture)
+        blend.learn(state.mixture, beliefs, target, update.weight, work)
+        selection.note_step(state.screening.calibration, state.mixture)
 
 
 @inlined
 def _admit(
-    core: Core, batch: Batch, i: int, lesson: Lesson, familiar: bool, mode: int, work: Work
+    state: ModelState, batch: Batch, i: int, update: Update, familiar: bool, mode: int, work: Work
 ) -> tuple[float, int, int]:
     """Return the weight to learn a label with, what screening found, and the work that is due."""
     features, answered = batch.features, batch.steps.answered[i]
-    recipe, columns, totals, guard = core.recipe, core.columns, core.totals, core.guard
-    weight, found, review = lesson.weight if len(lesson.targets) or recipe.multi_label else 0.0, 0, False
+    params, columns, totals, screening = state.params, state.columns, state.totals, state.screening
+    weight, found, review = update.weight if len(update.targets) or params.multi_label else 0.0, 0, False
     beliefs, live = work.gradient, work.live  # Before class weights, which bend them on purpose.
-    if weight and mode == LEARNING and (recipe.guarded or recipe.drift_threshold):
-        probabilities_of(work.blended, live, recipe.multi_label, beliefs)
-        answer = answer_of(recipe, beliefs, live, lesson.targets, familiar)
-        found, review = screen(recipe, guard, columns, totals, features, i, lesson, answer, answered)
-    if recipe.guarded:
-        weight = importance.relative(guard.importance, weight)
-    lesson = _with_weight(lesson, 0.0 if found & (NEAR_COPY | DISPUTED) else weight)
-    importance.record(guard.importance, lesson.serial, lesson.weight)
-    if lesson.weight and recipe.blends:
-        _calibrate(core, lesson, found, mode, beliefs, work)
-    return lesson.weight, found, REVIEW_DUE * review
+    if weight and mode == LEARNING and (params.screens or params.drift_threshold):
+        probabilities_of(work.blended, live, params.multi_label, beliefs)
+        answer = belief_of(params, beliefs, live, update.targets, familiar)
+        found, review = screen(params, screening, columns, totals, features, i, update, answer, answered)
+    if params.screens:
+        weight = importance.relative(screening.importance, weight)
+    update = _with_weight(update, 0.0 if found & (NEAR_COPY | DISPUTED) else weight)
+    importance.record(screening.importance, update.serial, update.weight)
+    if update.weight and params.blends:
+        _calibrate(state, update, found, mode, beliefs, work)
+    return update.weight, found, REVIEW_DUE * review
 
 
 @inlined
-def _keep_for_replay(core: Core, features: Features, i: int, lesson: Lesson, found: int) -> int:
-    own = core.guard.replay
-    full = replay.offer(own.sample, core.columns, features, i, lesson.targets, lesson.weight, lesson.serial)
+def _keep_for_replay(state: ModelState, features: Features, i: int, update: Update, found: int) -> int:
+    own = state.screening.replay
+    full = replay.offer(own.sample, state.columns, features, i, update.targets, update.weight, update.serial)
     return THINNING_DUE * full | REPLAY_DUE * replay.observe(
         own, found & LOPSIDED != 0, found & COMPLAINT != 0
     )
 
 
 @inlined
-def _step(core: Core, vector: Vector, size: int, lesson: Lesson, work: Work) -> None:
-    cells, columns, totals = core.cells, core.columns, core.totals
-    for c in lesson.targets:
+def _step(state: ModelState, vector: Vector, size: int, update: Update, work: Work) -> None:
+    cells, columns, totals = state.cells, state.columns, state.totals
+    for c in update.targets:
         work.live[c] = 1  # In play, even at its first label.
     new = (
-        core.recipe.blends
-        and lesson.kind != REHEARSAL
-        and newcomers.is_newcomer(columns, totals, lesson.targets[0])
+        state.params.blends
+        and update.kind != REHEARSAL
+        and newcomers.is_newcomer(columns, totals, update.targets[0])
     )
-    at = core.layout.weights + lesson.targets[0] if new else 0
+    at = state.layout.weights + update.targets[0] if new else 0
     before = newcomers.average_score(cells, at, totals, vector, size * new)
-    log_linear.descend(core, vector, size, lesson, work)
+    log_linear.descend(state, vector, size, update, work)
     if new:
         added = newcomers.average_score(cells, at, totals, vector, size) - before
-        handicap = columns.handicaps[lesson.targets[0]] + core.mixture[blend.THETA, LOGITS] * added
-        columns.handicaps[lesson.targets[0]] = max(handicap, 0.0)
+        handicap = columns.handicaps[update.targets[0]] + state.mixture[blend.THETA, LOGITS] * added
+        columns.handicaps[update.targets[0]] = max(handicap, 0.0)
 
 
 @inlined
-def _tick(recipe: Recipe, totals: Doubles, lesson: Lesson) -> int:
+def _tick(params: Hyperparameters, totals: Doubles, update: Update) -> int:
     totals[CLOCK] += 1
-    if len(lesson.targets) == 0:
+    if len(update.targets) == 0:
         totals[SAW_EMPTY] = 1
-    return FADE_DUE if recipe.fade_every and totals[CLOCK] % recipe.fade_every == 0 else 0
+    return FADE_DUE if params.fade_every and totals[CLOCK] % params.fade_every == 0 else 0
 
 
 @inlined
-def _unlearning(core: Core, batch: Batch, i: int) -> Lesson:
+def _unlearning(state: ModelState, batch: Batch, i: int) -> Update:
     """Return the update that takes back as much of the previous label as the model still holds."""
     steps, share = batch.steps, np.float64(batch.remaining[i])
     targets, serial = steps.previous_targets[i], steps.previous_serials[i]
-    targets = targets[: _keep_still_learned(targets, serial, core.columns)]
-    weight = importance.applied_weight(core.guard.importance, serial, steps.previous_weights[i])
-    return Lesson(TAKING_BACK, targets, -share * weight, -share, serial)
+    targets = targets[: _keep_still_learned(targets, serial, state.columns)]
+    weight = importance.applied_weight(state.screening.importance, serial, steps.previous_weights[i])
+    return Update(TAKING_BACK, targets, -share * weight, -share, serial)
 
 
 @inlined
-def _learning(batch: Batch, i: int, mode: int) -> Lesson:
+def _learning(batch: Batch, i: int, mode: int) -> Update:
     steps, rehearsed = batch.steps, mode == REHEARSING
     targets, weight = steps.targets[i, : _labels_of(steps.targets[i])], np.float64(steps.weights[i])
-    return Lesson(REHEARSAL if rehearsed else NEW_LABEL, targets, weight, 1.0 - rehearsed, batch.serials[i])
+    return Update(REHEARSAL if rehearsed else NEW_LABEL, targets, weight, 1.0 - rehearsed, batch.serials[i])
 
 
 @inlined
-def _with_weight(lesson: Lesson, weight: float) -> Lesson:
-    return Lesson(lesson.kind, lesson.targets, weight, lesson.documents, lesson.serial)
+def _with_weight(update: Update, weight: float) -> Update:
+    return Update(update.kind, update.targets, weight, update.documents, update.serial)
 
 
 @inlined
-def _write_prediction(core: Core, familiar: bool, work: Work, scores: Scores, i: int) -> None:
+def _write_prediction(state: ModelState, familiar: bool, work: Work, scores: Scores, i: int) -> None:
     for c in range(0, len(work.live), LANES):
         store(scores.probabilities[i], c, where_above(load(work.live, c), 0, load(work.probabilities, c), -1))
-    scores.familiar[i], scores.may_be_empty[i] = familiar, core.totals[SAW_EMPTY] > 0
+    scores.familiar[i], scores.may_be_empty[i] = familiar, state.totals[SAW_EMPTY] > 0
 
 
 @long_kernel
 def fold(
-    core: Core, batch: Batch, mode: int, start: int, end: int, vector: Vector, work: Work, scores: Scores
+    state: ModelState,
+    batch: Batch,
+    mode: int,
+    start: int,
+    end: int,
+    vector: Vector,
+    work: Work,
+    scores: Scores,
 ) -> tuple[int, int]:
     """Fold the steps from `start` into the model. Return where it stopped, and the work that is due.
 
     The three actions share one body, so that scoring and the gradient step are compiled in once.
     """
-    recipe, layout, cells, _, columns, totals = core[:6]
+    params, layout, cells, _, columns, totals = state[:6]
     features, rows, steps, due = batch.features, batch.rows, batch.steps, 0
     for i in range(start, end):
         if i + 1 < end:
@@ -224,50 +230,52 @@ def fold(
         for action in (PREDICT, UNLEARN, LEARN):
             if not steps.actions[i] & action or (action == UNLEARN and mode == FROZEN):
                 continue
-            lesson = _unlearning(core, batch, i) if action == UNLEARN else _learning(batch, i, mode)
-            has_classes = len(lesson.targets) > 0 or recipe.multi_label
+            update = _unlearning(state, batch, i) if action == UNLEARN else _learning(batch, i, mode)
+            has_classes = len(update.targets) > 0 or params.multi_label
             if action == UNLEARN:
-                withdraw(core.guard, columns, lesson.serial)
-                if lesson.weight == 0 or not has_classes:
+                withdraw(state.screening, columns, update.serial)
+                if update.weight == 0 or not has_classes:
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
-                naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
+                naive_bayes.count(params, layout, cells, columns, totals, vector, size, update)
                 scored = False
 
             if not scored:
-                familiar, scored = assess(core, vector, size, work) >= recipe.min_known_share, True
+                familiar, scored = assess(state, vector, size, work) >= params.min_known_share, True
             if action == PREDICT:
-                _write_prediction(core, familiar, work, scores, i)
+                _write_prediction(state, familiar, work, scores, i)
                 continue
             if action == LEARN:
                 may_be_empty = totals[SAW_EMPTY] > 0
-                scores.losses[i], scores.hits[i] = judging.judge(recipe, may_be_empty, lesson.targets, work)
+                scores.losses[i], scores.hits[i] = judge(params, may_be_empty, update.targets, work)
             if mode == FROZEN:
                 continue
 
-            if lesson.kind == NEW_LABEL:
-                weight, found, review = _admit(core, batch, i, lesson, familiar, mode, work)
-                lesson, scores.findings[i], due = _with_weight(lesson, weight), found, due | review
+            if update.kind == NEW_LABEL:
+                weight, found, review = _admit(state, batch, i, update, familiar, mode, work)
+                update, scores.findings[i], due = _with_weight(update, weight), found, due | review
                 if weight == 0:
                     continue
-                due |= _tick(recipe, totals, lesson)
-                full = naive_bayes.count(recipe, layout, cells, columns, totals, vector, size, lesson)
+                due |= _tick(params, totals, update)
+                full = naive_bayes.count(params, layout, cells, columns, totals, vector, size, update)
                 due |= HALVING_DUE * full
-                if recipe.guarded:
-                    due |= _keep_for_replay(core, features, i, lesson, found)
+                if params.screens:
+                    due |= _keep_for_replay(state, features, i, update, found)
                 if found & LOPSIDED:
                     complaint = found & COMPLAINT != 0
-                    lesson = _with_weight(lesson, weight * replay.step_share(core.guard.replay, complaint))
+                    update = _with_weight(
+                        update, weight * replay.step_share(state.screening.replay, complaint)
+                    )
                     if complaint:
                         replay.mute_common_features(vector, size, totals[LEARNED])
             elif not has_classes:
                 continue
-            elif mode == REHEARSING and recipe.blends:
-                newcomers.ease_others(columns.handicaps, lesson.targets[0])
+            elif mode == REHEARSING and params.blends:
+                newcomers.ease_others(columns.handicaps, update.targets[0])
 
             if layout.weights:
-                _step(core, vector, size, lesson, work)
-                due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= recipe.batch_size)
+                _step(state, vector, size, update, work)
+                due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= params.batch_size)
             scored = False
         if due:
             return i + 1, due

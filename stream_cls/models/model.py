@@ -21,7 +21,16 @@ from stream_cls.batch import (
     Snapshot,
 )
 from stream_cls.compiled import bound
-from stream_cls.models import blend, drift, examples, importance, log_linear, replay, selection, trail
+from stream_cls.models import (
+    blend,
+    drift,
+    examples,
+    gradient_history,
+    importance,
+    log_linear,
+    replay,
+    selection,
+)
 from stream_cls.models.arrays import (
     CLOCK,
     FEATURES,
@@ -40,8 +49,7 @@ from stream_cls.models.arrays import (
     Work,
 )
 from stream_cls.models.attribution import attribute
-from stream_cls.models.core import Core
-from stream_cls.models.examples import Examples
+from stream_cls.models.examples import ExampleStore
 from stream_cls.models.fold import (
     BATCH_DUE,
     FADE_DUE,
@@ -55,11 +63,12 @@ from stream_cls.models.fold import (
     THINNING_DUE,
     fold,
 )
-from stream_cls.models.guard import Guard
 from stream_cls.models.head import Attribution, Change, Decayed, Released
-from stream_cls.models.ledger import Ledger
+from stream_cls.models.hyperparameters import ADAGRAD, FADES_PER_HALF_LIFE, hyperparameters_of, planes_of
+from stream_cls.models.label_decay import LabelDecay
 from stream_cls.models.newcomers import SUSPENDED
-from stream_cls.models.recipe import ADAGRAD, FADES_PER_HALF_LIFE, planes_of, recipe_of
+from stream_cls.models.screening import Screening
+from stream_cls.models.state import ModelState
 from stream_cls.models.table import DOCUMENTS, SQUARES, TOTAL, Table
 from stream_cls.models.vocabulary import UNKNOWN
 from stream_cls.settings import Settings
@@ -83,17 +92,17 @@ class WordModel:
     """The `Head` that fuses Naive Bayes counts and log-linear weights in shared rows, and blends the two."""
 
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
-        self.recipe = recipe_of(settings)
+        self.params = hyperparameters_of(settings)
         self._class_weights = settings.model.class_weights
         self._half_life_labels = settings.model.half_life_labels
-        self.table = Table(settings.model.memory_mib, planes_of(settings), clocks=self.recipe.lazy_penalty)
-        self.ledger = Ledger(stored and stored["ledger"])
+        self.table = Table(settings.model.memory_mib, planes_of(settings), clocks=self.params.lazy_penalty)
+        self.decay = LabelDecay(stored and stored["ledger"])
         self.classes: int = stored["classes"] if stored else 0
         self.columns = Columns.blank(self.classes)
         self.totals = np.zeros(TOTALS)
-        self.mixture = blend.first_mixture(self.recipe)
+        self.mixture = blend.first_mixture(self.params)
         self._pending = np.zeros(0, np.int32)
-        self._trail = trail.opened(stored and stored["trail"])
+        self._history = gradient_history.opened(stored and stored["trail"])
         if stored:
             self.totals[:], self.mixture[:] = stored["totals"], stored["mixture"]
             for name, values in stored["columns"].items():
@@ -105,17 +114,17 @@ class WordModel:
             self.table.fit(self.totals[CLOCK])
             self._count_features()
         parts = stored or {}
-        self.guard = Guard.opened(self.recipe, self.mixture, parts.get("guard"))
-        self.probation = Examples.opened(_PROBATION_FEATURES, False, parts.get("probation"))
-        if stored and "guard" not in stored:
-            self._guard_from_now_on()
+        self.screening = Screening.opened(self.params, self.mixture, parts.get("screening"))
+        self.probation = ExampleStore.opened(_PROBATION_FEATURES, False, parts.get("probation"))
+        if stored and "screening" not in stored:
+            self._screen_from_now_on()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
 
     @property
-    def core(self) -> Core:
+    def state(self) -> ModelState:
         table = self.table
-        return Core(
-            self.recipe,
+        return ModelState(
+            self.params,
             table.layout,
             table.cells,
             table.clocks,
@@ -123,8 +132,8 @@ class WordModel:
             self.totals,
             self.mixture,
             self._pending,
-            self._trail,
-            self.guard,
+            self._history,
+            self.screening,
         )
 
     def score(self, documents: Documents, features: Features, actions: Bytes, *, spend: bool) -> Scores:
@@ -156,7 +165,7 @@ class WordModel:
         rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
         self._reserve_vector(len(rows))
         assign, slots = vocabulary.bind(features, steps.actions, self.table.capacity, rows), vocabulary.slots
-        given = self.core, Batch(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
+        given = self.state, Batch(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
         def fold_one() -> list[Change] | None:
@@ -181,7 +190,7 @@ class WordModel:
         targets, previous = (np.array([[*each, NO_CLASS]], np.int32) for each in (after, before))
         step = held.steps(UNLEARN | LEARN)._replace(targets=targets, previous_targets=previous)
         _, changes = self._fold(held.features, step, held.serials, RELEASING)
-        self.ledger.learned_late(held.serials)
+        self.decay.learned_late(held.serials)
         return changes
 
     def discard(self, serial: int) -> None:
@@ -190,9 +199,11 @@ class WordModel:
 
     def relative(self, weights: Floats) -> Floats:
         """Return the weights that labels would now be learned with."""
-        if not self.recipe.guarded:
+        if not self.params.screens:
             return weights
-        return np.array([importance.relative(self.guard.importance, w) for w in weights.tolist()], np.float32)
+        return np.array(
+            [importance.relative(self.screening.importance, w) for w in weights.tolist()], np.float32
+        )
 
     def attribute(self, document: Documents, features: Features) -> Attribution:
         classes = np.flatnonzero(self.columns.labels)
@@ -201,7 +212,7 @@ class WordModel:
     def contributions(
         self, features: Features, classes: Ints, *, doubting: bool = True
     ) -> tuple[Doubles, Doubles]:
-        return attribute(self.core, features, self.look_up(features), classes, doubting=doubting)
+        return attribute(self.state, features, self.look_up(features), classes, doubting=doubting)
 
     def look_up(self, features: Features) -> Int32s:
         """Return each feature's row, giving out none."""
@@ -219,7 +230,7 @@ class WordModel:
 
     def drop_class(self, column: int) -> None:
         self._flush()
-        if not self.recipe.multi_label:
+        if not self.params.multi_label:
             totals = self.table.rows[:, TOTAL]
             np.maximum(totals - self.table.plane("counts")[:, column], 0, out=totals)
             own = self.columns.mass[column], self.columns.labels[column]
@@ -257,19 +268,19 @@ class WordModel:
             "totals": self.totals,
             "mixture": self.mixture,
             "pending": self._pending[: int(self.totals[PENDING_ROWS])],
-            "trail": trail.snapshot(self._trail),
-            "ledger": self.ledger.snapshot(),
-            "guard": self.guard.snapshot(),
+            "trail": gradient_history.snapshot(self._history),
+            "ledger": self.decay.snapshot(),
+            "screening": self.screening.snapshot(),
             "probation": self.probation.snapshot(),
         }
 
-    def _guard_from_now_on(self) -> None:
+    def _screen_from_now_on(self) -> None:
         """Migrate a model of format 1. A feature's count per document tells what weights it was given."""
         self.columns.alarms[:], self.columns.latest[:] = 0, self.totals[CLOCK]
         documents, totals = self.table.rows[:, DOCUMENTS], self.table.rows[:, TOTAL]
         if (counted := (documents > 0) & (totals > 0)).any():
             median = float(np.median(totals[counted] / documents[counted]))
-            self.guard.importance.take_over(self.totals[LEARNED], median)
+            self.screening.importance.take_over(self.totals[LEARNED], median)
 
     def _fold(
         self, features: Features, steps: Steps, serials: Ints, mode: int
@@ -293,10 +304,10 @@ class WordModel:
                 self._make_room()
                 continue
             if unlearns:
-                remaining = self.ledger.remaining(steps.previous_serials)
-                columns = self.ledger.columns_now(steps.previous_targets, steps.previous_serials)
+                remaining = self.decay.remaining(steps.previous_serials)
+                columns = self.decay.columns_now(steps.previous_targets, steps.previous_serials)
                 placed = steps._replace(previous_targets=columns)
-            arguments = self.core, Batch(features, rows, placed, serials, remaining), mode, start, assigned
+            arguments = self.state, Batch(features, rows, placed, serials, remaining), mode, start, assigned
             began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
             for i in range(began, start) if mode == RELEASING else ():
                 changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))
@@ -313,7 +324,7 @@ class WordModel:
         offsets = features.offsets
         if offsets[-1] - offsets[0] > self._vector.room:
             self._reserve_vector(int(np.diff(offsets).max()))
-        if self.recipe.batch_size > 1:
+        if self.params.batch_size > 1:
             needed = int(self.totals[PENDING_ROWS] + 2 * (offsets[-1] - offsets[0]))
             if needed > len(self._pending):
                 self._pending = np.resize(self._pending, 2 * needed)
@@ -328,9 +339,9 @@ class WordModel:
         That is only up to the next fade, which may drop the rows that are empty; and only a few during a
         dispute, since each review takes them back.
         """
-        if self.guard.disputes.held.size or self.columns.conceded.any():
+        if self.screening.disputes.held.size or self.columns.conceded.any():
             most = _SHORT_LOOKAHEAD
-        fade_every = self.recipe.fade_every
+        fade_every = self.params.fade_every
         return min(most, fade_every - int(self.totals[CLOCK]) % fade_every) if fade_every else most
 
     def _make_room(self) -> None:
@@ -340,7 +351,7 @@ class WordModel:
 
     def _attend_to(self, due: int) -> list[Change]:
         changes: list[Change] = []
-        guard, serial = self.guard, int(self.guard.importance.serials[importance.LATEST])
+        screening, serial = self.screening, int(self.screening.importance.serials[importance.LATEST])
         if due & BATCH_DUE:
             self._flush()
         if due & HALVING_DUE:
@@ -348,20 +359,20 @@ class WordModel:
         if due & FADE_DUE:
             changes.append(self._fade(serial))
         if due & THINNING_DUE:
-            replay.thin(guard.replay.sample, self.columns)
+            replay.thin(screening.replay.sample, self.columns)
         if due & REPLAY_DUE:
-            drawn = replay.draw(guard.replay, self.columns, self.totals, serial)
-            drawn.weights[:] *= self.ledger.remaining(drawn.serials)
+            drawn = replay.draw(screening.replay, self.columns, self.totals, serial)
+            drawn.weights[:] *= self.decay.remaining(drawn.serials)
             self._fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
         return changes + self._review(serial) if due & REVIEW_DUE else changes
 
     def _review(self, serial: int) -> list[Change]:
         """Carry out the verdict on the classes in dispute. It is among the changes if a meaning changes."""
-        guard, threshold = self.guard, self.recipe.drift_threshold
-        held, sample = guard.disputes.held, guard.replay.sample
-        labelled = selection.most_are_labelled(guard.selection)
+        screening, threshold = self.screening, self.params.drift_threshold
+        held, sample = screening.disputes.held, screening.replay.sample
+        labelled = selection.most_are_labelled(screening.selection)
         verdict = drift.review(
-            guard.disputes, self.columns, self.totals, threshold, labelled, self.ledger.last_cycle
+            screening.disputes, self.columns, self.totals, threshold, labelled, self.decay.last_cycle
         )
         changes: list[Change] = [verdict] if verdict.cycle or verdict.conceded else []
         if verdict.cycle:
@@ -373,7 +384,7 @@ class WordModel:
         if verdict.released.any():
             released = held.take(np.flatnonzero(verdict.released & held.standing))
             held.keep(~verdict.released)
-            self.ledger.learned_late(released.serials)
+            self.decay.learned_late(released.serials)
             changes += self._fold(released.features, released.steps(LEARN), released.serials, RELEASING)[1]
         return changes
 
@@ -384,17 +395,17 @@ class WordModel:
         learned = (each for each in self.columns if each is not self.columns.log_weights)
         for each in (*self.table.planes(), *learned):
             each[..., moved[sources]] = each[..., sources]
-        trail.move_classes(self._trail, moved)
-        self.guard.replay.sample.move_classes(moved)
-        self.ledger.swap(serial, moved)
+        gradient_history.move_classes(self._history, moved)
+        self.screening.replay.sample.move_classes(moved)
+        self.decay.swap(serial, moved)
 
     def _move_examples(self, moved: Ints) -> None:
-        self.guard.replay.sample.move_classes(moved)
-        self.guard.disputes.move_classes(moved)
+        self.screening.replay.sample.move_classes(moved)
+        self.screening.disputes.move_classes(moved)
 
     def _flush(self) -> None:
         if self.totals[PENDING_EXAMPLES]:
-            log_linear.flush(self.core, Work.blank(self.classes))
+            log_linear.flush(self.state, Work.blank(self.classes))
 
     def _scale_counts(self, factor: float, serial: int) -> Decayed:
         counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]
@@ -403,20 +414,20 @@ class WordModel:
         self.columns.labels[:] *= factor
         self.columns.mass[:] *= factor
         self.totals[[LEARNED, WEIGHT, MASS]] *= factor
-        self.ledger.scale(0, serial, factor)
+        self.decay.scale(0, serial, factor)
         return Decayed(factor)
 
     def _fade(self, serial: int) -> Decayed:
         """Scale everything learned, and once a half-life give up the rows that have faded away."""
         self._flush()
-        factor = 0.5 ** (self.recipe.fade_every / self._half_life_labels)
+        factor = 0.5 ** (self.params.fade_every / self._half_life_labels)
         decayed = self._scale_counts(factor, serial)
         if self.table.layout.weights:
             self.table.plane("weights")[:] *= factor
-        if self.recipe.optimiser == ADAGRAD:
+        if self.params.optimiser == ADAGRAD:
             self.table.rows[:, SQUARES] *= factor
         self.mixture[blend.THETA_SQUARES] = 1 + (self.mixture[blend.THETA_SQUARES] - 1) * factor
-        if self.totals[CLOCK] % (self.recipe.fade_every * FADES_PER_HALF_LIFE) == 0:
+        if self.totals[CLOCK] % (self.params.fade_every * FADES_PER_HALF_LIFE) == 0:
             self.table.keep(self.table.rows[:, DOCUMENTS] > _FADED_AWAY)
             self._count_features()
         return decayed
@@ -428,8 +439,8 @@ class WordModel:
         for plane in self.table.planes():
             plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
             plane[:, self.classes - 1] = 0
-        trail.remove_class(self._trail, column)
-        self.ledger.remove_class(column)
+        gradient_history.remove_class(self._history, column)
+        self.decay.remove_class(column)
         self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
         self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 

@@ -8,23 +8,27 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Lesson, Vector
-from stream_cls.models.lanes import (
+from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Update, Vector
+from stream_cls.models.hyperparameters import COMPLEMENT, INTERPOLATED, Hyperparameters
+from stream_cls.models.simd import (
     LANES,
+    QUAD,
     Lanes,
     Real,
     bits_above,
+    gather,
     load,
     log,
     maximum,
     multiply_add,
+    scatter,
     spread,
     store,
+    store_quad,
     total,
+    totals_of,
     where_above,
 )
-from stream_cls.models.recipe import COMPLEMENT, INTERPOLATED, Recipe
-from stream_cls.models.shuffles import QUAD, gather, scatter, store_quad, totals_of
 from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
 
 COUNT_LIMIT = 2**23  # A float32 stops counting at 2^24, so all counts are halved before that.
@@ -44,75 +48,81 @@ def _plus(count: Real, change: Real) -> Real:
 
 @inlined
 def _add_counts(
-    recipe: Recipe, layout: Layout, cells: Floats, now: Real, vector: Vector, size: int, lesson: Lesson
+    params: Hyperparameters,
+    layout: Layout,
+    cells: Floats,
+    now: Real,
+    vector: Vector,
+    size: int,
+    update: Update,
 ) -> tuple[float, int, bool]:
     """Add a document that was just weighed.
 
     Return the sum added, the number of new features, and whether a count has passed the limit.
     """
-    most, full, counted, new = COUNT_LIMIT * max(1.0, lesson.weight), 0, spread(0), spread(0)
+    most, full, counted, new = COUNT_LIMIT * max(1.0, update.weight), 0, spread(0), spread(0)
     for j in range(0, size, LANES):
         # Where no row is held, zeros are written, so row 0 stays blank.
         held, before = load(vector.held, j), load(vector.documents, j)
-        counts = load(vector.counts, j) * held if recipe.counts_repeats else held
-        documents, totals = before + held, load(vector.totals, j) + counts * lesson.weight
+        counts = load(vector.counts, j) * held if params.counts_repeats else held
+        documents, totals = before + held, load(vector.totals, j) + counts * update.weight
         born = where_above(before, 0, load(vector.born, j), held * now)
         scatter(cells, vector.cells, j, 0, (documents, totals, load(vector.squares, j), born))
-        store(vector.amounts, j, counts * lesson.weight)
+        store(vector.amounts, j, counts * update.weight)
         full |= bits_above(documents, COUNT_LIMIT) | bits_above(totals, most)
         counted += counts
         new += where_above(before, 0, 0, held)
-    for c in lesson.targets:
+    for c in update.targets:
         for j in range(size):
             cells[np.uint64(vector.cells[j] + layout.counts + c)] += vector.amounts[j]
-    return lesson.weight * total(counted), int(total(new)), full != 0
+    return update.weight * total(counted), int(total(new)), full != 0
 
 
 @inlined
 def _take_counts(
-    recipe: Recipe, layout: Layout, cells: Floats, vector: Vector, size: int, lesson: Lesson
+    params: Hyperparameters, layout: Layout, cells: Floats, vector: Vector, size: int, update: Update
 ) -> tuple[float, int]:
-    """Take out a document, by a lesson with negative amounts. Return the change in mass and in features."""
+    """Take out a document, by a update with negative amounts. Return the change in mass and in features."""
     counted, features = spread(0), 0
     for j in range(0, size, LANES):  # Rounded just as when it was added.
-        counted += load(vector.held, j) * (load(vector.counts, j) if recipe.counts_repeats else spread(1))
+        counted += load(vector.held, j) * (load(vector.counts, j) if params.counts_repeats else spread(1))
     for j in range(size):
         row = vector.cells[j]
         if row == 0:
             continue
-        amount = np.float32(lesson.weight) * (vector.counts[j] if recipe.counts_repeats else np.float32(1))
+        amount = np.float32(update.weight) * (vector.counts[j] if params.counts_repeats else np.float32(1))
         before = cells[row + DOCUMENTS]
-        after = _plus(before, np.float32(lesson.documents))
+        after = _plus(before, np.float32(update.documents))
         features += int(after > 0) - int(before > 0)
         cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
-        for c in lesson.targets:
+        for c in update.targets:
             cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
         if after == 0:  # No document is left, so whatever else is left is rounding.
             cells[row + TOTAL] = 0
             for c in range(layout.width):
                 cells[row + layout.counts + c] = 0
-    return lesson.weight * total(counted), features
+    return update.weight * total(counted), features
 
 
 @inlined
 def count(
-    recipe: Recipe,
+    params: Hyperparameters,
     layout: Layout,
     cells: Floats,
     columns: Columns,
     totals: Doubles,
     vector: Vector,
     size: int,
-    lesson: Lesson,
+    update: Update,
 ) -> bool:
     """Add a document to its classes, or take it out. Return whether counts must now be halved."""
-    targets, weight, documents, _ = lesson
+    _, targets, weight, documents, _ = update
     if documents > 0:
         mass, features, full = _add_counts(
-            recipe, layout, cells, np.float32(totals[CLOCK]), vector, size, lesson
+            params, layout, cells, np.float32(totals[CLOCK]), vector, size, update
         )
     else:
-        (mass, features), full = _take_counts(recipe, layout, cells, vector, size, lesson), False
+        (mass, features), full = _take_counts(params, layout, cells, vector, size, update), False
     for c in targets:
         columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
     totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)
@@ -170,7 +180,7 @@ def _blended_likelihoods(
 
 @inlined
 def likelihoods(
-    recipe: Recipe,
+    params: Hyperparameters,
     layout: Layout,
     cells: Floats,
     columns: Columns,
@@ -184,10 +194,10 @@ def likelihoods(
 
     Complement takes -ln P(j | not c) instead; one class against the rest takes both terms.
     """
-    if recipe.bayes == INTERPOLATED and recipe.blends:
+    if params.bayes == INTERPOLATED and params.blends:
         _blended_likelihoods(layout, cells, inverse_shares, vector, size, scores)
         return
-    smoothing = recipe.alpha * totals[FEATURES]
+    smoothing = params.alpha * totals[FEATURES]
     for c in range(0, len(scores), LANES):
         score, inverse, mass = spread(0), load(inverse_shares, c), load(columns.mass, c)
         own_mass, other_mass = mass + smoothing, maximum(totals[MASS] - mass, 0) + smoothing
@@ -195,16 +205,16 @@ def likelihoods(
             if vector.known_values[j] == 0:
                 continue
             counts, everywhere = load(cells, vector.cells[j] + layout.counts + c), vector.totals[j]
-            if recipe.bayes == INTERPOLATED:
+            if params.bayes == INTERPOLATED:
                 term = _interpolated(counts, vector.inverse_totals[j], inverse)
-            elif recipe.bayes == COMPLEMENT and not recipe.multi_label:
-                term = 0 - _multinomial(everywhere - counts, recipe.alpha, other_mass)
+            elif params.bayes == COMPLEMENT and not params.multi_label:
+                term = 0 - _multinomial(everywhere - counts, params.alpha, other_mass)
             else:
-                term = _multinomial(counts, recipe.alpha, own_mass)
-                if recipe.multi_label:
-                    term = term - _multinomial(everywhere - counts, recipe.alpha, other_mass)
-            if recipe.blends:
+                term = _multinomial(counts, params.alpha, own_mass)
+                if params.multi_label:
+                    term = term - _multinomial(everywhere - counts, params.alpha, other_mass)
+            if params.blends:
                 score += term * vector.known_values[j]
             else:
-                score += term * vector.counts[j] if recipe.counts_repeats else term
+                score += term * vector.counts[j] if params.counts_repeats else term
         store(scores, c, where_above(inverse, 0, score, 0))

@@ -10,7 +10,7 @@ import numpy as np
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import LEARNED, WEIGHT, Columns, Vector
-from stream_cls.models.lanes import LANES, load, scalar_log, store, where_above
+from stream_cls.models.simd import LANES, load, scalar_log, store, where_above
 
 SUSPENDED = 40.0  # The handicap of a class that is no longer answered. Only a label of its own lifts it.
 _MOST_LABELS = 30

@@ -5,9 +5,9 @@ import numpy as np
 from stream_cls.batch import Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import Vector, Work
-from stream_cls.models.lanes import LANES, Real, load, maximum, sqrt, store, where_above
+from stream_cls.models.hyperparameters import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Hyperparameters
 from stream_cls.models.penalty import penalised
-from stream_cls.models.recipe import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD, Recipe
+from stream_cls.models.simd import LANES, Real, load, maximum, sqrt, store, where_above
 from stream_cls.models.table import SQUARES, Layout
 
 ADAGRAD_FLOOR = np.float32(0.2)  # Keeps a feature's first step in proportion to its gradient.
@@ -43,7 +43,7 @@ def _adam(cells: Floats, first: int, second: int, gradient: float, steps: float)
 
 @inlined
 def step_document(
-    recipe: Recipe,
+    params: Hyperparameters,
     layout: Layout,
     cells: Floats,
     vector: Vector,
@@ -66,7 +66,7 @@ def step_document(
         for j in range(0, size, LANES):
             rates = load(sizes, j) * rate
             store(vector.amounts, j, rates * (load(values, j) * gradient))
-            store(vector.decays, j, maximum(1 - rates * recipe.l2, 0))
+            store(vector.decays, j, maximum(1 - rates * params.l2, 0))
         for j in range(size):
             at = np.uint64(vector.cells[j] + layout.weights + c)
             cells[at] = cells[at] * vector.decays[j] - vector.amounts[j]
@@ -74,7 +74,7 @@ def step_document(
 
 @inlined
 def step_row(
-    recipe: Recipe,
+    params: Hyperparameters,
     layout: Layout,
     cells: Floats,
     row: int,
@@ -85,9 +85,9 @@ def step_row(
 ) -> None:
     """w[c] -= rates[c] · direction, with the penalty, unless that is applied late. `squares` is ‖g‖²."""
     one, zero = np.float32(1), np.float32(0)
-    l2, l1 = (zero, zero) if recipe.lazy_penalty else (np.float32(recipe.l2), np.float32(recipe.l1))
-    if recipe.optimiser in (ADAGRAD, SGD):
-        size = one / np.sqrt(_add_squares(cells, row, value, squares)) if recipe.optimiser == ADAGRAD else one
+    l2, l1 = (zero, zero) if params.lazy_penalty else (np.float32(params.l2), np.float32(params.l1))
+    if params.optimiser in (ADAGRAD, SGD):
+        size = one / np.sqrt(_add_squares(cells, row, value, squares)) if params.optimiser == ADAGRAD else one
         for c in work.active[:active]:
             at, rate = np.uint64(row + layout.weights + c), work.rates[np.uint64(c)] * size
             weight = cells[at] * max(one - rate * l2, zero) - rate * value * work.gradient[np.uint64(c)]
@@ -96,12 +96,12 @@ def step_row(
     cells[row + SQUARES] += 1  # These optimisers count the row's steps here.
     for c in work.active[:active]:
         weight, rate = cells[row + layout.weights + c], work.rates[c]
-        gradient = value * work.gradient[c] + (0 if recipe.optimiser == ADAMW else l2 * weight)
+        gradient = value * work.gradient[c] + (0 if params.optimiser == ADAMW else l2 * weight)
         first, second = row + layout.first_moments + c, row + layout.second_moments + c
-        if recipe.optimiser == RMSPROP:
+        if params.optimiser == RMSPROP:
             direction = _rmsprop(cells, second, gradient)
         else:
             direction = _adam(cells, first, second, gradient, cells[row + SQUARES])
-        decay = one if recipe.optimiser in (RMSPROP, ADAM) else max(one - rate * l2, zero)
+        decay = one if params.optimiser in (RMSPROP, ADAM) else max(one - rate * l2, zero)
         shrink = rate * l1 / (np.sqrt(cells[second]) + np.sqrt(EPSILON))
         cells[row + layout.weights + c] = penalised(weight * decay - rate * direction, 1.0, shrink)

@@ -10,7 +10,7 @@ import numpy as np
 from stream_cls.batch import Doubles
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import DECAY, SHRINK
-from stream_cls.models.lanes import Real
+from stream_cls.models.simd import Real
 from stream_cls.models.table import HEADER
 
 

@@ -13,8 +13,8 @@ from stream_cls.compiled import inlined
 from stream_cls.compiled.hashing import mix
 from stream_cls.models import examples
 from stream_cls.models.arrays import CLOCK, WEIGHT, Columns, Vector
-from stream_cls.models.examples import Examples
-from stream_cls.models.lanes import scalar_log
+from stream_cls.models.examples import ExampleStore
+from stream_cls.models.simd import scalar_log
 
 _REPLAY_EVERY = 6  # Lopsided labels.
 _LONG_BURST = 64
@@ -23,7 +23,7 @@ _SHORT_STEP = 0.5
 _COMMON = 0.005  # Of the learned documents.
 _SAMPLE_FEATURES = 1 << 19
 _KEPT_SHARE = 0.7
-_ENOUGH = 20  # Examples of a class.
+_ENOUGH = 20  # ExampleStore of a class.
 _OWED, _BURST = range(2)
 _ODDS = 4.0
 _STARVED = 6
@@ -31,12 +31,12 @@ _BAR, _MOST_EVIDENCE = 9.0, 13.0
 
 
 class Replay(NamedTuple):
-    sample: Examples
+    sample: ExampleStore
     counts: Ints  # Lopsided labels that others have not made up for: since the last replay, and in all.
 
     @staticmethod
     def opened(multi_label: bool, stored: Snapshot | None) -> "Replay":
-        sample = Examples.opened(_SAMPLE_FEATURES, multi_label, stored and stored["sample"])
+        sample = ExampleStore.opened(_SAMPLE_FEATURES, multi_label, stored and stored["sample"])
         return Replay(sample, stored["counts"].copy() if stored else np.zeros(2, np.int64))
 
     def snapshot(self) -> Snapshot:
@@ -100,7 +100,7 @@ def _survives(serial: Any, thinnings: Any) -> Any:
 
 @inlined
 def offer(
-    sample: Examples,
+    sample: ExampleStore,
     columns: Columns,
     features: Features,
     i: int,
@@ -118,7 +118,7 @@ def offer(
     return examples.is_full(sample)
 
 
-def thin(sample: Examples, columns: Columns) -> None:
+def thin(sample: ExampleStore, columns: Columns) -> None:
     """Halve the largest classes until there is room."""
     groups, lengths, kept = sample.groups[: sample.size], sample.lengths, sample.standing
     serials = sample.serials[: sample.size].astype(np.uint64)
@@ -131,7 +131,7 @@ def thin(sample: Examples, columns: Columns) -> None:
     sample.keep(kept)
 
 
-def draw(replay: Replay, columns: Columns, totals: Doubles, seed: int) -> Examples:
+def draw(replay: Replay, columns: Columns, totals: Doubles, seed: int) -> ExampleStore:
     """Return the examples that are owed. Each class but the last one taught has the same chance, if it has
     enough of them."""
     sample, (owed, burst) = replay.sample, replay.counts.tolist()

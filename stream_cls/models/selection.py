@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Ints, Snapshot
 from stream_cls.compiled import inlined
-from stream_cls.models.lanes import scalar_log
+from stream_cls.models.simd import scalar_log
 
 _FEW_UNLABELLED, _MOST_UNLABELLED = 16, 10_000
 _SURE, _LEAST_DOUBT = 0.25, 0.02  # Doubt is 1 - confidence.

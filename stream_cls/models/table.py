@@ -15,7 +15,7 @@ from stream_cls.batch import Doubles, Flags, Floats, Ints, Snapshot
 from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.compiled.memory import aligned_zeros
-from stream_cls.models.lanes import LANES, load, store
+from stream_cls.models.simd import LANES, load, store
 from stream_cls.models.vocabulary import MAX_ROWS, SLOTS_PER_ROW, UNKNOWN, Vocabulary
 
 # The header: in how many documents the feature was, its count over all classes, the sum of its squared

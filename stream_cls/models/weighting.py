@@ -5,11 +5,14 @@ import numpy as np
 from stream_cls.batch import Features, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import Vector
-from stream_cls.models.lanes import (
+from stream_cls.models.hyperparameters import COUNT, FREQUENCY, LOG_COUNT, Hyperparameters
+from stream_cls.models.simd import (
     LANES,
+    QUAD,
     Lanes,
     Real,
     exp,
+    gather,
     load,
     log,
     maximum,
@@ -18,10 +21,10 @@ from stream_cls.models.lanes import (
     sqrt,
     store,
     total,
+    totals_of,
+    turned,
     where_above,
 )
-from stream_cls.models.recipe import COUNT, FREQUENCY, LOG_COUNT, Recipe
-from stream_cls.models.shuffles import QUAD, gather, totals_of, turned
 from stream_cls.models.table import Layout, overhang
 
 _LEAST_COUNT = np.float32(1e-6)
@@ -46,9 +49,9 @@ def locate(features: Features, rows: Int32s, i: int, stride: int, vector: Vector
 
 
 @inlined
-def _read_headers(recipe: Recipe, cells: Floats, learned: float, vector: Vector, size: int) -> None:
+def _read_headers(params: Hyperparameters, cells: Floats, learned: float, vector: Vector, size: int) -> None:
     """Also strike out the features that are in too few documents or too many."""
-    low, high = recipe.min_df, recipe.max_df * learned if recipe.max_df < 1 else np.inf
+    low, high = params.min_df, params.max_df * learned if params.max_df < 1 else np.inf
     for j in range(0, size, LANES):
         documents, totals, squares, born = gather(cells, vector.cells, j, 0)
         store(vector.documents, j, documents)
@@ -67,11 +70,11 @@ def _add_lift(cells: Floats, at: int, inverse_shares: Lanes, so_far: Lanes) -> L
 
 @inlined
 def _find_lifts(
-    recipe: Recipe, layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int
+    params: Hyperparameters, layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int
 ) -> None:
     """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
     # Before the counts may lie the float64 clocks. Read as float32 they may be NaN, and 0 · NaN is not 0.
-    back = 0 if recipe.lazy_penalty else overhang(layout, layout.counts)
+    back = 0 if params.lazy_penalty else overhang(layout, layout.counts)
     first_shares, starts = turned(load(inverse_shares, 0), -back), vector.cells
     for j in range(0, size, QUAD):
         w = x = y = z = spread(0)
@@ -87,7 +90,7 @@ def _find_lifts(
             shares = load(inverse_shares, c)
         inverse = load(vector.inverse_totals, j)
         store(vector.lifts, j, totals_of(w, x, y, z) * (inverse * inverse))
-    for j in range(size * recipe.multi_label):  # There, a count may be in several classes or in none.
+    for j in range(size * params.multi_label):  # There, a count may be in several classes or in none.
         at, counted = starts[j] + layout.counts, spread(0)
         for c in range(0, len(inverse_shares), LANES):
             counted += where_above(load(inverse_shares, c), 0, load(cells, at + c), 0)
@@ -111,7 +114,7 @@ def _specificity(lifts: Lanes, totals: Lanes) -> Lanes:
 
 @inlined
 def weigh(
-    recipe: Recipe,
+    params: Hyperparameters,
     layout: Layout,
     cells: Floats,
     learned: float,
@@ -123,26 +126,26 @@ def weigh(
 
     In that share a feature counts by how few documents have it: knowing a full stop is no knowledge.
     """
-    _read_headers(recipe, cells, learned, vector, size)
+    _read_headers(params, cells, learned, vector, size)
     length = np.float32(0)
-    for j in range(size if recipe.term == FREQUENCY else 0):
+    for j in range(size if params.term == FREQUENCY else 0):
         length += vector.counts[j]
-    if recipe.specificity:
-        _find_lifts(recipe, layout, cells, inverse_shares, vector, size)
+    if params.specificity:
+        _find_lifts(params, layout, cells, inverse_shares, vector, size)
 
     squares, known_squares = spread(0), spread(0)
     for j in range(0, size, LANES):
         frequencies = load(vector.documents, j)
         idf = 1 + log(maximum((learned + 1) / (frequencies + 1), 1))
-        square = idf if recipe.idf_power == 0.5 else exp(log(idf) * (2 * recipe.idf_power))
-        if recipe.specificity:
+        square = idf if params.idf_power == 0.5 else exp(log(idf) * (2 * params.idf_power))
+        if params.specificity:
             square = square * _specificity(load(vector.lifts, j), load(vector.totals, j))
-        values = load(vector.scales, j) * _term(recipe.term, load(vector.counts, j), length) * sqrt(square)
+        values = load(vector.scales, j) * _term(params.term, load(vector.counts, j), length) * sqrt(square)
         store(vector.values, j, values)
         squares += values * values
         known_squares += where_above(frequencies, 0, values * values * (1 - frequencies / (learned + 2)), 0)
     norm = total(squares)
-    scale = np.float32(1) / np.sqrt(norm) if recipe.normalise and norm > 0 else np.float32(1)
+    scale = np.float32(1) / np.sqrt(norm) if params.normalise and norm > 0 else np.float32(1)
     for j in range(0, size, LANES):
         values = load(vector.values, j) * scale
         store(vector.values, j, values)

@@ -37,7 +37,7 @@ class Report:
     table_rows: int
     table_capacity: int
     table_bytes: int
-    drifts: dict[str, int]  # Verdicts since the model began: "per_class", and "error_rate".
+    drifts: dict[str, int]  # ScoredLabels since the model began: "per_class", and "error_rate".
     set_aside: dict[str, int]  # Labels that were not learned at once and in full, by reason.
     atypical: dict[str, int]  # Labels that came "lopsided", or as a "complaint".
     on_probation: int  # Labels that wait for their class now.

@@ -3,7 +3,7 @@
 from stream_cls.batch import AUDITED, LEARN, UNLEARN, Answers, Snapshot
 from stream_cls.quality.confirmed import ConfirmedWindow
 from stream_cls.quality.watch import ErrorWatch
-from stream_cls.quality.window import Entries, Verdicts, Window
+from stream_cls.quality.window import Entries, ScoredLabels, Window
 from stream_cls.settings import Settings
 
 MOST_TRUE_LABELS = 64  # Of one document, that the figures take into account.
@@ -24,7 +24,7 @@ class Scorecard:
         """Return the entries that the figures of served answers rest on."""
         return self.due.entries() if self.due else self.recent.entries().only_served()
 
-    def record(self, verdicts: Verdicts, answers: Answers, serving_bit: int) -> list[str]:
+    def record(self, verdicts: ScoredLabels, answers: Answers, serving_bit: int) -> list[str]:
         """Return a line for each rise in the serving model's error rate."""
         self.recent.record(verdicts, answers)
         if self._audits:

@@ -26,7 +26,7 @@ class Entries(NamedTuple):
         return Entries._make(column[served] for column in self)
 
 
-class Verdicts(NamedTuple):
+class ScoredLabels(NamedTuple):
     """What some operations taught, and how the models did on each."""
 
     actions: Bytes
@@ -66,10 +66,10 @@ class Window:
         """How many served answers were ever scored, and how many of them were right."""
         return int(self._counts[_LABELS]), int(self._counts[_RIGHT])
 
-    def record(self, verdicts: Verdicts, answers: Answers) -> None:
+    def record(self, verdicts: ScoredLabels, answers: Answers) -> None:
         _record(self._ring, self._counts, self._needs_flags, verdicts, answers)
 
-    def bind(self, verdicts: Verdicts, answers: Answers) -> Callable[[], None]:
+    def bind(self, verdicts: ScoredLabels, answers: Answers) -> Callable[[], None]:
         """Return a quick call that records whatever these arrays hold by then."""
         arguments = self._ring, self._counts, self._needs_flags, verdicts, answers
         return partial(bound(_record, arguments), ())
@@ -116,7 +116,7 @@ def _count(ring: Entries, at: int, counts: Ints, sign: int) -> None:
 
 
 @kernel
-def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: Verdicts, answers: Answers) -> None:
+def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: ScoredLabels, answers: Answers) -> None:
     for i in range(len(verdicts.actions)):
         action, j, at = verdicts.actions[i], verdicts.served[i], -1
         if action & UNLEARN:

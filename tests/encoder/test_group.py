@@ -19,6 +19,6 @@ def test_a_worker_that_joins_late_comes_to_the_same_encoded_model(broker, tmp_pa
         team.until(lambda: all(learner.version == 111 for learner in team.learners()))
         assert len(team.predictions(100)) == 100
         learners = team.learners()
-    assert 0 < learners[1].served_by.head.labelled_gate.admitted < 111
+    assert 0 < learners[1].served_by.head.labelled_budget.admitted < 111
     # Each worker has its own budget for the documents that it answers.
     assert all("/unlabelled_gate/" in place for place in differences(*(each.snapshot() for each in learners)))

@@ -275,7 +275,7 @@ def test_retracting_every_label_leaves_nothing_wherever_it_was_put(end, multi_la
     model = harness.model
     assert not model.table.plane("counts").any() and not model.table.rows[:, [DOCUMENTS, TOTAL]].any()
     assert not model.columns.labels.any() and not model.columns.mass.any()
-    for store in (model.guard.replay.sample, model.guard.disputes.held, model.probation):
+    for store in (model.screening.replay.sample, model.screening.disputes.held, model.probation):
         assert not store.keys.any()
 
 

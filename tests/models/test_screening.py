@@ -9,7 +9,7 @@ import pytest
 from stream_cls.batch import LEARN, Features
 from stream_cls.models import copies, examples, importance, replay
 from stream_cls.models.arrays import Columns
-from stream_cls.models.examples import Examples
+from stream_cls.models.examples import ExampleStore
 from stream_cls.models.vocabulary import Vocabulary
 
 
@@ -49,7 +49,7 @@ def test_the_usual_weight_follows_the_median(seed):
 
 
 def test_a_thinned_sample_is_even_over_time_and_keeps_the_rare_class():
-    rng, sample, columns = random.Random(0), Examples.opened(1 << 14, False, None), Columns.blank(2)
+    rng, sample, columns = random.Random(0), ExampleStore.opened(1 << 14, False, None), Columns.blank(2)
     document = features_of([rng.getrandbits(64) for _ in range(20)])
     for serial in range(1, 5001):
         targets = np.array([serial % 100 == 0], np.int32)

@@ -2,8 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from stream_cls.models.lanes import LANES, load, store
-from stream_cls.models.shuffles import QUAD, gather, scatter, store_quad, totals_of, turned
+from stream_cls.models.simd import LANES, QUAD, gather, load, scatter, store, store_quad, totals_of, turned
 
 
 @numba.njit

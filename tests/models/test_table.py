@@ -11,7 +11,7 @@ from stream_cls.batch import LEARN, Features
 from stream_cls.engine.reporting import report_of
 from stream_cls.models import naive_bayes
 from stream_cls.models.arrays import CLOCK
-from stream_cls.models.ledger import Ledger
+from stream_cls.models.label_decay import LabelDecay
 from stream_cls.models.table import DOCUMENTS, HEADER, Table
 from tests.engine.streams import Harness, labelled, settings_with
 from tests.models.plain import WORDS_ONLY
@@ -129,8 +129,8 @@ def test_counts_are_halved_before_float32_stops_counting():
     st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20), st.sampled_from([0, 0.5, 0.25])), max_size=8)
 )
 def test_the_ledger_matches_a_list_of_shares(changes):
-    ledger, shares = Ledger(), np.ones(25)
+    decay, shares = LabelDecay(), np.ones(25)
     for after, through, factor in changes:
-        ledger.scale(after, through, factor)
+        decay.scale(after, through, factor)
         shares[after + 1 : through + 1] *= factor
-    assert ledger.remaining(np.arange(1, 25)).tolist() == shares[1:].tolist()
+    assert decay.remaining(np.arange(1, 25)).tolist() == shares[1:].tolist()

@@ -54,7 +54,7 @@ class Runner:
         said = learner.apply(direct_operations(learner.serial, documents, labels)).ranked[:, 0]
         seconds = time.process_time() - began + self._saved_seconds
         truths = np.array([learner.classes.column(str(row["label"])) for row in rows])
-        share = model.labelled_gate.admitted / max(len(labelled), 1) if model else 0.0
+        share = model.labelled_budget.admitted / max(len(labelled), 1) if model else 0.0
         return (said == truths) & (said >= 0), seconds, share
 
     def _remembering(self, embed: Callable[[str], Doubles]) -> Callable[[str], Doubles]:

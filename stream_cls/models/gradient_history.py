@@ -20,37 +20,37 @@ _STEP = np.dtype(
 )
 
 
-Trail = NDArray[Any]
+GradientHistory = NDArray[Any]
 """A ring of steps, by serial number. A push is a class's gradient times its share of the rate."""
 
 
-def opened(stored: Snapshot | None) -> Trail:
-    trail = np.zeros(LENGTH, _STEP)
+def opened(stored: Snapshot | None) -> GradientHistory:
+    history = np.zeros(LENGTH, _STEP)
     for name, values in (stored or {}).items():
-        trail[name][: len(values)] = values
-    return trail
+        history[name][: len(values)] = values
+    return history
 
 
-def snapshot(trail: Trail) -> Snapshot:
-    used = trail[: np.flatnonzero(trail["serial"]).max(initial=0) + 1]
+def snapshot(history: GradientHistory) -> Snapshot:
+    used = history[: np.flatnonzero(history["serial"]).max(initial=0) + 1]
     return {name: used[name].copy() for name in _STEP.names or ()}
 
 
-def remove_class(trail: Trail, column: int) -> None:
+def remove_class(history: GradientHistory, column: int) -> None:
     """Forget the steps that involved the class, and close up the columns."""
-    involved = ((trail["classes"] == column) & (trail["pushes"] != 0)).any(axis=1)
-    trail[involved] = 0
-    trail["classes"] -= trail["classes"] > column
+    involved = ((history["classes"] == column) & (history["pushes"] != 0)).any(axis=1)
+    history[involved] = 0
+    history["classes"] -= history["classes"] > column
 
 
-def move_classes(trail: Trail, moved: Ints) -> None:
+def move_classes(history: GradientHistory, moved: Ints) -> None:
     """Turn column c into moved[c]."""
-    trail["classes"] = np.where(trail["pushes"] != 0, moved[trail["classes"]], 0)
+    history["classes"] = np.where(history["pushes"] != 0, moved[history["classes"]], 0)
 
 
 @inlined
-def note(trail: Trail, serial: int, work: Work, active: int, squares: float, rate: float) -> None:
-    step = trail[serial & (LENGTH - 1)]
+def note(history: GradientHistory, serial: int, work: Work, active: int, squares: float, rate: float) -> None:
+    step = history[serial & (LENGTH - 1)]
     step["serial"], step["squares"] = serial, squares
     pushes: Floats = step["pushes"]
     for k in range(_CLASSES):
@@ -64,16 +64,16 @@ def note(trail: Trail, serial: int, work: Work, active: int, squares: float, rat
 
 
 @inlined
-def holds(trail: Trail, serial: int) -> bool:
-    return bool(trail[serial & (LENGTH - 1)]["serial"] == serial)
+def holds(history: GradientHistory, serial: int) -> bool:
+    return bool(history[serial & (LENGTH - 1)]["serial"] == serial)
 
 
 @inlined
 def reverse(
-    trail: Trail, serial: int, since: Ints, share: float, rate: float, work: Work
+    history: GradientHistory, serial: int, since: Ints, share: float, rate: float, work: Work
 ) -> tuple[int, float]:
     """Set up the opposite of what is left of a step. Return its number of classes, and -‖g‖²."""
-    step, active = trail[serial & (LENGTH - 1)], 0
+    step, active = history[serial & (LENGTH - 1)], 0
     for k in range(_CLASSES):
         c = step["classes"][k]
         if step["pushes"][k] != 0 and since[c] <= serial:

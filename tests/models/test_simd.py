@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from stream_cls.models.lanes import LANES, exp, largest, load, log, store, total
+from stream_cls.models.simd import LANES, exp, largest, load, log, store, total
 
 
 @numba.njit

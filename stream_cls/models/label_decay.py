@@ -16,7 +16,7 @@ class Swap(NamedTuple):
     late: Ints  # The serials of earlier labels that were held back, and learned after it.
 
 
-class Ledger:
+class LabelDecay:
     """A step function from serial to share, in which shares[i] is left of the labels up to serials[i]."""
 
     def __init__(self, stored: Snapshot | None = None) -> None:

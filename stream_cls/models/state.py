@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from stream_cls.batch import Doubles, Floats, Int32s
 from stream_cls.models.arrays import Columns
-from stream_cls.models.guard import Guard
-from stream_cls.models.recipe import Recipe
+from stream_cls.models.gradient_history import GradientHistory
+from stream_cls.models.hyperparameters import Hyperparameters
+from stream_cls.models.screening import Screening
 from stream_cls.models.table import Layout
-from stream_cls.models.trail import Trail
 
 
-class Core(NamedTuple):
-    recipe: Recipe
+class ModelState(NamedTuple):
+    params: Hyperparameters
     layout: Layout
     cells: Floats
     clocks: Doubles  # The same memory as the cells.
@@ -19,5 +19,5 @@ class Core(NamedTuple):
     totals: Doubles
     mixture: Doubles
     pending: Int32s  # The rows that the mini-batch has touched.
-    trail: Trail
-    guard: Guard
+    history: GradientHistory
+    screening: Screening

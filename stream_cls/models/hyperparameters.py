@@ -16,10 +16,10 @@ _SCHEDULE_POWERS = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}
 FADES_PER_HALF_LIFE = 4
 
 
-class Recipe(NamedTuple):
+class Hyperparameters(NamedTuple):
     multi_label: bool
     blends: bool
-    guarded: bool
+    screens: bool
     balance: float
     min_known_share: float
     fade_every: int
@@ -48,7 +48,7 @@ class Recipe(NamedTuple):
     min_gradient: float
 
 
-def recipe_of(settings: Settings) -> Recipe:
+def hyperparameters_of(settings: Settings) -> Hyperparameters:
     """A setting that is unset is stored unset, so what it resolves to here is part of the state's format."""
     model, weighting, bayes, logistic = (
         settings.model,
@@ -61,10 +61,10 @@ def recipe_of(settings: Settings) -> Recipe:
     variant = _VARIANTS[bayes.variant or ("interpolated" if blends else "multinomial")]
     forgets = model.kind == "blend" if settings.drift.forget is None else settings.drift.forget
     penalised = model.kind != "naive_bayes" and bool(logistic.l1 or logistic.l2)
-    return Recipe(
+    return Hyperparameters(
         multi_label=model.multi_label,
         blends=blends,
-        guarded=model.kind == "blend",
+        screens=model.kind == "blend",
         balance=float(0.2 * blends if model.balance is None else model.balance),
         min_known_share=float(model.min_known_share),
         fade_every=-(-model.half_life_labels // FADES_PER_HALF_LIFE),
