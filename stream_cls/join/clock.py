@@ -6,6 +6,7 @@ by this time", on the fastest clock. A mark falls due once the slowest clock is 
 There are two waits, each with its own marks: until a record expires, and until an answer is confirmed.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +44,11 @@ class Timekeeper:
         waits = np.array([[max_age, 0, 0], [confirm_after, 0, 0]], np.int64)
         self.clocks = Clocks(sources, marks, waits, np.zeros(1, np.int64), idle_events)
 
-    def row_of(self, source: str) -> int:
-        if source not in self._rows:
-            self._set_sources({**self._active_sources(), source: [0] * _COLUMNS})
-        return self._rows[source]
+    def rows_of(self, sources: Sequence[str]) -> Ints:
+        if not self._rows.keys() >= set(sources):
+            active = self._active_sources()
+            self._set_sources(active | {source: [0] * _COLUMNS for source in sources if source not in active})
+        return np.array([self._rows[source] for source in sources], np.int64)
 
     def snapshot(self) -> Snapshot:
         snapshot = {

@@ -22,7 +22,13 @@ class Gatherer:
         self._width = width
 
     def gather(
-        self, events: Events, documents: Documents, index: Index, head: int, clock_row: int
+        self,
+        events: Events,
+        documents: Documents,
+        sources: Strings,
+        index: Index,
+        head: int,
+        clock_rows: Ints,
     ) -> tuple[Incoming, Buffer, int]:
         """Return the events, their buffer, and the offset from which it has room for new records."""
         size, parts = documents.starts.shape
@@ -32,8 +38,7 @@ class Gatherer:
             found = locators != 0
             recalled, stored[found] = read_scattered(self._store, locators[found], head)
 
-        source = np.frombuffer(events.source.encode(errors="replace"), np.uint8)
-        pieces = (recalled, source, events.ids.data, events.labels.data, documents.data)
+        pieces = (recalled, sources.data, events.ids.data, events.labels.data, documents.data)
         offsets, used = {}, 0
         for piece in pieces:
             if id(piece) not in offsets:  # The strings of events often share their bytes.
@@ -59,9 +64,9 @@ class Gatherer:
             times=events.times,
             places=events.places,
             stored=stored,
-            source_start=len(recalled),
-            source_end=len(recalled) + len(source),
-            clock_row=clock_row,
+            source_starts=sources.starts + offsets[id(sources.data)],
+            source_ends=sources.ends + offsets[id(sources.data)],
+            clock_rows=clock_rows,
         )
         return incoming, buffer, _padded(used)
 

@@ -4,6 +4,7 @@ A slot holds the hash of an id and a locator, or two zeros. A locator is a recor
 plus the number of bits in its size, so that one read fetches the record.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from stream_cls.batch import Bytes, Ints
 from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import hash_bytes
 from stream_cls.compiled.intrinsics import prefetch
+from stream_cls.errors import StateError
 from stream_cls.join.records import ID, STATE, Buffer, size_of, string_span
 from stream_cls.join.rules import STATES
 
@@ -35,6 +37,18 @@ class Index(NamedTuple):
         larger = Index(np.zeros((1 << int(needed).bit_length(), 2), np.int64), self.held)
         _rehash(self.slots, larger.slots)
         return larger
+
+
+def index_of(windows: Iterable[tuple[int, Buffer]], held: list[int]) -> Index:
+    """Index a stored log, which should have so many ids in each state."""
+    index = Index.empty().with_room_for(sum(held))
+    states = np.empty(len(index.slots), np.uint8)
+    for position, window in windows:
+        prefetch_records(index.slots, window)
+        add_records(index, window, position, states)
+    if index.held.tolist() != held:
+        raise StateError("the remembered documents are not those that the checkpoint describes")
+    return index
 
 
 @inlined

@@ -1,10 +1,12 @@
 """The join: owns the log, its index and the clocks, and serves the planner's requests."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from stream_cls.batch import Answers, DueAnswers, Events, Ints, Snapshot
+from stream_cls.batch import FIRST_FIELD, Answers, DueAnswers, Events, Ints, Snapshot, Strings
+from stream_cls.distinct import distinct
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
 from stream_cls.join import ledger, planner, records, report
@@ -12,7 +14,7 @@ from stream_cls.join.clock import CONFIRMATION, Timekeeper, horizon
 from stream_cls.join.due import DueFinder
 from stream_cls.join.fields import FieldOrder
 from stream_cls.join.gather import Gatherer, recalled_bytes
-from stream_cls.join.index import Index, add_records, latest_in_state, prefetch_records
+from stream_cls.join.index import Index, index_of, latest_in_state, prefetch_records
 from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.letters import LetterWriter
 from stream_cls.join.log import read_window, read_windows
@@ -22,6 +24,7 @@ from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
 from stream_cls.join.rules import WAITING
 from stream_cls.join.store import DocumentStore
+from stream_cls.join.transfer import ABSENT, adopted
 from stream_cls.settings import Settings
 
 _NO_RECORDS = Buffer.over(np.empty(0, np.uint8))
@@ -57,8 +60,8 @@ class Join:
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
         self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
 
-    def plan(self, events: Events) -> Plan:
-        """Decide what the model must do, in order.
+    def plan(self, events: Events, sources: Strings | None = None) -> Plan:
+        """Decide what the model must do, in order. `sources` gives each event's, if they are of several.
 
         An event gives one operation at most, or two if it is predicted and labels a remembered version.
         """
@@ -69,7 +72,7 @@ class Join:
             ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
         ):
             return plan_in_place(events, *results, self._width)
-        return self._plan_with_ids(events)
+        return self._plan_with_ids(events, sources)
 
     def recalled_bytes(self, events: Events) -> Ints:
         """Return for each event about how large a document it can bring back, without reading any."""
@@ -108,9 +111,26 @@ class Join:
                 letters += (
                     self._give_up(window, at, "before the input ended") for at in found[:count].tolist()
                 )
-        log[TAIL], self._index = log[HEAD], Index.empty()
-        self._free_space()
+        self.clear()
         return letters
+
+    def clear(self) -> None:
+        """Forget all documents and waiting labels."""
+        self._ledger.log[TAIL], self._index = self._ledger.log[HEAD], Index.empty()
+        self._free_space()
+
+    def adopt(self, data: bytes, fields: Sequence[str], serial_shift: int) -> None:
+        """Remember documents from another join's log, which has these fields. A known id stays as it is."""
+        self._require_remembered()
+        self._fields = FieldOrder(self._event_fields, FieldOrder(fields, self._fields.stored).stored)
+        columns = [FIRST_FIELD + fields.index(f) if f in fields else ABSENT for f in self._fields.stored]
+        self._index = self._index.with_room_for(len(data) // records.HEADER_BYTES)
+        parts = np.array([*range(FIRST_FIELD), *columns], np.int64)
+        new = adopted(data, parts, serial_shift, self._index, self._written)
+        if self._written == 0:
+            self.store.truncate(0)
+        self.store.append(new.data)
+        self._ledger.log[HEAD] = self._written = self._written + len(new)
 
     def report(self) -> JoinReport:
         tail, head, *_ = self._ledger.log.tolist()
@@ -148,13 +168,7 @@ class Join:
         if snapshot["multi_label"] != self._multi_label:
             raise StateError("the documents were remembered with another value of model.multi_label")
         tail, head = snapshot["tail"], snapshot["head"]
-        index = Index.empty().with_room_for(sum(snapshot["held"]))
-        states = np.empty(len(index.slots), np.uint8)
-        for position, window in read_windows(self.store, tail, head):
-            prefetch_records(index.slots, window)
-            add_records(index, window, position, states)
-        if index.held.tolist() != snapshot["held"]:
-            raise StateError("the remembered documents are not those that the checkpoint describes")
+        index = index_of(read_windows(self.store, tail, head), snapshot["held"])
         self.store.truncate(head)
         self._index, self._written, self._kept_from = index, head, 0
         self._window, self._window_position = _NO_RECORDS, 0
@@ -170,14 +184,18 @@ class Join:
         self._kept_from = None if oldest is None else oldest["tail"]
         self._free_space()
 
-    def _plan_with_ids(self, events: Events) -> Plan:
+    def _plan_with_ids(self, events: Events, sources: Strings | None) -> Plan:
         self._require_remembered()
         documents = self._fields.to_stored(events.documents)
         size, parts = documents.starts.shape
         self._index = self._index.with_room_for(size)
-        clock_row = self._time.row_of(events.source)
+        if sources is None:
+            names, codes = [events.source], np.zeros(size, np.int64)
+            sources = Strings.of([events.source.encode(errors="replace").decode()]).take(codes)
+        else:
+            names, codes = distinct(sources)
         incoming, buffer, start = self._gatherer.gather(
-            events, documents, self._index, self._written, clock_row
+            events, documents, sources, self._index, self._written, self._time.rows_of(names)[codes]
         )
         cursor = np.zeros(ledger.CURSOR_SIZE, np.int64)
         spans = np.empty((records.FIRST_PART + parts, 2), np.int64)
@@ -202,7 +220,7 @@ class Join:
                     letters.append(self._give_up(buffer, subject, "before another id took its place"))
                 case ledger.NOTHING_TO_RETRACT:
                     self._ledger.counts[report.UNMATCHED] += 1
-                    letters.append(self._letters.for_retraction(events, subject))
+                    letters.append(self._letters.for_retraction(events, subject, names[codes[subject]]))
                 case _:
                     break
         operations = planned.operations(buffer.data, cursor[OPERATIONS])

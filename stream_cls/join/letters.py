@@ -29,8 +29,8 @@ class LetterWriter:
             event["weight"] = float(np.format_float_scientific(np.float32(weight)))  # Its shortest digits.
         return self._letter(f"no document with this id came {why}", f"{source}:{place}", event)
 
-    def for_retraction(self, events: Events, e: int) -> DeadLetter:
-        event, place = {"id": events.ids.text(e), "retract": True}, f"{events.source}:{events.places[e]}"
+    def for_retraction(self, events: Events, e: int, source: str) -> DeadLetter:
+        event, place = {"id": events.ids.text(e), "retract": True}, f"{source}:{events.places[e]}"
         return self._letter("no document or label with this id is remembered", place, event)
 
     def _letter(self, detail: str, place: str, event: dict[str, Any]) -> DeadLetter:

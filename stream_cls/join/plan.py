@@ -38,9 +38,9 @@ class Incoming(NamedTuple):
     times: Ints
     places: Ints
     stored: Ints  # The offset of the id's record as the batch began, or -1.
-    source_start: int
-    source_end: int
-    clock_row: int
+    source_starts: Ints
+    source_ends: Ints
+    clock_rows: Ints
 
 
 class Planned(NamedTuple):

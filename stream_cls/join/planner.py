@@ -91,7 +91,7 @@ def plan_events(
         if events.ends[e, ID] > events.starts[e, ID]:
             cursor[ALLOWANCE] = EXPIRIES_PER_EVENT
             if events.times[e] > 0:
-                tick(clocks, events.clock_row, events.times[e], log[TAIL], log[HEAD])
+                tick(clocks, events.clock_rows[e], events.times[e], log[TAIL], log[HEAD])
         if pause:
             return pause
     for j in range(cursor[OPERATIONS]):

@@ -205,7 +205,7 @@ def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Int
             spans[s, 0], spans[s, 1] = events.starts[e, s], events.ends[e, s]
     if change.next_state >= UNLABELLED:
         return len(spans)
-    spans[records.SOURCE, 0], spans[records.SOURCE, 1] = events.source_start, events.source_end
+    spans[records.SOURCE, 0], spans[records.SOURCE, 1] = events.source_starts[e], events.source_ends[e]
     return records.SOURCE + 1
 
 
