@@ -1,24 +1,44 @@
-"""The engine, cut at the seam after the join: it predicts here, and sends its lessons to the log."""
+"""The engine in steps: predict where an event is read, join in its id's lane, and send the lessons."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cls.batch import PREDICT, Documents, DueAnswers, Events, Flags, Operations
+from stream_cls.batch import (
+    AUDITED,
+    DOCUMENT,
+    DOUBTED,
+    LABEL_ACTIONS,
+    LEARN,
+    PREDICT,
+    Answers,
+    Documents,
+    DueAnswers,
+    Events,
+    Flags,
+    Operations,
+)
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.answered import count_answered
 from stream_cls.engine.predictions import PredictionWriter
-from stream_cls.engine.refusals import too_many_classes
-from stream_cls.events import DeadLetter
-from stream_cls.group.entries import Example, Examples
-from stream_cls.group.examples import examples_of, operations_of, send_examples
+from stream_cls.group.answered import Answered
+from stream_cls.group.entries import Example
+from stream_cls.group.examples import examples_of, send_examples
 from stream_cls.group.lanes import Lanes
-from stream_cls.join import MemoryStore
+from stream_cls.join import MemoryStore, Plan
+from stream_cls.join.plan import plan_in_place
 from stream_cls.settings import Settings
+
+
+class Matched(NamedTuple):
+    lane: int
+    events: Events
+    plan: Plan
+    served: Answers  # For each operation.
 
 
 class GroupEngine(Engine):
@@ -33,34 +53,44 @@ class GroupEngine(Engine):
     def adopt(self, learner: Learner, settings: Settings) -> None:
         self.learner, self.settings, self._writer = learner, settings, PredictionWriter(settings)
 
-    def answer(self, events: Events, lane: int) -> Outcome:
-        """Join and predict. The lane can take no more events until `teach` is given the outcome."""
-        own = self.join.owned[lane]
-        own.stale = True
-        plan = own.join.plan(events)
-        own.answered = count_answered(plan.operations, own.answered)
-        return self._outcome(events, plan, self._predict(plan.operations), [])
+    def answer(self, events: Events) -> Outcome:
+        """Predict the documents. The outcome has one operation for each event."""
+        size, is_document = len(events.kinds), events.kinds == DOCUMENT
+        actions = np.where(events.labels.ends > events.labels.starts, PREDICT | LEARN, PREDICT) * is_document
+        blanks = np.ones(size, np.float32), np.zeros(size, np.int64)
+        plan = plan_in_place(events, actions.astype(np.uint8), *blanks, self.settings.answer_width)
+        decisions = self._predict(plan.operations)
+        decisions.actions = plan.operations.actions = plan.operations.actions & np.uint8(PREDICT)
+        return self._outcome(events, plan, decisions, [])
 
-    def teach(
-        self, answered: Sequence[tuple[int, Events, Outcome]], send: Callable[[list[Example]], int]
-    ) -> list[DueAnswers]:
+    def match(self, answered: Answered, lane: int) -> Matched:
+        """Join events that were answered. The lane can take no more until `teach` is given the result."""
+        own, (events, sources, served) = self.join.owned[lane], answered.unpack()
+        own.stale = True
+        plan = own.join.plan(events, sources)
+        own.answered = count_answered(plan.operations, own.answered)
+        return Matched(lane, events, plan, served.take(plan.events))
+
+    def teach(self, matched: Sequence[Matched], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
         """Send some lanes' examples, and have each remember its documents under their places in the log.
 
         Return the answers that fell due.
         """
-        lessons = [examples_of(each.plan, events.ids, each.decisions.answers) for _, events, each in answered]
+        lessons = [examples_of(each.plan, each.events.ids, each.served) for each in matched]
         places = send_examples([example for examples in lessons for example in examples], send)
         news = []
-        for (lane, _, outcome), examples in zip(answered, lessons, strict=True):
+        for each, examples in zip(matched, lessons, strict=True):
             own, places = places[: len(examples)], places[len(examples) :]
-            news.append(self.join.owned[lane].join.remember(outcome.plan, outcome.decisions.answers, own))
+            news.append(self.join.owned[each.lane].join.remember(each.plan, each.served, own))
         return [due for due in news if due]
 
-    def refuse(self, entry: Examples, i: int, label: str, source: str, offset: int) -> DeadLetter:
-        """Describe an example that brought one class too many."""
-        alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
-        operations, id_ = operations_of([(0, alone)], self.settings), entry.examples[i].id
-        return too_many_classes(self.settings, operations, 0, label, id_, f"{source}:{offset}")
+    def outcome_of(self, matched: Matched) -> Outcome:
+        """Show observers the labels. They have seen the predictions and reviews as those were made."""
+        operations, (classes, confidences, flags) = matched.plan.operations, matched.served
+        decisions = self._predict_only(operations, np.zeros(len(operations.actions), np.bool_))
+        decisions.actions = operations.actions & np.uint8(LABEL_ACTIONS)
+        decisions.answers = Answers(classes, confidences, flags & ~np.uint8(DOUBTED | AUDITED))
+        return self._outcome(matched.events, matched.plan, decisions, [])
 
     def _predict(self, operations: Operations) -> Decisions:
         """Leave the learning out, and keep a document that came with its label from being reviewed."""
@@ -72,7 +102,6 @@ class GroupEngine(Engine):
             reviewed = self._predict_only(operations, unlabelled)
             for whole, part in zip(_answer_arrays(decisions), _answer_arrays(reviewed), strict=True):
                 whole[unlabelled] = part[unlabelled]
-        decisions.actions = actions
         return decisions
 
     def _predict_only(self, operations: Operations, chosen: Flags) -> Decisions:

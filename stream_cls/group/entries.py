@@ -1,6 +1,7 @@
 """The format of the examples topic. Each record is one JSON entry, or a piece of a stored model."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ import msgspec
 from stream_cls.engine.commands import Command
 from stream_cls.errors import StateError
 
-ENTRY_FORMAT = 2
-FORMAT = 1  # Of all else that a group stores.
+FORMAT = 2  # Of all that a group stores.
 EXAMPLES_PER_ENTRY = 1024
+SEED_SERIALS = 1 << 61  # Added to the serial of a seed's label, which has no place in the log.
 PIECE_KEY = b"model:"  # Followed by the id of an upload.
 
 
@@ -48,10 +49,11 @@ class Origin(msgspec.Struct, frozen=True):
     serial: int = 0  # The last that a seed had used.
     seeded: bool = False
     topic_ids: dict[str, str] = {}  # Those that a seed's offsets belong to.
+    seed: str = ""  # What marks a seed's documents in the repartition topic.
 
 
 class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
-    format: int = ENTRY_FORMAT
+    format: int = FORMAT
 
 
 class Founding(_Entry):
@@ -84,6 +86,12 @@ class Due(_Entry):
     labels: list[tuple[int, list[int] | None]] = []
 
 
+class Reported(_Entry):
+    """The dead letters for all that was rejected before this place are in the same transaction."""
+
+    place: int
+
+
 class Change(_Entry):
     command: Command
 
@@ -100,7 +108,7 @@ class Reconfiguration(_Entry):
 
 
 Order = Change | Rollback | Reconfiguration
-Entry = Founding | Remembered | Examples | Due | Order
+Entry = Founding | Remembered | Examples | Due | Reported | Order
 
 
 class _Versioned(msgspec.Struct):
@@ -108,6 +116,7 @@ class _Versioned(msgspec.Struct):
 
 
 _decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+_ENTRY_START = re.compile(rb'\{"type":"[a-z]+","')  # As the encoder writes it.
 
 
 def first_place(offset: int) -> int:
@@ -116,24 +125,28 @@ def first_place(offset: int) -> int:
 
 
 def decode_entry(value: bytes, place: str) -> Entry | None:
-    """Return None for a record that no release wrote."""
+    """Return None for a record that no release wrote. Going on past a damaged entry would lose its labels."""
     try:
         entry = _decoder.decode(value)
-    except ValueError:
-        refuse_if_newer(value, msgspec.json.decode, place, ENTRY_FORMAT)
+    except ValueError as error:
+        refuse_if_newer(value, msgspec.json.decode, place)
+        if _ENTRY_START.match(value):
+            raise StateError(
+                f"{place} is a damaged entry, so the model cannot be learned on: {error}"
+            ) from None
         return None
-    require_known_format(entry.format, place, ENTRY_FORMAT)
+    require_known_format(entry.format, place)
     return entry
 
 
-def refuse_if_newer(value: bytes, decode: Callable[..., Any], place: str, newest: int = FORMAT) -> None:
+def refuse_if_newer(value: bytes, decode: Callable[..., Any], place: str) -> None:
     """Look at a record's format alone, since a later release may have given the rest another shape."""
     with contextlib.suppress(ValueError):
-        require_known_format(decode(value, type=_Versioned).format, place, newest)
+        require_known_format(decode(value, type=_Versioned).format, place)
 
 
-def require_known_format(version: int, place: str, newest: int = FORMAT) -> None:
-    if version > newest:
+def require_known_format(version: int, place: str) -> None:
+    if version > FORMAT:
         raise StateError(
-            f"{place} has format {version}, and this release reads up to {newest}; upgrade stream-cls"
+            f"{place} has format {version}, and this release reads up to {FORMAT}; upgrade stream-cls"
         )

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from stream_cls.batch import FIRST_FIELD, LABEL_ACTIONS, Answers, Documents, Ints, Operations, Strings
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Example, Examples, first_place
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Example, Examples, first_place
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
@@ -83,7 +83,8 @@ def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
     """
     places = np.concatenate([first_place(at) + np.arange(len(entry.examples)) for at, entry in entries])
     previous = np.array([example.previous for _, entry in entries for example in entry.examples], np.int64)
-    return -places, -np.where(previous < 0, places + previous, previous)
+    keys = -np.where(previous < 0, places + previous, previous)
+    return -places, np.where(previous >= SEED_SERIALS, previous - SEED_SERIALS, keys)
 
 
 def _texts(strings: Strings) -> list[str]:

@@ -1,7 +1,9 @@
 """How a starting worker comes by the group's model, and what it must agree with."""
 
+import contextlib
 import logging
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -10,12 +12,15 @@ from stream_cls.batch import Snapshot
 from stream_cls.engine import Learner, stored_settings
 from stream_cls.engine.compatibility import describe
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import Founding, Origin, Reconfiguration, Remembered
+from stream_cls.group.entries import FORMAT, Founding, Origin, Reconfiguration, Remembered
+from stream_cls.group.handover import handover_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
+from stream_cls.state.directory import StateDirectory
+from stream_cls.state.documents import DocumentFiles
 from stream_cls.state.models import read_state
 from stream_cls.state.remembered import recall, remembered_in, to_remember
 from stream_cls.worker import Job
@@ -24,6 +29,7 @@ from stream_cls.worker.streams import TOPIC_IDS_KEY, source_key
 log = logging.getLogger(__name__)
 
 Configure = Callable[[Settings], Settings]
+HandOver = Callable[[Iterator[list[tuple[int, bytes]]]], None]
 
 
 def open_latest(replica: Replica, own: Snapshot | None, shared: SharedCheckpoints | None) -> None:
@@ -42,7 +48,7 @@ def open_latest(replica: Replica, own: Snapshot | None, shared: SharedCheckpoint
         raise StateError(f"{error}; start with an empty state directory") if own else error from None
 
 
-def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
+def found(examples: ExamplesLog, job: Job, configure: Configure, lanes: int, hand_over: HandOver) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
     settings, stored, origin = configure(Settings()), None, Origin(job.topics)
     if settings.group.initial_state:
@@ -55,7 +61,12 @@ def found(examples: ExamplesLog, job: Job, configure: Configure) -> int:
         stored = seed["engine"]["learner"]
         settings = recall(remembered_in(seed), stored_settings(stored), configure, quiet=True)
         offsets, ids = (seed["positions"].get(key, {}) for key in (source_key(job), TOPIC_IDS_KEY))
-        origin = Origin(job.topics, offsets, stored["serial"], seeded=True, topic_ids=ids)
+        origin = Origin(job.topics, offsets, stored["serial"], True, ids, seed=secrets.token_hex(8))
+        with (
+            StateDirectory(Path(settings.group.initial_state), settings, read_only=True) as directory,
+            contextlib.closing(DocumentFiles(directory.documents_path)) as store,
+        ):
+            hand_over(handover_of(store, seed["engine"]["join"], lanes, settings.answer_width, origin.seed))
     model = examples.upload(Learner(settings, stored).snapshot())
     return examples.append(Founding(origin, model, to_remember(settings)))
 
@@ -86,11 +97,14 @@ def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configur
 
 
 def recall_and_share(replica: Replica, examples: ExamplesLog, configure: Configure) -> Settings:
-    """Lay the worker's settings over those that the group remembers, and have it remember any change."""
-    assert replica.learner
+    """Lay the worker's settings over those that the group remembers, and have it remember any change.
+
+    The first entry in a newer format also stops older workers, which must not serve beside this one.
+    """
+    assert replica.learner and replica.place
     base = stored_settings({"settings": describe(replica.learner.settings)})
     own = recall(replica.remembered, base, configure)
-    if to_remember(own) != replica.remembered:
+    if to_remember(own) != replica.remembered or replica.place.format < FORMAT:
         replica.catch_up(examples.append(Remembered(to_remember(own))) + 1)
     return own
 

@@ -1,4 +1,4 @@
-"""A lane is the input partitions of one number, with their remembered documents.
+"""A lane is a share of a group's work: it reads some input partitions, and joins the events of some ids.
 
 Its partition of the documents topic repeats the join's log byte for byte. The last record of each
 commit also says where the join and the input stood.
@@ -15,6 +15,7 @@ import numpy as np
 from stream_cls.batch import Records, Snapshot
 from stream_cls.errors import StateError
 from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
+from stream_cls.group.inbox import Inbox, InboxPosition
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Join, JoinReport, MemoryStore
 from stream_cls.join.report import COUNTS
@@ -27,9 +28,12 @@ _MARK_BYTES = 1 << 16
 
 class Standing(msgspec.Struct):
     join: Snapshot
-    offsets: dict[str, int]  # By topic. They outlast the consumer group's, which expire.
+    offsets: dict[str, int]  # By partition, or in format 1 by topic. They outlast the consumer group's.
     answered: int = 0  # Documents since the lane's last label.
     topic_ids: dict[str, str] = {}  # Those that the offsets belong to.
+    lanes: int = 0  # Among how many the ids are dealt out. In format 1 they stayed where they were read.
+    inbox: InboxPosition = InboxPosition()
+    reported: int = 0  # In lane 0: the place in the examples topic up to which dead letters are written.
 
 
 class Piece(msgspec.Struct):
@@ -48,9 +52,10 @@ class Lane:
         self._folder, self._store = folder, DocumentFiles(folder)
         self.join = Join(settings, self._store, provisional=True)
         self.standing = Standing(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
-        self.answered = 0
+        self.answered = self.reported = 0
+        self.inbox = Inbox(self.standing.inbox)
         self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
-        self.stale = False  # Whether the join differs from `standing`.
+        self.stale = False  # Whether it differs from `standing`.
         self._end: int | None = None  # Of the store, while it is being filled.
         self._marks: deque[tuple[int, int]] = deque()  # The position and offset of some pieces.
 
@@ -83,7 +88,7 @@ class Lane:
         if self.stale:
             join = Join(settings, self._store)
             join.restore(self.standing.join)
-            self.join, self.answered = join, self.standing.answered
+            self.join, self.answered, self.reported = join, self.standing.answered, self.standing.reported
         self.offset, self.stale, self._end = offset, False, None
 
     def pieces(self, standing: Standing) -> Iterator[bytes]:

@@ -23,7 +23,7 @@ from stream_cls.worker.patience import Patience
 
 log = logging.getLogger(__name__)
 
-_HELD_UP_SECONDS = 60.0
+HELD_UP_SECONDS = 60.0
 
 
 class Reader:
@@ -43,7 +43,7 @@ class Reader:
 
     def seek(self, offset: int, number: int = 0) -> None:
         self.partition = self.partition._replace(number=number)
-        self._patience.persist(partial(self._source.select, {number}, {self.partition: offset}))
+        self._patience.persist(partial(self._source.select, lambda n: n == number, {self.partition: offset}))
 
     def read(self, timeout: float) -> Sequence[Records]:
         return self._patience.persist(partial(self._source.read, timeout))
@@ -55,7 +55,7 @@ class Reader:
             if records := self._patience.persist(partial(self._source.read_until, self.partition, end)):
                 yield records
                 moved_at = time.monotonic()
-            elif time.monotonic() > moved_at + _HELD_UP_SECONDS:
+            elif time.monotonic() > moved_at + HELD_UP_SECONDS:
                 log.warning(
                     "an open transaction holds up %s at offset %d; if the brokers do not end it, "
                     "look for it with kafka-transactions.sh find-hanging",

@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from stream_cls.batch import Snapshot
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Examples
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Examples
 
 EXACT_ENTRIES = 1 << 17
 
@@ -40,6 +40,8 @@ class Numbering:
         return {"last": self._last, "offsets": np.array(self._offsets), "firsts": np.array(self._firsts)}
 
     def _serial_at(self, place: int) -> int:
+        if place >= SEED_SERIALS:
+            return place - SEED_SERIALS
         offset, index = divmod(place, EXAMPLES_PER_ENTRY)
         at = bisect_right(self._offsets, offset) - 1
         return self._firsts[at] + (index if self._offsets[at] == offset else 0) if at >= 0 else 0

@@ -85,7 +85,7 @@ def send_rollback(folder: Path, version: int | None) -> KeptModel:
 
 def _send(folder: Path, order_for: Callable[[ExamplesLog, Learner], Order]) -> Learner:
     address = Address.read(folder)
-    client = client_for(address.servers, address.kafka)
+    client = client_for(address.servers, msgspec.structs.replace(address.kafka, name=address.group))
     examples = ExamplesLog(client, Topics.of(address.group).examples, _Impatience(Status()))
     with contextlib.closing(Replica(examples, threading.Lock())) as replica:
         replica.open(read_state(folder))

@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import msgspec
 from crc32c import crc32c
@@ -15,6 +17,7 @@ from stream_cls.engine.commands import carry_out, rolled_back
 from stream_cls.engine.compatibility import describe, settings_from
 from stream_cls.engine.confirming import confirm
 from stream_cls.errors import SettingsError, StateError
+from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.group.due import answers_of
 from stream_cls.group.entries import (
     FORMAT,
@@ -27,13 +30,16 @@ from stream_cls.group.entries import (
     Origin,
     Reconfiguration,
     Remembered,
+    Reported,
     Rollback,
     decode_entry,
+    first_place,
     require_known_format,
 )
 from stream_cls.group.examples import keys_of, operations_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
+from stream_cls.group.rejected import Rejected
 from stream_cls.settings import Settings
 from stream_cls.state.remembered import remembered_in
 
@@ -54,7 +60,7 @@ class Place(msgspec.Struct):
     last_order: int = -1  # The offset of the last one from an operator.
     landmark: tuple[int, int] = (-1, 0)  # The last record's offset and checksum, which tell topics apart.
     settings_hash: str = ""
-    format: int = FORMAT
+    format: int = FORMAT  # The newest among the entries so far.
 
 
 def settings_hash(settings: Settings) -> str:
@@ -69,6 +75,7 @@ class Replica:
         self.place: Place | None = None
         self.remembered = remembered_in({})  # The latest `input` and `join` settings in the log.
         self.refusal: str | None = None  # Why the last order changed nothing, if so.
+        self.rejected: list[Rejected] = []  # Those of which the log does not say that they are reported.
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_lessons: Callable[[Lessons, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
@@ -97,6 +104,7 @@ class Replica:
             raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
         self.reader.seek(place.offset)
         self.remembered = remembered_in(checkpoint)
+        self.rejected = msgspec.convert(checkpoint.get("rejected", []), list[Rejected])
         self.place, self._numbering = place, Numbering(0, checkpoint["numbering"])
         self._install(Learner(stored_settings(stored, everything=True), stored))
 
@@ -125,6 +133,7 @@ class Replica:
             "engine": {"learner": self.learner.snapshot()},
             "group": msgspec.to_builtins(self.place),
             "numbering": self._numbering.snapshot(),
+            "rejected": msgspec.to_builtins(self.rejected),
             "settings": self.remembered,
         }
 
@@ -138,18 +147,23 @@ class Replica:
 
     def _apply(self, records: Records) -> None:
         lessons: list[tuple[int, Examples]] = []
-        self.midway = True
+        self.midway, reported = True, 0
         for offset, key, value in zip(
             records.places.tolist(), records.keys or (), records.values, strict=True
         ):
             if key and key.startswith(PIECE_KEY):
                 continue
             entry = decode_entry(value or b"", f"{records.source}:{offset}")
+            if entry and self.place:
+                self.place.format = max(self.place.format, entry.format)
             if isinstance(entry, Founding):
                 if not self.place:
                     self._found(entry)
             elif entry is None or not self.place:
-                log.warning("ignoring %s:%d, which this group did not write", records.source, offset)
+                text = payload_of(value or b"")[: MAX_PAYLOAD_CHARACTERS + 1]
+                self.rejected.append(Rejected(first_place(offset), text))
+            elif isinstance(entry, Reported):
+                reported = max(reported, entry.place)
             elif isinstance(entry, Examples):
                 lessons += [(offset, entry)] if entry.examples else []
             elif isinstance(entry, Remembered):
@@ -163,6 +177,8 @@ class Replica:
                 lessons = []
                 self._obey(entry, offset)
         self._learn(lessons)
+        if reported:
+            self.rejected = [each for each in self.rejected if each.place >= reported]
         if self.place:
             self.place.landmark = int(records.places[-1]), crc32c(records.values[-1] or b"")
         self.midway = False
@@ -170,7 +186,10 @@ class Replica:
     def _found(self, founding: Founding) -> None:
         stored = self._examples.download(founding.model)
         self._install(Learner(stored_settings(stored, everything=True), stored))
-        self.place, self._numbering = Place(founding.origin), Numbering(founding.origin.serial)
+        self.place, self._numbering = (
+            Place(founding.origin, format=founding.format),
+            Numbering(founding.origin.serial),
+        )
         self.remembered = remembered_in({"settings": founding.remembered})
 
     def _learn(self, lessons: Lessons) -> None:
@@ -182,7 +201,17 @@ class Replica:
             operations.keys, operations.previous_keys = keys
             with self._lock:
                 decisions = self.learner.apply(operations)
+            self._reject(lessons, decisions.refused)
             self.on_lessons(lessons, decisions)
+
+    def _reject(self, lessons: Lessons, refused: Sequence[tuple[int, str]]) -> None:
+        firsts = [0, *accumulate(len(entry.examples) for _, entry in lessons)]
+        for row, label in refused:
+            n = bisect_right(firsts, row) - 1
+            (offset, entry), i = lessons[n], row - firsts[n]
+            if entry.format > 1:  # The author of an earlier one has written its dead letter.
+                alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
+                self.rejected.append(Rejected(first_place(offset) + i, label, alone))
 
     def _obey(self, order: Order, offset: int) -> None:
         """An order may be refused only for what the log holds, so that every worker refuses it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_cls.errors import StreamError
 from stream_cls.settings.group import GroupSettings
-from stream_cls.streams.kafka.client import Admin, Client, Layout, MissingTopic
+from stream_cls.streams.kafka.client import Client, Layout, MissingTopic
 
 PIECE_BYTES = 512 << 10  # What is larger is cut into records of about this size.
 _LARGEST_RECORD = 4 << 20  # A piece, plus a document and a label of 1 MiB each, with room to spare.
@@ -21,45 +21,39 @@ _CONFIGS = {
 class Topics(NamedTuple):
     examples: str
     documents: str
+    repartition: str
     dead_letters: str
 
     @staticmethod
     def of(group: str) -> "Topics":
-        return Topics(f"{group}-examples", f"{group}-documents", f"{group}-dead-letters")
+        return Topics(
+            f"{group}-examples", f"{group}-documents", f"{group}-repartition", f"{group}-dead-letters"
+        )
 
 
 def prepare_topics(
     client: Client, group: str, inputs: Sequence[str], settings: GroupSettings, *, dead_letters: bool
 ) -> int:
-    """Create or check the topics, and return how many partitions each input has."""
-    topics, replicas = Topics.of(group), settings.replication_factor or None
+    """Create or check the topics, and return the number of lanes. Partitions added later join those."""
+    topics = Topics.of(group)
     with contextlib.closing(client.admin()) as admin:
-        counts = {topic: _layout(admin, topic).partitions for topic in inputs}
-        partitions, *others = set(counts.values())
-        if others:
-            listed = ", ".join(f"{topic} has {count}" for topic, count in counts.items())
-            raise StreamError(
-                "a group's inputs need the same number of partitions, so that a label reaches the worker "
-                f"that has its document; but {listed}"
-            )
-        wanted = {topics.examples: Layout(1, _CONFIGS), topics.documents: Layout(partitions, _CONFIGS)}
-        if dead_letters:
-            wanted[topics.dead_letters] = Layout(1, {"max.message.bytes": str(_LARGEST_RECORD)})
-        found = {topic: admin.layout(topic) for topic in wanted}
-        for topic in wanted:
-            if found[topic] is None:
-                admin.create(topic, wanted[topic], replicas)
-        for topic in (topics.examples, topics.documents):
+        shapes = {topic: admin.replicas(topic) for topic in inputs}
+        if missing := [topic for topic, shape in shapes.items() if not shape]:
+            raise MissingTopic(missing[0])
+        replicas = settings.replication_factor or max(map(min, shapes.values()))
+        most = max(map(len, shapes.values()))  # A lane commits input offsets, for that is what fences it.
+        lanes = min(most, len(admin.replicas(topics.documents)) or most)
+        for topic, count in {topics.examples: 1, topics.documents: lanes, topics.repartition: lanes}.items():
             may_expire = topic == topics.examples and bool(settings.checkpoints)
-            if faults := _faults(found[topic] or wanted[topic], wanted[topic].partitions, may_expire):
+            if (found := admin.layout(topic)) is None:
+                admin.create(topic, Layout(count, _CONFIGS), replicas)
+            elif faults := _faults(found, count, may_expire):
                 raise StreamError(f"the topic {topic} cannot serve the group {group}: {'; '.join(faults)}")
-    return partitions
-
-
-def _layout(admin: Admin, topic: str) -> Layout:
-    if layout := admin.layout(topic):
-        return layout
-    raise MissingTopic(topic)
+        if dead_letters and not admin.replicas(topics.dead_letters):
+            admin.create(
+                topics.dead_letters, Layout(1, {"max.message.bytes": str(_LARGEST_RECORD)}), replicas
+            )
+    return lanes
 
 
 def _faults(layout: Layout, partitions: int, may_expire: bool) -> list[str]:

@@ -38,5 +38,5 @@ class GroupSettings(Section, frozen=True):
         ),
     ] = 10.0
     replication_factor: Annotated[
-        int, Meta(ge=0, description="Of the topics that the group creates. 0 takes the brokers' default.")
+        int, Meta(ge=0, description="Of the topics that the group creates. 0 takes the inputs' highest.")
     ] = 0

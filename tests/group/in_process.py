@@ -9,6 +9,7 @@ import numpy as np
 from stream_cls.batch import Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
+from stream_cls.group.answered import Answered
 from stream_cls.group.engine import GroupEngine
 from stream_cls.group.entries import Examples, Founding, Origin, Upload, first_place
 from stream_cls.group.lanes import Lanes
@@ -31,8 +32,9 @@ class GroupHarness(Harness):
     def raw(self, events):
         values = [msgspec.json.encode(event) for event in events]
         decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
-        outcome = self.engine.answer(decoded, 0)
-        self.engine.teach([(0, decoded, outcome)], lambda examples: self._append(Examples("", [], examples)))
+        outcome = self.engine.answer(decoded)
+        matched = self.engine.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
+        self.engine.teach([matched], lambda examples: self._append(Examples("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):

@@ -62,6 +62,10 @@ class Team(contextlib.ExitStack):
     def publish(self, events, topic=0, **options):
         self.broker.publish(self.inputs[topic], events, **options)
 
+    def partitions(self, topic):
+        with self.broker.reader(topic) as (_, partitions):
+            return len(partitions)
+
     def until(self, condition):
         wait_until(lambda: [each.until(each.is_alive) for each in self.members.values()] and condition(), 45)
 

@@ -77,7 +77,7 @@ def test_every_kind_of_entry_opens_whole():
     )
     assert [each.actions for each in second.examples] == [UNLEARN | LEARN, LEARN, UNLEARN]
     assert second.examples[0].previous == entries.first_place(2)
-    assert [msgspec.structs.replace(each, format=entries.ENTRY_FORMAT) for each in orders] == [
+    assert [msgspec.structs.replace(each, format=entries.FORMAT) for each in orders] == [
         entries.Change(Rename(label="repair", name="hardware")),
         entries.Change(Merge(label="refunds", into="billing")),
         entries.Change(Drop(label="account")),
@@ -136,7 +136,7 @@ def test_stored_documents_meet_their_labels(tmp_path):
 
 
 def test_a_stored_address_opens_whole():
-    assert Address.read(STORED) == Address("tickets", ("broker:9092",), KafkaSettings())
+    assert Address.read(STORED) == Address("tickets", ("broker:9092",), KafkaSettings(), format=1)
 
 
 def test_a_newer_format_is_refused_as_such_whatever_its_shape(tmp_path):

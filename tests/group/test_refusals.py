@@ -1,11 +1,15 @@
 """What a group will not work with, and how it says so."""
 
 import shutil
+from unittest.mock import Mock
 
+import msgspec
 import pytest
 
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import decode_entry
+from stream_cls.group.entries import Examples, decode_entry
+from stream_cls.group.topics import prepare_topics
+from stream_cls.settings.group import GroupSettings
 from stream_cls.worker import Job
 from tests.group.team import Team
 from tests.kafka.broker import wait_until
@@ -34,21 +38,32 @@ def test_flags_that_a_group_cannot_honour(flags, message):
 @pytest.mark.parametrize(
     "entry",
     [
-        b'{"format": 2, "type": "new"}',
-        b'{"format": 2, "type": "reconfiguration", "settings": {}, "after": 0}',
+        b'{"format": 3, "type": "new"}',
+        b'{"format": 3, "type": "reconfiguration", "settings": {}, "after": 0}',
     ],
 )
 def test_an_entry_of_a_later_format_is_never_skipped(entry):
-    with pytest.raises(StateError, match="g-examples/0:7 has format 2"):
+    with pytest.raises(StateError, match="g-examples/0:7 has format 3"):
         decode_entry(entry, "g-examples/0:7")
+
+
+def test_a_damaged_entry_is_never_skipped():
+    entry = msgspec.json.encode(Examples("author", [], []))
+    with pytest.raises(StateError, match=r"g-examples/0:7 is a damaged entry.*truncated"):
+        decode_entry(entry[:-1], "g-examples/0:7")
+
+
+@pytest.mark.parametrize(("setting", "expected"), [(0, 3), (2, 2)])
+def test_a_groups_topics_are_replicated_like_its_input(setting, expected):
+    admin = Mock(replicas=lambda topic: [3, 4] if topic == "in" else [], layout=lambda _: None)
+    chosen = GroupSettings(replication_factor=setting)
+    prepare_topics(Mock(admin=lambda: admin), "g", ["in"], chosen, dead_letters=True)
+    assert [call.args[2] for call in admin.create.call_args_list] == [expected] * 4
 
 
 @pytest.mark.kafka
 def test_topics_that_cannot_serve(broker, tmp_path, library):
     team = Team(broker, tmp_path, kafka__client=library)
-    team.inputs.append(broker.topic(2))
-    assert f"{team.inputs[1]} has 2" in team.refusal("a")
-    team.inputs.pop()
     broker.topic(2, f"{team.name}-examples", **{"cleanup.policy": "compact"})
     refusal = team.refusal("a")
     for fault in (
@@ -77,6 +92,6 @@ def test_workers_and_directories_that_do_not_belong(broker, tmp_path):
         other.until_version(10)
         shutil.copytree(tmp_path / "a", other.folder / "b")
         assert "was not learned from the records" in other.refusal("b")
-        broker.publish(f"{other.name}-examples", [{"format": 2}])
+        broker.publish(f"{other.name}-examples", [{"format": 3}])
         wait_until(lambda: other.members["a"].error)
         assert "upgrade stream-cls" in str(other.members.pop("a").error)

@@ -7,12 +7,13 @@ import random
 import pytest
 from kafka import TopicPartition
 
+from stream_cls.group import GroupWorker
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
 from tests.engine.feedback import troubled
 from tests.engine.test_answered import counts_given
 from tests.group.team import Team, differences
-from tests.kafka.broker import PRODUCERS
+from tests.kafka.broker import PRODUCERS, wait_until
 from tests.worker.events import LABELS, as_lines, document, labelled
 from tests.worker.running import checkpoint, injected, settings
 from tests.worker.test_notices import notice_levels
@@ -120,19 +121,54 @@ def test_a_commit_in_doubt_loses_and_repeats_nothing(broker, tmp_path, monkeypat
     assert {c.label: c.labels_learned for c in report.classes} == dict.fromkeys(LABELS, 0) | {"other": 100}
 
 
-def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path):
+def test_labels_find_their_documents_whatever_their_partitions(broker, tmp_path, library):
+    """Documents go by CRC32 and labels by murmur2. Corrections have no key, and a topic that grows."""
+    pairs = [document(i) for i in range(300)]
+    with Team(broker, tmp_path, partitions=6, inputs=2, kafka__client=library, drift__forget=False) as team:
+        team.inputs.append(broker.topic(2))
+        producer = pytest.importorskip("confluent_kafka").Producer({"bootstrap.servers": broker.address})
+        team.publish([label for _, label in pairs[:100]], topic=1)
+        for doc, _ in pairs:
+            producer.produce(team.inputs[0], json.dumps(doc), doc["id"])
+        assert producer.flush(30) == 0
+        team.start("a", "b")
+        team.until(lambda: all(each.worker.engine.join.owned for each in team.members.values()))
+        team.publish([label for _, label in pairs[100:]], topic=1)
+        assert sum(c.labels_learned for c in team.until_version(300).report().classes) == 300
+        with broker.admin() as admin:
+            admin.create_partitions({team.inputs[2]: 8})
+        wait_until(lambda: team.partitions(team.inputs[2]) == 8)
+        team.publish([json.dumps(label | {"label": "other"}).encode() for _, label in pairs], 2, partition=7)
+        team.stop("a")
+        team.stop("b")
+        team.start("c")
+        report = team.until_version(600).report()
+        assert ids(team.predictions(300)) == list(range(300))
+        assert broker.records(f"{team.name}-dead-letters") == []
+    assert {c.label: c.labels_learned for c in report.classes} == dict.fromkeys(LABELS, 0) | {"other": 300}
+
+
+def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path, monkeypatch):
     reviews = broker.topic()
     with Team(broker, tmp_path, model__max_classes=2, review__share=1) as team:
-        team.start("a", "b", job={"review": broker.url(reviews)})
-        broker.publish(f"{team.name}-examples", [b"stray", b'{"type": "examples"}'])
-        team.publish([b"{oops", {"id": "asked", "text": "no label"}])
-        team.publish([{"id": label, "text": "some words", "label": label} for label in "abc"], partition=0)
-        team.until_version(2)
-        letters = {each["reason"]: each["payload"] for each in broker.values(f"{team.name}-dead-letters", 2)}
-        assert [review["id"] for review in broker.values(reviews, 1)] == ["asked"]
+        letters, job = f"{team.name}-dead-letters", {"review": broker.url(reviews)}
+        with monkeypatch.context() as patch:  # This worker ends before it has reported what it refused.
+            patch.setattr(GroupWorker, "_report_rejected", lambda _: [])
+            team.start("a", job=job)
+            broker.publish(f"{team.name}-examples", [b"stray"])
+            team.publish([b"{oops", {"id": "asked", "text": "no label"}])
+            team.publish([{"id": "a", "text": text, "label": text} for text in ("one", "two", "three")])
+            team.until(lambda: len(team.members["a"].worker._replica.rejected) == 2)
+            team.stop("a")
+        team.start("a", "b", job=job)
+        team.until(lambda: not any(each.worker._replica.rejected for each in team.members.values()))
         team.until(lambda: sum(each.status.rejected.total() for each in team.members.values()) == 2)
-    assert letters["invalid_json"] == "{oops"
-    assert json.loads(letters["too_many_classes"]) == {"id": "c", "text": "some words", "label": "c"}
+        assert [review["id"] for review in broker.values(reviews, 1)] == ["asked"]
+    assert sorted((each["reason"], each["payload"]) for each in broker.values(letters, 3)) == [
+        ("invalid_event", "stray"),
+        ("invalid_json", "{oops"),
+        ("too_many_classes", '{"id":"a","text":"three","label":"three"}'),
+    ]
 
 
 def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(broker, tmp_path):
@@ -179,18 +215,20 @@ def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(brok
 
 def test_a_single_worker_seeds_a_group(broker, tmp_path):
     with Team(broker, tmp_path, model__kind="logistic") as team:
-        team.publish(labelled(0, 100))
-        team.start("single", job={"group": None}).until_events(100)
+        team.publish([*labelled(0, 100), *(document(i)[0] for i in range(100, 120))])
+        team.start("single", job={"group": None}).until_events(120)
         team.stop("single")
-        team.publish(labelled(100, 150))
+        team.publish([*(document(i)[1] for i in range(100, 120)), *labelled(120, 150)])
         assert "group.initial_state=" in team.refusal("single")
         team.start("a", group__initial_state=str(tmp_path / "single"))
         team.start("b")
         team.until_version(150)
+        team.publish([{"id": f"d{i}", "retract": True} for i in range(10)])
+        assert sum(c.labels_learned for c in team.until_version(160).report().classes) == 140
         served = team.predictions(150)
     assert ids(served) == list(range(150))
-    assert min(p["model_version"] for p in served if int(p["id"][1:]) >= 100) == 100
-    assert checkpoint(tmp_path / "b")["engine"]["learner"]["version"] == 150
+    assert min(p["model_version"] for p in served if int(p["id"][1:]) >= 120) >= 100
+    assert checkpoint(tmp_path / "b")["engine"]["learner"]["version"] == 160
 
 
 def test_every_worker_screens_labels_as_a_single_one_does(broker, tmp_path):

@@ -1,5 +1,6 @@
 """TLS, SASL and permissions against listeners of a real broker."""
 
+import contextlib
 import functools
 import json
 import subprocess
@@ -10,15 +11,19 @@ from kafka.admin import (
     ACLFilter,
     ACLOperation,
     ACLPermissionType,
+    ACLResourcePatternType,
     ResourcePattern,
     ResourceType,
     ScramMechanism,
     UserScramCredentialUpsertion,
 )
 
+from stream_cls.engine.commands import Rename
 from stream_cls.errors import SettingsError, StreamError
+from stream_cls.group.orders import send_command
 from stream_cls.settings import load_settings
 from stream_cls.worker import Job
+from tests.group.team import Team
 from tests.kafka.broker import Broker, wait_until
 from tests.worker.events import labelled
 from tests.worker.running import Running, command, settings
@@ -147,12 +152,52 @@ def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_pa
 ANN = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT"}
 
 
-def allow_only(broker, kind, name, operation):
+def allow_only(broker, kind, name, *operations, pattern=ACLResourcePatternType.LITERAL):
     """A resource without any ACL is open to all."""
-    acl = ("User:ann", "*", operation, ACLPermissionType.ALLOW, ResourcePattern(kind, name))
+    resource = ResourcePattern(kind, name, pattern)
+    acls = [("User:ann", "*", operation, ACLPermissionType.ALLOW, resource) for operation in operations]
     with broker.admin() as admin:
-        admin.create_acls([ACL(*acl)])
-        wait_until(lambda: admin.describe_acls(ACLFilter(*acl))[0])
+        admin.create_acls([ACL(*acl) for acl in acls])
+        wait_until(lambda: all(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
+
+
+@contextlib.contextmanager
+def all_else_forbidden(broker):
+    """An ACL on every resource, for another user, leaves none open."""
+    kinds = (ResourceType.TOPIC, ResourceType.GROUP, ResourceType.TRANSACTIONAL_ID)
+    resources = [
+        *(ResourcePattern(kind, "*") for kind in kinds),
+        ResourcePattern(ResourceType.CLUSTER, "kafka-cluster"),
+    ]
+    acls = [("User:bob", "*", ACLOperation.DESCRIBE, ACLPermissionType.ALLOW, each) for each in resources]
+    with broker.admin() as admin:
+        admin.create_acls([ACL(*acl) for acl in acls])
+        try:
+            wait_until(lambda: all(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
+            yield
+        finally:
+            admin.delete_acls([ACLFilter(*acl) for acl in acls])
+            wait_until(lambda: not any(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
+
+
+def test_a_group_needs_only_the_documented_permissions(broker, tmp_path, library):
+    team, topic, may = Team(broker, tmp_path, partitions=2), ResourceType.TOPIC, ACLOperation
+    own = may.CREATE, may.READ, may.WRITE, may.DESCRIBE_CONFIGS
+    allow_only(broker, topic, team.inputs[0], may.READ)
+    allow_only(broker, topic, team.output, may.WRITE)
+    allow_only(broker, topic, f"{team.name}-dead-letters", may.CREATE, may.WRITE)
+    allow_only(broker, topic, f"{team.name}-examples", *own)
+    allow_only(broker, topic, f"{team.name}-documents", *own, may.DELETE)
+    allow_only(broker, topic, f"{team.name}-repartition", *own, may.DELETE)
+    allow_only(broker, ResourceType.GROUP, team.name, may.READ)
+    prefixed = ACLResourcePatternType.PREFIXED
+    allow_only(broker, ResourceType.TRANSACTIONAL_ID, f"{team.name}-", may.WRITE, pattern=prefixed)
+    team.publish([*labelled(0, 10), b"{oops"])
+    url = functools.partial(broker.url, listener="SASL")
+    job = Job([url(team.inputs[0])], url(team.output), state=tmp_path, group=team.name)
+    with all_else_forbidden(broker), Running(job, settings(kafka=ANN | {"client": library})) as running:
+        running.until(lambda: running.status.learned == 10 and running.status.rejected)
+        assert send_command(tmp_path, Rename("billing", "invoices")).version == 11
 
 
 @pytest.mark.parametrize(

@@ -138,8 +138,11 @@ Listener = Callable[[Assignment | None], None]
 
 
 class Admin(Protocol):
+    def replicas(self, topic: str) -> list[int]:
+        """Count the replicas of each partition, which takes only Describe. A missing topic has none."""
+
     def layout(self, topic: str) -> Layout | None:
-        """Describe a topic, if it exists."""
+        """Describe a topic, if it exists. That takes DescribeConfigs."""
 
     def topic_id(self, topic: str) -> str | None:
         """Return what tells a topic from an earlier one of its name. Brokers before 2.8 have nothing."""

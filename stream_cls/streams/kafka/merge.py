@@ -11,7 +11,7 @@ from stream_cls.streams.kafka.client import Partition
 
 HELD_BYTES = 32 << 20
 # Records this close in time may come in either order, as they do live. It keeps a busy stream's runs long.
-_SLACK_MILLISECONDS = 1000
+SLACK_MILLISECONDS = 1000
 _MOST_RUNS = 256  # Each costs a pass through the engine, and perhaps a request to the brokers.
 _BYTES_A_RECORD = 128  # Beside its key and value.
 
@@ -41,6 +41,20 @@ def joined(runs: Sequence[Records]) -> Records:
     return Records(runs[0].source, values, places, keys, times, runs[0].partition)
 
 
+def by_source(runs: Sequence[Records]) -> list[Records]:
+    """Make one run for each partition."""
+    sources = dict.fromkeys(run.source for run in runs)
+    return [joined([run for run in runs if run.source == source]) for source in sources]
+
+
+def steady_times(times: Ints, time_before: int) -> Ints:
+    """Return times that never fall. Each is a median of three, so one stray in the future holds up none."""
+    padded = np.concatenate(([time_before], times, times[-1:]))
+    before, own, after = padded[:-2], padded[1:-1], padded[2:]
+    medians = np.maximum(np.minimum(before, own), np.minimum(np.maximum(before, own), after))
+    return np.asarray(np.maximum.accumulate(medians))
+
+
 class _Queue:
     """The records of one partition that are still to be taken, which are those from `start` on."""
 
@@ -48,11 +62,7 @@ class _Queue:
         assert records.times is not None
         self.records, self.start = records, 0
         self.bytes_before = np.concatenate(([0], sizes.cumsum()))
-        # The median of three neighbours, so that one stray time in the future holds up no later record.
-        padded = np.concatenate(([time_before], records.times, records.times[-1:]))
-        before, own, after = padded[:-2], padded[1:-1], padded[2:]
-        medians = np.maximum(np.minimum(before, own), np.minimum(np.maximum(before, own), after))
-        self.times = np.maximum.accumulate(medians)
+        self.times = steady_times(records.times, time_before)
 
     def __len__(self) -> int:
         return len(self.times) - self.start
@@ -106,6 +116,11 @@ class Merge:
             records = joined([records, queue.rest()[0]])
         self._queues[partition] = _Queue(records, sizes_of(records), 0)
 
+    def next_time(self, behind: Collection[Partition]) -> float:
+        """Return the earliest time that can still be taken, which is infinite if nothing is left."""
+        heads = (int(queue.times[queue.start]) for queue in self._queues.values())
+        return min([*heads, *map(self._fetched_time, behind)], default=math.inf)
+
     def can_take(self, behind: Collection[Partition]) -> bool:
         horizon = self._horizon(behind)
         return any(queue.times[queue.start] <= horizon for queue in self._queues.values())
@@ -120,7 +135,7 @@ class Merge:
         while heads and heads[0][0] <= horizon and len(runs) < _MOST_RUNS:
             _, partition = heapq.heappop(heads)
             queue = self._queues[partition]
-            until = min(horizon, heads[0][0] + _SLACK_MILLISECONDS) if heads else horizon
+            until = min(horizon, heads[0][0] + SLACK_MILLISECONDS) if heads else horizon
             count = min(most, queue.count_within(until, room))
             if count <= 0 and runs:
                 break
@@ -138,7 +153,7 @@ class Merge:
         return self._pop(partition, count) if count > 0 else None
 
     def _horizon(self, behind: Collection[Partition]) -> float:
-        return min(map(self._fetched_time, behind), default=math.inf) + _SLACK_MILLISECONDS
+        return min(map(self._fetched_time, behind), default=math.inf) + SLACK_MILLISECONDS
 
     def _fetched_time(self, partition: Partition) -> float:
         queue = self._queues.get(partition)

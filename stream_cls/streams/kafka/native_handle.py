@@ -29,12 +29,15 @@ class Handle:
     def partitions(self, topic: str) -> int:
         count, asked_at = self._counts.get(topic, (0, 0.0))
         if not count or time.monotonic() > asked_at + self._timeout:
-            with self._explained([topic]):
-                found = self._inner.list_topics(topic, timeout=self._timeout).topics[topic]
-                if found.error and found.error.code() not in _NOT_THERE:
-                    raise KafkaException(found.error)
-            self._counts[topic] = (count := len(found.partitions)), time.monotonic()
+            self._counts[topic] = (count := len(self.replicas(topic))), time.monotonic()
         return count
+
+    def replicas(self, topic: str) -> list[int]:
+        with self._explained([topic]):
+            found = self._inner.list_topics(topic, timeout=self._timeout).topics[topic]
+            if found.error and found.error.code() not in _NOT_THERE:
+                raise KafkaException(found.error)
+        return [len(partition.replicas) for partition in found.partitions.values()]
 
     def close(self) -> None:
         release_quietly(self._release).join(CLOSING_SECONDS)

@@ -34,7 +34,8 @@ def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str
         "fetch.error.backoff.ms": 50,
     }
     fixed = {
-        "group.id": group or "stream-cls",  # It must have one, even if it never uses it.
+        # It must have one even if it never uses it, and fails if it may not describe that group.
+        "group.id": group or settings.name or "stream-cls",
         "enable.auto.commit": False,
         "auto.offset.reset": "error",
         "isolation.level": "read_committed",

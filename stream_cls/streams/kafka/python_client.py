@@ -293,18 +293,25 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class PythonAdmin(_Guarded):
-    def layout(self, topic: str) -> Layout | None:
-        def describe() -> Layout | None:
+    def replicas(self, topic: str) -> list[int]:
+        def describe() -> list[int]:
             [found] = self._inner.describe_topics([topic])
-            if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
-                return None
-            if found["error_code"]:
+            if found["error_code"] not in (0, errors.UnknownTopicOrPartitionError.errno):
                 raise errors.for_code(found["error_code"])(topic)
+            return [len(partition["replica_nodes"]) for partition in found["partitions"]]
+
+        return self._call(describe, [topic])
+
+    def layout(self, topic: str) -> Layout | None:
+        if not (count := len(self.replicas(topic))):
+            return None
+
+        def describe() -> Layout:
             resource = ConfigResource(ConfigResourceType.TOPIC, topic)
             configs = self._inner.describe_configs([resource], config_filter="all")["topic"][topic]
             if not configs:  # The library drops this request's error.
                 raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {topic}")
-            return Layout(len(found["partitions"]), {name: each["value"] for name, each in configs.items()})
+            return Layout(count, {name: each["value"] for name, each in configs.items()})
 
         return self._call(describe, [topic])
 

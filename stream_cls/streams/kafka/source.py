@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from stream_cls.batch import Records
 from stream_cls.errors import StreamError
@@ -51,7 +51,7 @@ class KafkaSource:
         self.remade: set[str] = set()  # Topics whose offsets were dropped, since their ids had changed.
         self._client, self._skip_lost = client, skip_lost
         self._consumer: Consumer | None = None
-        self._numbers: Collection[int] | None = None  # The partitions to read, if not all.
+        self._is_wanted: Callable[[int], bool] = lambda _: True  # Of a partition's number.
         self._offsets: dict[Partition, int] = {}  # Just after what was returned.
         self._assigned: list[Partition] = []
         self._held = Merge()  # Fetched, but not yet returned.
@@ -69,9 +69,14 @@ class KafkaSource:
         with self._connected():
             pass
 
-    def select(self, numbers: Collection[int], offsets: Offsets) -> None:
-        """Read just these partitions of each topic, from these offsets or else from their first records."""
-        self._numbers, self._offsets, self._lag = numbers, dict(offsets), {}
+    def partitions(self) -> list[Partition]:
+        """Return all of the topics' partitions, whether they are read or not."""
+        with self._connected() as consumer:
+            return self._every_partition(consumer)
+
+    def select(self, is_wanted: Callable[[int], bool], offsets: Offsets) -> None:
+        """Read just the partitions with some numbers, from these offsets or else from their first records."""
+        self._is_wanted, self._offsets, self._lag = is_wanted, dict(offsets), {}
         with self._connected() as consumer:
             self._assign(consumer, self._partitions(consumer))
 
@@ -109,6 +114,11 @@ class KafkaSource:
         """Whether the last read left nothing to be read."""
         with self._connected():
             return not (any(map(self._held.count, self._assigned)) or self._behind())
+
+    def next_time(self) -> float:
+        """Return the earliest record time that a read can still give, which is infinite once drained."""
+        with self._connected():
+            return self._held.next_time(self._behind())
 
     def read_until(self, partition: Partition, end: int) -> Records | None:
         """Return some of a partition's next records before offset `end`, or None if none came yet."""
@@ -182,13 +192,13 @@ class KafkaSource:
             raise
 
     def _partitions(self, consumer: Consumer) -> list[Partition]:
+        return [p for p in self._every_partition(consumer) if self._is_wanted(p.number)]
+
+    def _every_partition(self, consumer: Consumer) -> list[Partition]:
         counts = {topic: consumer.partitions(topic) for topic in self.topics}
         if missing := [topic for topic, count in counts.items() if not count]:
             raise MissingTopic(missing[0])
-        every = (Partition(topic, number) for topic, count in counts.items() for number in range(count))
-        return [
-            partition for partition in every if self._numbers is None or partition.number in self._numbers
-        ]
+        return [Partition(topic, number) for topic, count in counts.items() for number in range(count)]
 
     def _assign(self, consumer: Consumer, partitions: list[Partition]) -> None:
         self._check_topic_ids()

@@ -1,0 +1,67 @@
+"""The format of the repartition topic. Each record is one message, in MessagePack."""
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import FIRST_FIELD
+from stream_cls.errors import StateError
+from stream_cls.group.answered import Answered, facts_type
+from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
+
+
+class _Message(msgspec.Struct, kw_only=True, tag=str.lower):
+    format: int = FORMAT
+    seed: str = ""  # Marks those from a seed. Of several workers that offer one, only the founder's count.
+
+
+class Forwarded(_Message):
+    """`Answered` events, sorted by their order."""
+
+    fields: list[str]
+    width: int
+    facts: bytes
+    lengths: bytes  # Little-endian int32.
+    data: bytes
+
+    @staticmethod
+    def of(events: Answered, fields: list[str], seed: str = "") -> "Forwarded":
+        arrays = events.facts.tobytes(), events.lengths.astype("<i4").tobytes(), events.data.tobytes()
+        return Forwarded(fields, events.facts["classes"].shape[1], *arrays, seed=seed)
+
+    def events(self) -> Answered:
+        facts = np.frombuffer(self.facts, facts_type(self.width)).copy()
+        strings = 3 + FIRST_FIELD + len(self.fields)
+        lengths = np.frombuffer(self.lengths, "<i4").astype(np.int64).reshape(len(facts), strings)
+        if (lengths < 0).any() or lengths.sum() != len(self.data):
+            raise ValueError("its strings do not match their lengths")
+        return Answered(facts, lengths, np.frombuffer(self.data, np.uint8).copy())
+
+
+class Watermark(_Message):
+    """These lanes have forwarded every event before this record time."""
+
+    lanes: list[int]
+    time: int
+    asks: bool  # For the watermarks of the others.
+
+
+class Handover(_Message):
+    """Records of a join's log, for the lane that their ids belong to."""
+
+    fields: list[str]
+    records: bytes
+
+
+Message = Forwarded | Watermark | Handover
+
+_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
+
+
+def decode_message(value: bytes, place: str) -> Message:
+    try:
+        message = _decoder.decode(value)
+    except ValueError as error:
+        refuse_if_newer(value, msgspec.msgpack.decode, place)
+        raise StateError(f"{place} was not written by this group: {error}") from None
+    require_known_format(message.format, place)
+    return message

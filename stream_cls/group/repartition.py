@@ -1,0 +1,155 @@
+"""Brings all events of an id to one lane, in order of record time, wherever they were read."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Answers, Events, Ints, Records
+from stream_cls.errors import StateError
+from stream_cls.group.answered import Answered
+from stream_cls.group.entries import SEED_SERIALS
+from stream_cls.group.inbox import NOT_HEARD, Inbox
+from stream_cls.group.lanes import Lane
+from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message
+from stream_cls.group.partitioner import lanes_of
+from stream_cls.group.topics import PIECE_BYTES
+from stream_cls.group.watermarks import Watermarks
+from stream_cls.streams.kafka.merge import steady_times
+
+Outgoing = list[tuple[int, bytes]]
+"""Records for the repartition topic, each with its partition."""
+
+Run = tuple[int, Events, Answers]
+"""The events of one input partition, with its number and what was served."""
+
+
+class Repartitioner:
+    """Lasts for one assignment, and does no I/O. What it returns must go into the batch's transaction.
+
+    An event for one of this worker's own lanes goes through the topic only if it has to wait.
+    """
+
+    def __init__(
+        self, owned: Mapping[int, Lane], lanes: int, ends: Mapping[int, int], fields: Sequence[str], seed: str
+    ) -> None:
+        """`ends` says where the lanes' partitions of the topic ended as they were taken over."""
+        self._owned, self._lanes, self._ends = owned, lanes, ends
+        self._fields, self._seed = list(fields), seed
+        self._watermarks, self._turn = Watermarks(owned, lanes), 0
+        self._last_times: dict[str, int] = {}  # By source.
+        for lane in owned.values():
+            lane.inbox = Inbox(lane.standing.inbox)
+
+    @property
+    def is_restored(self) -> bool:
+        """Until then, new events could overtake those that earlier owners forwarded."""
+        return all(lane.inbox.read_to >= self._ends[number] for number, lane in self._owned.items())
+
+    @property
+    def is_waiting(self) -> bool:
+        return any(lane.inbox for lane in self._owned.values())
+
+    @property
+    def has_due(self) -> bool:
+        return any(lane.inbox.is_due(self._watermark(number)) for number, lane in self._owned.items())
+
+    def takes_input(self) -> bool:
+        if far_ahead := self._watermarks.is_far_ahead():
+            self._watermarks.ask()
+        return self.is_restored and not far_ahead and not self.has_due
+
+    def receive(self, runs: Sequence[Records], read_to: Mapping[int, int]) -> None:
+        for run in runs:
+            for offset, value in zip(run.places.tolist(), run.values, strict=True):
+                if self._owned[run.partition].inbox.needs(offset):
+                    self._take_in(run.partition, offset, value or b"", f"{run.source}:{offset}")
+        for number, offset in read_to.items():
+            self._owned[number].inbox.read_to = offset
+
+    def route(self, runs: Sequence[Run], next_time: float, now: int) -> Outgoing:
+        """Call this at every turn, with the time of the input's next record and the clock's."""
+        self._watermarks.advance(next_time, now)
+        outgoing = list(self._forward(runs)) if any(len(events.kinds) for _, events, _ in runs) else []
+        if watermark := self._watermarks.to_send():
+            value = msgspec.msgpack.encode(watermark)
+            outgoing += [(number, value) for number in self._watermarks.others]
+        return outgoing
+
+    def take(self, room: int) -> tuple[dict[int, Answered], int]:
+        """Return by lane the events to join now, and their bytes with the documents that they bring back."""
+        numbers, taken, used = list(self._owned), {}, 0
+        self._turn = (self._turn + 1) % max(1, len(numbers))  # So that no lane is starved of room.
+        for number in numbers[self._turn :] + numbers[: self._turn]:
+            lane, watermark = self._owned[number], self._watermark(number)
+            if used < room and lane.inbox.is_due(watermark):
+                taken[number] = lane.inbox.take(watermark, room - used, partial(_costs, lane))
+                used += int(_costs(lane, taken[number]).sum())
+        if self.is_waiting:
+            self._watermarks.ask()
+        return taken, used
+
+    def write_waiting(self, append: Callable[[Outgoing], list[int]]) -> None:
+        """Have `append` write this worker's own events that were not taken, and return their offsets."""
+        waiting = [(number, held) for number, lane in self._owned.items() for held in lane.inbox.unwritten()]
+        if waiting:
+            offsets = append([(number, self._encode(held.events)) for number, held in waiting])
+            for (number, held), offset in zip(waiting, offsets, strict=True):
+                self._owned[number].inbox.written(held, offset)
+                self._owned[number].stale = True
+
+    def _watermark(self, number: int) -> int:
+        return self._watermarks.of(number) if self.is_restored else NOT_HEARD
+
+    def _take_in(self, number: int, offset: int, value: bytes, place: str) -> None:
+        lane, message = self._owned[number], decode_message(value, place)
+        if message.seed not in ("", self._seed):
+            return
+        match message:
+            case Watermark() if offset >= self._ends[number]:  # The input may have grown since earlier ones.
+                self._watermarks.hear(number, message)
+            case Handover():
+                lane.stale = True
+                lane.join.adopt(message.records, message.fields, SEED_SERIALS if message.seed else 0)
+            case Forwarded():
+                try:
+                    events = message.events().with_fields(message.fields, self._fields)
+                except ValueError as error:
+                    raise StateError(f"{place} was not written by this group: {error}") from None
+                lane.inbox.hold(events, offset)
+
+    def _forward(self, runs: Sequence[Run]) -> Iterator[tuple[int, bytes]]:
+        parts, targets, any_id = [], [], False
+        for partition, events, served in runs:
+            if len(events.kinds):
+                times = steady_times(events.times, self._last_times.get(events.source, 0))
+                order, self._last_times[events.source] = (
+                    np.minimum(times, self._watermarks.latest_order),
+                    int(events.times[-1]),
+                )
+                has_id = events.ids.ends > events.ids.starts
+                any_id |= bool(has_id.any())
+                parts.append(Answered.of(events, served, order))
+                targets.append(np.where(has_id, lanes_of(events.ids, self._lanes), partition % self._lanes))
+        batch, lanes = Answered.joined(parts), np.concatenate(targets)
+        ranks = np.lexsort((batch.order, lanes))
+        if any_id:
+            self._watermarks.note_batch(int(batch.order.max()), int(batch.sizes.sum()))
+        else:
+            batch.order[:] = NOT_HEARD  # They can meet no other event.
+        rest = batch.take(ranks)
+        for number, count in enumerate(np.bincount(lanes).tolist()):
+            own, rest = rest.split(count)
+            for piece in own.pieces(PIECE_BYTES):
+                if number in self._owned:
+                    self._owned[number].inbox.hold(piece, None)
+                else:
+                    yield number, self._encode(piece)
+
+    def _encode(self, events: Answered) -> bytes:
+        return msgspec.msgpack.encode(Forwarded.of(events, self._fields))
+
+
+def _costs(lane: Lane, events: Answered) -> Ints:
+    return events.sizes + lane.join.recalled_bytes(events.unpack()[0])
