@@ -42,12 +42,15 @@ def prepare_topics(
             raise MissingTopic(missing[0])
         replicas = settings.replication_factor or max(map(min, shapes.values()))
         most = max(map(len, shapes.values()))  # A lane commits input offsets, for that is what fences it.
-        lanes = min(most, len(admin.replicas(topics.documents)) or most)
+        lanes = min(most, len(admin.replicas(topics.repartition) or admin.replicas(topics.documents)) or most)
         for topic, count in {topics.examples: 1, topics.documents: lanes, topics.repartition: lanes}.items():
             may_expire = topic == topics.examples and bool(settings.checkpoints)
             if (found := admin.layout(topic)) is None:
                 admin.create(topic, Layout(count, _CONFIGS), replicas)
-            elif faults := _faults(found, count, may_expire):
+                continue
+            if topic == topics.documents:  # Partitions cannot be removed, and further ones do no harm.
+                count = max(count, found.partitions)
+            if faults := _faults(found, count, may_expire):
                 raise StreamError(f"the topic {topic} cannot serve the group {group}: {'; '.join(faults)}")
         if dead_letters and not admin.replicas(topics.dead_letters):
             admin.create(

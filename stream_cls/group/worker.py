@@ -93,7 +93,7 @@ class GroupWorker(Worker):
         self._replica = Replica(self._examples, self.lock)
         self._replica.on_learner, self._replica.on_lessons = self._adopt, self._learned
         self._committer = GroupLedger(client, self._topics, source, self._outbox, lanes, self._patience)
-        self._membership = Membership(client, self._name, [self._topics.documents], settings)
+        self._membership = Membership(client, self._name, [self._topics.repartition], settings)
         for part in (lanes, self._replica, self._committer, self._membership):
             resources.callback(part.close)
 

@@ -16,7 +16,7 @@ from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS, first_place
 from stream_cls.group.handover import handover_of
 from stream_cls.group.lanes import Lane
-from stream_cls.group.messages import Forwarded
+from stream_cls.group.messages import Forwarded, Watermark, decode_message
 from stream_cls.group.partitioner import lanes_of
 from stream_cls.join import Join, MemoryStore
 from tests.decode.decoding import records_of
@@ -126,6 +126,24 @@ def test_documents_in_format_1_meet_their_labels_in_any_lane(tmp_path):
         ("d", LEARN, ["", "win"], "spam", ""),
     ]
     assert [each.previous for each in cluster.examples if each.id == "a"] == [first_place(3)]
+
+
+def test_stored_messages_open_whole(tmp_path):
+    cluster = Cluster(tmp_path, settings(), [[], []])
+    stored = STORED.with_name("format-2") / "repartition.msgpack"
+    handover, forwarded, watermark = msgspec.msgpack.decode(stored.read_bytes())
+    assert decode_message(watermark, "here") == Watermark(lanes=[1], time=NOW, asks=True)
+    cluster.repartition[0] += [handover, forwarded]
+    cluster.assign([0, 1])
+    cluster.settle()
+    assert lessons(cluster) == [
+        ("a", LEARN, ["", "charged twice"], "billing", ""),
+        ("b", LEARN, ["Écran", "cassé"], "repair", ""),
+    ]
+    assert [(each.weight, each.served_classes, each.served_confidence) for each in cluster.examples] == [
+        (2, [7], 0.5),
+        (1, [9], 0.25),
+    ]
 
 
 def test_only_the_founders_seed_counts_and_its_fields_keep_their_names(tmp_path):
