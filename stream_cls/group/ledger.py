@@ -188,7 +188,7 @@ class GroupLedger:
         join, count = lane.standing.join, lane.standing.lanes
         if count not in (0, self._count):
             raise StateError(
-                f"{self._repartition} has {self._count} partitions, but the group's ids are dealt out among {count}"
+                f"{self._repartition} has {self._count} partitions, but the group has {count} lanes"
             )
         if not count and any(join["held"]):
             log.info("dealing out the documents of %s by their ids", Partition(self._topic, number))
