@@ -30,6 +30,8 @@ def wait_until(condition, seconds=60):
 
 
 class Broker:
+    REPLICAS = 1
+
     def __init__(self, folder, *options):
         self.folder, self._options = folder, (*options, "--set=group.min.session.timeout.ms=1000")
 
@@ -66,7 +68,7 @@ class Broker:
 
     def topic(self, partitions=1, name=None, **configs):
         name = name or f"topic-{uuid.uuid4().hex[:8]}"
-        layout = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        layout = {"num_partitions": partitions, "replication_factor": self.REPLICAS, "configs": configs}
         with self.admin() as admin:
             admin.create_topics({name: layout}, wait_for_metadata=True)
         return name
