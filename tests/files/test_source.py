@@ -185,6 +185,51 @@ def test_rotation_while_stopped(path, opened, caplog, old_name, expected):
     assert ("old file is gone" in caplog.text) == (expected == [3])
 
 
+def rotate_thrice(path, names):
+    """The file gains a line, and goes to the first name. The next two and the new file have a line each."""
+    append(path, numbered([2]))
+    oldest, *others = (path.with_name(name) for name in names)
+    path.rename(oldest)
+    if oldest.suffix == ".gz":
+        oldest.write_bytes(gzip.compress(oldest.read_bytes()))
+    os.utime(oldest, (2, 2))
+    for file, n in zip(others, (3, 4), strict=True):
+        file.write_bytes(gzip.compress(numbered([n])) if file.suffix == ".gz" else numbered([n]))
+        os.utime(file, (n, n))
+    for name, seconds in {"in.jsonl.9": 1, "in-answers.jsonl": 9, "in.jsonl.bak": 9}.items():
+        path.with_name(name).write_bytes(numbered([0]))  # It was read long ago, or is no input.
+        os.utime(path.with_name(name), (seconds, seconds))
+    path.write_bytes(numbered([5]))
+
+
+def test_a_follower_that_is_several_rotations_behind_reads_each_file(path, opened):
+    path.write_bytes(numbered([1]))
+    source = opened(path)
+    assert arrived(source) == [1]
+    rotate_thrice(path, ["in.jsonl.3", "in.jsonl.2", "in.jsonl.1"])
+    path.with_name("in.jsonl.1.gz").write_bytes(gzip.compress(numbered([4]))[:-4])  # Still being written.
+    assert arrived(source) == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["in.jsonl.3.gz", "in.jsonl.2.gz", "in.jsonl.1"],
+        ["in-2030-01-31.jsonl", "in-2030-02-01.jsonl", "in-2030-02-02.jsonl"],
+    ],
+)
+def test_several_rotations_while_stopped_lose_nothing_wherever_it_stops_again(path, opened, names):
+    path.write_bytes(numbered([1]))
+    _, position = read_to_end(path)
+    rotate_thrice(path, names)
+    seen = []
+    for reads in (2, 1, 2, 2, 2, 2):
+        source = opened(path, position)
+        seen += [value["n"] for _ in range(reads) for _, value in pairs(source.read(0))]
+        position = source.position()
+    assert seen == [2, 3, 4, 5]
+
+
 def test_a_gzip_cannot_be_followed(path, opened):
     path.write_bytes(gzip.compress(b""))
     with pytest.raises(StreamError, match="cannot be followed"):

@@ -75,7 +75,10 @@ class Content:
         return count
 
     def progress(self) -> tuple[int, int]:
-        return self._file.tell(), os.fstat(self._file.fileno()).st_size
+        return self._file.tell(), self.status().st_size
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
 
     def overwritten(self) -> bool:
         """Whether the file was truncated since the last read, even if it has grown again."""

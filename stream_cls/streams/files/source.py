@@ -1,7 +1,6 @@
 """Reads records from a file or standard input, from a stored position, and through rotation."""
 
 import codecs
-import glob
 import logging
 import os
 import time
@@ -16,6 +15,7 @@ from stream_cls.streams.files.content import READ_BYTES, Content
 from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, delimiter_of
 from stream_cls.streams.files.json_lines import JsonLines
 from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
+from stream_cls.streams.files.rotation import file_after, rotated_files
 from stream_cls.streams.files.table import Table
 from stream_cls.streams.interface import Position
 
@@ -50,11 +50,11 @@ class FileSource:
     def open(self, position: Position | None) -> None:
         with self._explaining_errors():
             self._start(self._path)
+            if self._follow and self._content.gzipped:
+                raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
             found = position is not None and self._content.regular and self._resume(position)
             if found and position and "provisional" in position:
                 self._review_last_line(position["provisional"])
-        if self._follow and self._content.gzipped:
-            raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
 
     def read(self, timeout: float) -> Items:
         deadline = time.monotonic() + timeout
@@ -128,12 +128,16 @@ class FileSource:
         rotated = self._content.succeeded_by(self._path)  # Asked first, so that no last line is missed.
         data = self._content.read(0, self._read_bytes)
         items = self._parse(data, last=rotated and self._content.ended)
-        if self._content.ended and rotated:
-            logger.info("%s was rotated; reading the new file", self.name)
-            self._start(self._path)
-        elif self._content.ended and not items:
+        if items or not self._content.ended:
+            return items
+        if not rotated:
             time.sleep(min(timeout, _POLL_SECONDS))
-        return items
+            return []
+        following = file_after(self._content.status(), Path(self._path))
+        logger.info("%s was rotated; going on with %s", self.name, following)
+        self._start(str(following))
+        # Read at once, since a position at the very start would not tell this file from a later one.
+        return self._parse(self._content.read(0, self._read_bytes), last=False)
 
     def _parse(self, data: bytes, *, last: bool) -> Items:
         data = self._pending + data
@@ -163,14 +167,12 @@ class FileSource:
                 f"{self.name} is not the file that this state read up to line {position['format']['line']}: "
                 "it was replaced or edited. To read it as new input, give it another name"
             )
-        path = Path(self._path)
-        for rotated in sorted(path.parent.glob(f"{glob.escape(path.stem)}*")):
+        for rotated in rotated_files(Path(self._path)):
             with suppress(OSError, StreamError):
-                if rotated.is_file():
-                    self._start(str(rotated))
-                    if not self._content.gzipped and self._find(position):
-                        logger.info("%s was rotated; first reading the rest of %s", self.name, rotated)
-                        return True
+                self._start(str(rotated))
+                if self._find(position):
+                    logger.info("%s was rotated; first reading the rest of %s", self.name, rotated)
+                    return True
         logger.warning("%s was replaced, and the old file is gone; reading it from its start", self.name)
         self._start(self._path)
         return False
