@@ -11,6 +11,7 @@ import pytest
 from stream_cls.batch import Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.files import FileSink
+from tests.files.reading import read_to_end
 
 
 def lines_of(*objects):
@@ -74,6 +75,14 @@ def test_a_table_loses_no_field_and_holds_no_formula(tmp_path):
             ["'=1+1", "-1", '{"a":0.5}', ""],
             ["'-1+A1\n", "", "", '{"rule":"r"}'],
         ]
+
+
+def test_a_table_reads_back_as_it_was_written(tmp_path):
+    """A review whose id came back with an apostrophe would label another document."""
+    texts = ["-Nx7", "+1", "@team", "=A1", "-1", "'-quoted", "''=", "'-1", "'tis", "'"]
+    events = [{"id": text, "text": text, "label": text} for text in texts]
+    write(tmp_path / "reviews.csv", events)
+    assert [event for _, event in read_to_end(tmp_path / "reviews.csv")[0]] == events
 
 
 def test_standard_output_and_devices_have_no_position(capfd):

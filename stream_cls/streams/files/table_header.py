@@ -9,6 +9,7 @@ import msgspec
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.settings.input import field_path
+from stream_cls.streams.files.formulas import unescaped
 
 # Pandas writes whole numbers so in a column with gaps. In JSON too, 1.0 is "1".
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
@@ -58,7 +59,11 @@ class Header:
         is_late_label = event.get(self._id) and any(map(event.get, self._verdicts))
         # A cell cannot be absent, so an empty one stands for that, except as the text of a document.
         kept = () if is_late_label else self._texts
-        event = {name: cell for name, cell in event.items() if name and (cell or name in kept)}
+        event = {
+            name: unescaped(cell) if "'" in cell else cell  # Most cells are spared the call.
+            for name, cell in event.items()
+            if name and (cell or name in kept)
+        }
         for name in self._identifiers:
             if _WHOLE_NUMBER.fullmatch(event.get(name, "")):
                 event[name] = event[name].removesuffix(".0")

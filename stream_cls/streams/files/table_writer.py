@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from typing import Any
 
 import msgspec
 
+from stream_cls.streams.files.formulas import escaped
+
 _OTHER = "other"
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)\s*[=+\-@]")
 
 
 class TableWriter:
@@ -35,4 +35,4 @@ def _cell(value: Any) -> str:
         return ""
     if not isinstance(value, str):
         return msgspec.json.encode(value).decode()
-    return f"'{value}" if _FORMULA.match(value) else value  # A spreadsheet would run it.
+    return escaped(value)
