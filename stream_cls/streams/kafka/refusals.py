@@ -15,12 +15,20 @@ _TOO_LARGE = (10, 18)  # MESSAGE_TOO_LARGE, RECORD_LIST_TOO_LARGE
 _CLUSTER_AUTHORIZATION_FAILED, _INVALID_RECORD = 31, 87
 
 
-class TooLarge(StreamError):
-    """One of some topics has refused a record or a batch for its size."""
+class RecordRefused(StreamError):
+    """One of some topics has refused a record."""
 
     def __init__(self, message: str, topics: Collection[str]) -> None:
         super().__init__(message)
         self.topics = set(topics)
+
+
+class TooLarge(RecordRefused):
+    """It, or its batch, is past the topic's limit."""
+
+
+class InvalidRecord(RecordRefused):
+    """It may lack a key."""
 
 
 class Resources(NamedTuple):
@@ -43,7 +51,9 @@ def refusal(servers: str, code: int | None, reason: str, used: Resources) -> Str
         return StreamError(f"Kafka at {servers} cannot be used: {reason}")
     message = f"Kafka at {servers} refused a request for {subject}: {reason}"
     if code == _INVALID_RECORD:
-        message += "; if the topic is compacted, it takes no record without a key"
+        return InvalidRecord(
+            f"{message}; if the topic is compacted, it takes no record without a key", topics
+        )
     return TooLarge(message, topics) if code in _TOO_LARGE else StreamError(message)
 
 

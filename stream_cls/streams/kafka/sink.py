@@ -14,8 +14,9 @@ from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage, Position
 from stream_cls.streams.kafka.budget import Budget, count_within
 from stream_cls.streams.kafka.client import Assignment, Client, MissingTopic, Offsets, Partition, Producer
+from stream_cls.streams.kafka.compaction import Compaction
 from stream_cls.streams.kafka.limits import Limits
-from stream_cls.streams.kafka.refusals import TooLarge
+from stream_cls.streams.kafka.refusals import InvalidRecord, TooLarge
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Parcel(NamedTuple):
     keys: Sequence[bytes | None]
     values: Sequence[bytes]
     fit: Callable[[Record, int], Record] | None = None  # For a record that takes more than so many bytes.
+    may_add_keys: bool = False  # If its topic is compacted.
 
     def take(self, part: slice) -> "Parcel":
         return self._replace(keys=self.keys[part], values=self.values[part])
@@ -53,6 +55,7 @@ class Outbox:
         self._parcels: list[Parcel] = []
         self._in_transaction = False
         self._limits = Limits(client)
+        self._compaction = Compaction(client)
         self._budget = Budget(_QUICK_SECONDS)  # For one flush outside a transaction.
         self._overfull: set[str] = set()  # Topics that were sent a record past their limit.
 
@@ -125,6 +128,8 @@ class Outbox:
                 self._limits.lower(topics)
                 limit = self._limits.batch_bytes(topics)
                 raise Outage(f"{error}; assuming that it takes {limit:,} bytes at once") from error
+            if isinstance(error, InvalidRecord) and self._compaction.explains_refusal(error.topics):
+                raise Outage(f"{error}; giving each record a key") from error
             raise
 
     def _can_send_less(self, topics: set[str]) -> bool:
@@ -144,8 +149,13 @@ class Outbox:
     def _send(self, producer: Producer, parcels: list[Parcel]) -> None:
         counts = _count_partitions(producer, {parcel.topic for parcel in parcels})
         self._overfull = set()
-        for topic, lane, keys, values, _ in map(self._fitted, parcels):
+        for topic, lane, keys, values, *_ in map(self._fitted, map(self._keyed, parcels)):
             producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
+
+    def _keyed(self, parcel: Parcel) -> Parcel:
+        if not parcel.may_add_keys:
+            return parcel
+        return parcel._replace(keys=self._compaction.keys_for(parcel.topic, parcel.keys, parcel.values))
 
     def _fitted(self, parcel: Parcel) -> Parcel:
         """What cannot be made to fit is sent all the same, since compression may get it in."""
@@ -210,7 +220,8 @@ class KafkaSink:
         keys: list[bytes | None] = [None] * len(values)
         if origin and origin.keys and records is not None:
             keys = list(map(origin.keys.__getitem__, records.tolist()))
-        self._outbox.add(Parcel(self._topic, origin.partition if origin else 0, keys, values, self._fit))
+        lane = origin.partition if origin else 0
+        self._outbox.add(Parcel(self._topic, lane, keys, values, self._fit, may_add_keys=True))
 
     def flush(self) -> None:
         self._outbox.flush()
