@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import msgspec
@@ -62,6 +62,7 @@ class Worker:
         self.pieces = Pieces()
         self._ahead: ReadAhead[_Prepared] | None = None
         self._saved_position: Position = None
+        self._counted: dict[str, int] = {}  # By partition, the end of a batch that failed and is read again.
         with contextlib.ExitStack() as resources:
             self._checkpoints = Checkpoints(
                 job.state_folder, configure(Settings()), self.status, in_group=bool(job.group)
@@ -198,12 +199,14 @@ class Worker:
                 self.status.events += 1
                 self._reject([item])
             else:
-                predictions += sum(map(self._process, [item] if self._ahead else self.pieces.of(item)))
+                predictions += sum(map(self._process, [item] if self._ahead else self._pieces_of(item)))
         try:
             committing_at = time.monotonic()
             self._commit(read_at, predictions)
         except BatchFailed:
             self._budget.failed(_size_of(items))
+            for name, end in self.source.position().items():
+                self._counted[name] = max(end, self._counted.get(name, 0))
             self._start_over()
             return
         if isinstance(self.source, KafkaSource):
@@ -212,6 +215,14 @@ class Worker:
             self.status.lag = self.source.lag()
             if self.source.position() != self._saved_position:  # Transaction markers move it too.
                 self._checkpoints.note_change()
+
+    def _pieces_of(self, records: Records) -> Iterator[Records]:
+        """No piece has both records that were counted and others."""
+        cut = int(records.places.searchsorted(self._counted.get(records.source, 0)))
+        if 0 < cut < len(records.places):
+            yield from self.pieces.of(records.take(slice(cut)))
+            records = records.take(slice(cut, None))
+        yield from self.pieces.of(records)
 
     def _start_over(self) -> None:
         """The engine cannot take a batch back, so recover as after a crash, and read its records again."""
@@ -266,7 +277,7 @@ class Worker:
             finally:  # A question from another thread runs the same loop, and must not start a read.
                 model.before_loop = None
         self._publish(records, invalid, outcome, replaying=replaying)
-        if not replaying:
+        if not replaying and not (self._counted and records.places[0] < self._counted.get(records.source, 0)):
             self._count(events, invalid, outcome)
         return outcome.predictions.size
 

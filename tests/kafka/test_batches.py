@@ -54,6 +54,7 @@ def test_one_worker_shrinks_a_batch_that_keeps_failing(broker, tmp_path, monkeyp
         pipeline.publish(200, batch_size=1 << 20)
         running.until(lambda: running.status.predictions == 205 and not running.status.unready, 20)
     assert running.status.failed_commits >= 2
+    assert (running.status.events, running.status.learned) == (206, 205)  # What is read again counts once.
     assert len(read_lines(pipeline.state / "dead-letters.jsonl")) == 1
     pipeline.assert_exactly_once()
 
