@@ -247,6 +247,9 @@ class GroupWorker(Worker):
         sections = {name: getattr(learner.settings, name) for name in describe(learner.settings)}
         settings = msgspec.structs.replace(self.settings, **sections)
         self.engine.adopt(learner, settings)
+        # The client was made before it was known whether the group has an encoder.
+        most = settings.kafka_for_reading.consumer_options.get("max_poll_records")
+        self._inputs.most_records = int(most) if most else None
         if settings != self.settings:
             self.settings, self._decoder, self._committer.assignment = settings, Decoder(settings), None
             for lane in self.engine.join.owned.values():

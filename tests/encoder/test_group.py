@@ -1,8 +1,10 @@
 import pytest
 
+from stream_cls.group.ledger import GroupLedger
 from tests.encoder.examples import MODEL
 from tests.group.team import Team, differences
 from tests.worker.events import labelled
+from tests.worker.running import Running
 
 pytestmark = pytest.mark.kafka
 
@@ -22,3 +24,20 @@ def test_a_worker_that_joins_late_comes_to_the_same_encoded_model(broker, tmp_pa
     assert 0 < learners[1].served_by.encoded.labelled_gate.admitted < 111
     # Each worker has its own budget for the documents that it answers.
     assert all("/unlabelled_gate/" in place for place in differences(*(each.snapshot() for each in learners)))
+
+
+def test_a_worker_that_inherits_the_encoder_keeps_its_batches_short(broker, tmp_path, monkeypatch):
+    sizes, has_read = [], GroupLedger.has_read
+
+    def measuring(ledger, records):
+        sizes.append(len(records.places))
+        has_read(ledger, records)
+
+    monkeypatch.setattr(GroupLedger, "has_read", measuring)
+    with Team(broker, tmp_path, partitions=1) as team:
+        team.start("founder", features__encoder=MODEL, encoder__max_tokens=12)
+        team.stop("founder")
+        team.publish([{"text": "hello"}] * 150)
+        with Running(team.job("heir"), lambda inherited: inherited) as heir:
+            heir.until_events(150)
+    assert max(sizes) == 100

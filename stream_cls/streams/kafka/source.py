@@ -49,6 +49,7 @@ class KafkaSource:
         self.group: str | None = None  # Whose offsets `commit` and `committed` mean. Set it before either.
         self.topic_ids: dict[str, str] | None = None  # If set, the ids that the offsets belong to.
         self.remade: set[str] = set()  # Topics whose offsets were dropped, since their ids had changed.
+        self.most_records: int | None = None  # In a read, if that is fewer than in a poll.
         self._client, self._skip_lost = client, skip_lost
         self._consumer: Consumer | None = None
         self._numbers: Collection[int] | None = None  # The partitions to read, if not all.
@@ -90,9 +91,10 @@ class KafkaSource:
         with self._connected() as consumer:
             if time.monotonic() > self._checked_at + _CHECK_SECONDS:
                 self._check(consumer)
-            if self._runs_low(consumer.records_per_poll):
+            batch = min(consumer.records_per_poll, self.most_records or consumer.records_per_poll)
+            if self._runs_low(batch):
                 self._fetch(consumer, 0 if self._held.can_take(self._behind()) else timeout)
-            runs = self._held.take(self._behind(), consumer.records_per_poll, room)
+            runs = self._held.take(self._behind(), batch, room)
             for partition in self._assigned:
                 self._offsets[partition] = self._next_offset(partition)
                 if (end := consumer.high_watermark(partition)) is not None:
