@@ -34,6 +34,7 @@ class SharedCheckpoints:
         except (ImportError, ValueError) as error:
             raise SettingsError(f"group.checkpoints cannot be used: {error}") from None
         self._folder = f"{root.rstrip('/')}/{group}"
+        self._in_bucket = not root.startswith("/")
         self._interval, self._due_at = settings.checkpoint_seconds, 0.0
         self._shared_offset: int | None = None
         self._sharing: threading.Thread | None = None
@@ -43,7 +44,7 @@ class SharedCheckpoints:
         try:
             offsets = [each for each in self._offsets() if each > offset]
         except Exception as error:  # Each kind of storage has errors of its own.
-            log.warning("cannot list group.checkpoints: %s", error)
+            log.warning("cannot list group.checkpoints at %s: %s", self._folder, error)
             return
         for each in reversed(offsets):
             try:
@@ -68,7 +69,8 @@ class SharedCheckpoints:
         partial = f"{self._path(offset)}.{secrets.token_hex(4)}.partial"
         try:
             with checkpoint:
-                self._files.makedirs(self._folder, exist_ok=True)
+                if not self._in_bucket:  # An object store has no folders, and would create the bucket.
+                    self._files.makedirs(self._folder, exist_ok=True)
                 with self._files.open(partial, "wb") as copy:
                     shutil.copyfileobj(checkpoint, copy, 1 << 20)
             self._files.mv(partial, self._path(offset))
@@ -80,14 +82,19 @@ class SharedCheckpoints:
                     self._files.rm_file(f"{self._folder}/{name}")
         except Exception as error:
             self._due_at = max(self._due_at, time.monotonic() + _RETRY_SECONDS)
-            log.warning("cannot share a checkpoint in group.checkpoints: %s", error)
+            log.warning("cannot share a checkpoint in group.checkpoints at %s: %s", self._folder, error)
 
     def _path(self, offset: int) -> str:
         return f"{self._folder}/{offset:020}.checkpoint"
 
     def _names(self) -> list[str]:
         self._files.invalidate_cache(self._folder)
-        paths = self._files.ls(self._folder, detail=False) if self._files.exists(self._folder) else []
+        try:
+            paths = self._files.ls(self._folder, detail=False)
+        except FileNotFoundError as error:
+            if self._in_bucket and self._folder not in str(error):  # It is the bucket that is missing.
+                raise
+            return []
         return [path.rpartition("/")[2] for path in paths]
 
     def _offsets(self) -> list[int]:
