@@ -259,8 +259,8 @@ def fold(
                 if recipe.guarded:
                     due |= _keep_for_replay(core, features, i, lesson, found)
                 if found & LOPSIDED:
-                    share = replay.step_share(guard.replay, found & COMPLAINT != 0)
-                    lesson = Lesson(targets, lesson.weight * share, 1.0, lesson.serial)
+                    step = replay.step_share(guard.replay, found & COMPLAINT != 0)
+                    lesson = Lesson(targets, lesson.weight * step, 1.0, lesson.serial)
                     if found & COMPLAINT:
                         replay.mute_common_features(vector, size, totals[LEARNED])
             elif not (len(targets) or recipe.multi_label):

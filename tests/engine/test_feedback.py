@@ -103,7 +103,7 @@ def test_complaints_are_still_learned(mature):
         {"text": f"{event['text']} casino bonus", "label": "spam"} for event in only(MORE, "ham")[:60]
     ]
     for event in with_ids(campaign[:40], "campaign"):
-        mature.send(unlabelled([*MORE[:40], event]) + [{"id": event["id"], "label": "spam"}])
+        mature.send([*unlabelled([*MORE[:40], event]), {"id": event["id"], "label": "spam"}])
     assert mature.test(campaign[40:]) > 0.5 and mature.test(TEST) > 0.8
 
 
