@@ -16,7 +16,8 @@ from stream_cls.engine import Learner
 from stream_cls.engine.operations import correction
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings, changed
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.models import read_state
 
 Document = str | Mapping[Any, Any]
@@ -107,7 +108,8 @@ class Classifier(base.MiniBatchClassifier):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file that `save` wrote, or the model in a worker's state directory."""
         model = cls.__new__(cls)
-        model.__setstate__(read_state(Path(path)) if Path(path).is_dir() else read_checkpoint(Path(path)))
+        path = Path(path)
+        model.__setstate__(read_state(path).snapshot() if path.is_dir() else read_checkpoint(path))
         return model
 
     def __getstate__(self) -> Snapshot:
@@ -117,10 +119,11 @@ class Classifier(base.MiniBatchClassifier):
             **self._arguments.snapshot(),
             **self._history.snapshot(),
         }
-        return {"engine": {"learner": self._backlog.caught_up().snapshot()}, "classifier": own}
+        return Checkpoint(self._backlog.caught_up().snapshot(), classifier=own).snapshot()
 
     def __setstate__(self, state: Snapshot) -> None:
-        learner, own = state["engine"]["learner"], state.get("classifier")
+        checkpoint = Checkpoint.of(state)
+        learner, own = checkpoint.learner, checkpoint.classifier
         self.settings = learner["settings"]
         self.on, self.remember = (own["on"], own["remember"]) if own else ("text", 100_000)
         self._open(learner, own)

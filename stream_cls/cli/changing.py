@@ -18,7 +18,7 @@ def carry_out(state: Path, command: "Command", check: Callable[["Learner"], None
 
     def change(learner: "Learner") -> None:
         check(learner)
-        commands.carry_out(learner, command)
+        commands.execute(learner, command)
 
     if in_group(state):
         from stream_cls.group.orders import send_command

@@ -42,23 +42,22 @@ def predict(
     from stream_cls.engine import Learner
     from stream_cls.engine.predictions import PredictionWriter
     from stream_cls.settings import load_settings
-    from stream_cls.settings.stored import recall, remembered_in, stored_settings
+    from stream_cls.settings.stored import recall
     from stream_cls.state.models import read_state
     from stream_cls.streams.files import FileSink
     from stream_cls.worker import Job
 
     Job([source or "-"], output)  # Refuses to write over the input.
     checkpoint = read_state(state)
-    stored = checkpoint["engine"]["learner"]
     if source:
         start_logging(load_settings(config, assignments or ()).log)
     settings = recall(
-        remembered_in(checkpoint),
-        stored_settings(stored, everything=True),
+        checkpoint.remembered,
+        checkpoint.model_settings(everything=True),
         lambda base: load_settings(config, assignments or (), base=base),
         quiet=not source,
     )
-    learner, writer = Learner(settings, stored), PredictionWriter(settings)
+    learner, writer = Learner(settings, checkpoint.learner), PredictionWriter(settings)
     if source:
         batches = _documents_in(source, settings)
     else:

@@ -5,6 +5,7 @@ import gc
 import logging
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,10 @@ from typer import Option
 
 from stream_cls.cli.options import Assignments, Config
 from stream_cls.cli.signals import StopSignal
-from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
+    from stream_cls.settings.stored import Configure
     from stream_cls.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -102,10 +103,10 @@ def run(
     log_settings = load_settings(config, assignments or ()).log
     start_logging(log_settings)
     with errors_logged(log_settings), contextlib.ExitStack() as stack:
-        kind = Worker
+        make: Callable[[Job, Configure], Worker] = Worker
         if group:
-            from stream_cls.group import GroupWorker as kind
-        worker = kind(job, lambda stored: load_settings(config, assignments or (), base=stored))
+            from stream_cls.group import group_worker as make
+        worker = make(job, lambda stored: load_settings(config, assignments or (), base=stored))
         stack.callback(worker.close)
         stop.forward_to(worker.stop)
         if address := http or (_DEFAULT_HTTP if job.endless else None):
@@ -123,7 +124,7 @@ def run(
 
 
 def _summarise(worker: "Worker", seconds: float) -> None:
-    status, report = worker.status, report_of(worker.engine.learner)
+    status, report = worker.status, worker.report().model
     rejected = status.rejected.total()
     summary = (
         f"{_counted(status.events, 'event')} in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "
@@ -136,7 +137,10 @@ def _summarise(worker: "Worker", seconds: float) -> None:
         unit = "due answer" if worker.settings.quality.confirm_after_seconds else "label"
         summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, unit)}"
     log.info("%s", summary)
-    first, used = worker.first_rejection, status.predictions or status.learned or status.events > rejected
+    first, used = (
+        worker.status.first_rejection,
+        status.predictions or status.learned or status.events > rejected,
+    )
     if first and not used and not worker.job.endless:
         raise StreamError(f"no event was usable; at {first.source}: {first.detail}")
 

@@ -40,7 +40,7 @@ class Tour:
         finally:
             limit.cancel()
         if not self._examples:
-            first = worker.first_rejection
+            first = worker.status.first_rejection
             raise StreamError(
                 f"no event was usable; at {first.source}: {first.detail}" if first else "there were no events"
             )
@@ -56,19 +56,14 @@ class Tour:
             console.out("The demo stopped before the end of the file. `stream-cls run` reads all of it.")
 
     def _observe(self, events: Events, outcome: Outcome) -> None:
-        learner, decisions, operations = (
-            self._worker.engine.learner,
-            outcome.decisions,
-            outcome.plan.operations,
-        )
-        marks = mark(learner, outcome)
+        decisions, operations, marks = outcome.decisions, outcome.plan.operations, mark(outcome)
         self._right.append(marks.right[decisions.actions[marks.rows] & UNLEARN == 0])
         for i in np.flatnonzero(decisions.actions & PREDICT)[-_EXAMPLES:].tolist():
             text = " ".join(operations.documents.part(i, part) for part in (TITLE, TEXT))
             labels = []
             if decisions.actions[i] & LEARN:
                 labels = unpack_labels(
-                    operations.labels.text(i), multi_label=learner.settings.model.multi_label
+                    operations.labels.text(i), multi_label=self._worker.settings.model.multi_label
                 )
             known = decisions.labels(i) or decisions.probabilities(i)
             confidence = f"{decisions.answers.confidences[i]:.0%}" if known else "–"

@@ -1,9 +1,10 @@
 """The stages in order: join, featurise, score and learn, decide, encode."""
 
+from stream_cls.engine.engine import Engine
 from stream_cls.engine.explanation import Explanation, explain
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.operations import direct_operations
-from stream_cls.engine.pipeline import Engine, Outcome
+from stream_cls.engine.output import Outcome
 from stream_cls.engine.warmup import warm_up
 
 __all__ = [

@@ -1,12 +1,13 @@
 """The models that learn from the stream: the main one, named after its kind, and its shadows."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from stream_cls.batch import Snapshot
+from stream_cls.batch import Documents, Features, Snapshot
 from stream_cls.engine.compatibility import check_compatible
 from stream_cls.errors import SettingsError
 from stream_cls.features import Featuriser
@@ -20,6 +21,8 @@ from stream_cls.settings.stored import PER_MODEL, describe, setting_of, settings
 MAX_SHADOWS = 16
 ENCODER_BIT = 61  # This bit and the next are for the one encoder whose accuracy is reported.
 _RESERVED_NAMES = ("served", "blend", "logistic", "naive_bayes", "encoder")
+
+ByModel = dict[str, Features]
 
 
 @dataclass
@@ -114,3 +117,28 @@ def _shadow(main: Settings, name: str, changes: dict[str, Any]) -> Settings:
     if own.event_fields != main.event_fields:
         raise SettingsError(f"shadows.{name}.features.fields: all models read the same event fields")
     return own
+
+
+def featurise(
+    featurisers: Mapping[str, Featuriser], documents: Documents, *, lasting: bool = False
+) -> ByModel:
+    """Models with the same features share the work.
+
+    Unless `lasting`, the next call with the same featurisers overwrites the result.
+    """
+    done = {each: each.transform(documents) for each in set(featurisers.values())}
+    if lasting:
+        done = {each: Features._make(array.copy() for array in own) for each, own in done.items()}
+    return {name: done[each] for name, each in featurisers.items()}
+
+
+class Lookahead:
+    """Featurises on another thread: it shares nothing with the models, and its results last."""
+
+    def __init__(self, candidates: Mapping[str, Candidate]) -> None:
+        settings = {each.featuriser: each.settings for each in candidates.values()}
+        twins = {each: Featuriser(own, each.snapshot()) for each, own in settings.items()}
+        self._featurisers = {name: twins[each.featuriser] for name, each in candidates.items()}
+
+    def featurise(self, documents: Documents) -> ByModel:
+        return featurise(self._featurisers, documents, lasting=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cls.batch import NO_CLASS, Ints, Snapshot
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.labels import class_id
+from stream_cls.labels import class_id, unpack_labels
 from stream_cls.settings import Settings
 
 
@@ -15,6 +15,7 @@ class Classes:
 
     def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
         model = settings.model
+        self._multi_label = model.multi_label
         self._limit, self._allowed = model.max_classes, set(map(class_id, model.allowed_labels))
         # Labels in the settings count as spelled before any event.
         spellings = [*model.allowed_labels, *(rule.label for rule in settings.rules if rule.label)]
@@ -37,6 +38,9 @@ class Classes:
     def id_of(self, label: str) -> int:
         column = self.column(label)
         return int(self.ids[column]) if column >= 0 else class_id(label)
+
+    def labels_in(self, packed: str) -> list[str]:
+        return unpack_labels(packed, multi_label=self._multi_label)
 
     def new_among(self, labels: Iterable[str]) -> list[str]:
         """Return those that are no class, one for each class that they would make."""

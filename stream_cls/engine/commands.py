@@ -30,7 +30,7 @@ class Promote(msgspec.Struct, tag="promote"):
 Command = Rename | Merge | Drop | Promote
 
 
-def carry_out(learner: Learner, command: Command) -> None:
+def execute(learner: Learner, command: Command) -> None:
     classes, heads = learner.classes, [each.head for each in learner.candidates.values()]
     match command:
         case Rename(label, name):

@@ -26,10 +26,16 @@ from stream_cls.batch import (
 from stream_cls.compiled import kernel
 from stream_cls.decide.decider import Decider
 from stream_cls.decide.decisions import Decisions
-from stream_cls.engine.candidates import ENCODER_BIT, Candidate, build_candidates, described_labels
+from stream_cls.engine.candidates import (
+    ENCODER_BIT,
+    ByModel,
+    Candidate,
+    build_candidates,
+    described_labels,
+    featurise,
+)
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.compatibility import check_compatible
-from stream_cls.engine.featurising import ByModel, featurise
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
@@ -119,9 +125,10 @@ class Learner:
     ) -> Decisions:
         """Carry out the operations in order.
 
-        `ready` has the documents' features. Answers that are not `published` stay out of the served figures.
+        `ready` has the documents' features. Answers that are not `published` stay out of the served figures,
+        and say nothing of how the labels were chosen.
         """
-        size, multi_label = len(operations.actions), self.settings.model.multi_label
+        size = len(operations.actions)
         answers = Answers.blank(size, self.settings.answer_width)
         if len(operations.recalled.flags):
             recalled = operations.recalled._replace(
@@ -134,10 +141,10 @@ class Learner:
         decisions.published = published
         start = 0
         if size:
-            targets = previous = Targets.of(operations.labels, self.classes, multi_label=multi_label)
+            targets = previous = Targets.of(operations.labels, self.classes)
             if (operations.actions & (UNLEARN | REPEAT)).any():
                 operations = _with_own_past(operations)
-                previous = Targets.of(operations.previous_labels, self.classes, multi_label=multi_label)
+                previous = Targets.of(operations.previous_labels, self.classes)
         while start < size:
             start = self._apply_slice(operations, targets, previous, decisions, start, ready)
         if decisions.learned:
@@ -151,7 +158,7 @@ class Learner:
 
         Counts, the blend, drift and quality are left alone: to them these labels would not be news.
         """
-        targets = Targets.of(operations.labels, self.classes, multi_label=self.settings.model.multi_label)
+        targets = Targets.of(operations.labels, self.classes)
         start, size = 0, 0 if self.settings.model.frozen else len(operations.actions)
         while start < size:
             part = slice(start, self._slice_end(operations.documents, start))
@@ -397,6 +404,7 @@ class Learner:
         if not learning:
             self.skip(serial, self.serial)
         previous_serials, columns = operations.previous_serials[part], targets.columns(part)
+        answered = operations.answered if decisions.published else None
         steps = Steps(
             actions,
             columns,
@@ -404,7 +412,7 @@ class Learner:
             columns if previous is targets else previous.columns(part),
             operations.previous_weights[part],
             previous_serials,
-            np.full(len(actions), _UNKNOWN) if operations.answered is None else operations.answered[part],
+            np.full(len(actions), _UNKNOWN) if answered is None else answered[part],
         )
         hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
         documents, reported = operations.documents.take(part), self.reported_encoder

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import ABSTAINED, LEARN, Answers, Flags, Ints
-from stream_cls.engine.learner import Learner
-from stream_cls.engine.pipeline import Outcome
+from stream_cls.engine.output import Outcome
 from stream_cls.engine.targets import Targets
 
 
@@ -18,21 +17,18 @@ class Marks(NamedTuple):
     right: Flags  # The answer was exactly the labels, and no abstention.
 
 
-def mark(learner: Learner, outcome: Outcome, first: int = 0) -> Marks:
+def mark(outcome: Outcome, first: int = 0) -> Marks:
     """Mark the operations from `first` on."""
-    operations, decisions = outcome.plan.operations, outcome.decisions
+    operations, decisions, classes = outcome.plan.operations, outcome.decisions, outcome.classes
     rows = first + np.flatnonzero((decisions.actions[first:] & LEARN > 0) & (operations.served[first:] >= 0))
-    recalled = operations.recalled._replace(classes=learner.classes.current_ids(operations.recalled.classes))
+    recalled = operations.recalled._replace(classes=classes.current_ids(operations.recalled.classes))
     places, fresh = operations.served[rows], decisions.answers
     served = Answers(
         np.concatenate((fresh.classes, recalled.classes))[places],
         np.concatenate((fresh.confidences, recalled.confidences))[places],
         np.concatenate((fresh.flags, recalled.flags))[places],
     )
-    multi_label = learner.settings.model.multi_label
-    truths = Targets.of(operations.labels.take(rows), learner.classes, multi_label=multi_label).ids(
-        slice(None)
-    )
+    truths = Targets.of(operations.labels.take(rows), classes).ids(slice(None))
     said = served.classes * (served.flags & ABSTAINED == 0)[:, None]
     hits = ((said[:, :, None] == truths[:, None, :]).any(axis=2) & (said != 0)).sum(axis=1)
     right = (hits == np.count_nonzero(truths, axis=1)) & (hits == np.count_nonzero(said, axis=1))

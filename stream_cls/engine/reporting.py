@@ -10,7 +10,9 @@ from stream_cls.quality.window import Entries
 
 def report_of(learner: Learner) -> Report:
     entries = learner.scorecard.recent.entries()
-    figures = Figures(learner.scorecard.served())
+    served, classes = learner.scorecard.served(), learner.classes
+    figures = Figures(served)
+    forced = {classes.id_of(rule.label): rule.label.strip() for rule in learner.settings.rules if rule.label}
     audit = Figures(learner.scorecard.audited.entries().only_served())
     due = learner.scorecard.due  # It has no losses, since a loss is taken as its label is learned.
     model = learner.served_by.model
@@ -39,6 +41,8 @@ def report_of(learner: Learner) -> Report:
             ClassReport(name, float(model.columns.labels[c]), true, ratio(hits, said), ratio(hits, true))
             for c, (name, true, said, hits) in enumerate(zip(learner.classes.names, *tallies, strict=True))
         ],
+        class_names=forced | dict(zip(classes.ids.tolist(), classes.names, strict=True)),
+        entries=served,
         table_rows=model.table.vocabulary.rows - 1,
         table_capacity=model.table.capacity - 1,
         table_bytes=sum(each.model.table.bytes_used for each in learner.candidates.values()),

@@ -5,7 +5,7 @@ import numpy as np
 from stream_cls.batch import NO_CLASS, Flags, Int32s, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine.classes import Classes
-from stream_cls.labels import class_id, unpack_labels
+from stream_cls.labels import class_id
 
 
 class Targets:
@@ -31,9 +31,9 @@ class Targets:
         return not self._waiting
 
     @staticmethod
-    def of(labels: Strings, classes: Classes, *, multi_label: bool) -> "Targets":
+    def of(labels: Strings, classes: Classes) -> "Targets":
         texts, codes = distinct(labels)
-        lists = [unpack_labels(text, multi_label=multi_label) if text else [] for text in texts]
+        lists = [classes.labels_in(text) if text else [] for text in texts]
         return Targets(lists, codes, classes)
 
     def columns(self, part: slice) -> Int32s:

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import DOCUMENT, LABEL, Documents, Events, Strings
+from stream_cls.engine.engine import Engine
 from stream_cls.engine.explanation import explain
-from stream_cls.engine.pipeline import Engine
 from stream_cls.join import MemoryStore
 from stream_cls.join.index import Index
 from stream_cls.join.records import Buffer, renumber

@@ -20,7 +20,8 @@ from stream_cls.evaluation.reading import Reading, read_examples
 from stream_cls.evaluation.splits import order_of
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings
-from stream_cls.settings.stored import recall, remembered_in, stored_settings, to_remember
+from stream_cls.settings.stored import recall, to_remember
+from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
 
@@ -47,25 +48,27 @@ def train(
     settings = configure(Settings())
     with contextlib.ExitStack() as stack:
         directory = stack.enter_context(StateDirectory(folder, settings))
-        checkpoint = directory.load() or {"clean": True, "positions": {}}
-        if not checkpoint["clean"]:
+        before = Checkpoint.of(stored) if (stored := directory.load()) else None
+        if before and not before.clean:
             raise StateError(
                 f"the worker of {folder} did not stop cleanly, so it has events to replay; "
                 "run it and stop it, then train"
             )
-        if stored := checkpoint.get("engine"):
-            settings = recall(remembered_in(checkpoint), stored_settings(stored["learner"]), configure)
+        if before:
+            settings = recall(before.remembered, before.model_settings(), configure)
         if settings.model.frozen:
             raise SettingsError("model.frozen is set, so nothing would be learned")
         documents = stack.enter_context(contextlib.closing(DocumentFiles(directory.documents_path)))
-        engine = Engine(settings, documents, stored)
+        engine = Engine(settings, documents, before.engine if before else None)
         examples, reading = read_examples(path, settings)
         order = order_of(examples, shuffle=shuffle, seed=seed)
         learned, notices = _learn(engine, examples, order, reading, passes, seed)
         documents.sync()
+        parts = engine.snapshot()
+        after = dataclasses.replace(before, **parts) if before else Checkpoint(**parts)
         # A file of history may have a layout of its own, so its field names are not kept for the worker.
-        checkpoint["settings"] = checkpoint.get("settings", {}) | {"join": to_remember(settings)["join"]}
-        directory.save(checkpoint | {"engine": engine.snapshot()}, engine.learner.version, keep_model=True)
+        after.settings = after.settings | {"join": to_remember(settings)["join"]}
+        directory.save(after.snapshot(), after.model_version, keep_model=True)
     report, recent = report_of(engine.learner), len(engine.learner.scorecard.recent.entries().serials)
     return Training(reading, learned, examples.grouped_by_label, notices, report, recent)
 

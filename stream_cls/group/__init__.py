@@ -1,5 +1,5 @@
 """Many workers with one model, on Kafka's consumer groups and transactions."""
 
-from stream_cls.group.worker import GroupWorker
+from stream_cls.group.runtime import group_worker
 
-__all__ = ["GroupWorker"]
+__all__ = ["group_worker"]

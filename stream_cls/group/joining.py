@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from stream_cls.batch import Snapshot
 from stream_cls.engine import Learner
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.entries import FORMAT, Founding, Origin, Reconfiguration, Remembered
@@ -18,7 +17,8 @@ from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten
-from stream_cls.settings.stored import describe, recall, remembered_in, stored_settings, to_remember
+from stream_cls.settings.stored import Configure, describe, recall, stored_settings, to_remember
+from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
 from stream_cls.state.models import read_state
@@ -27,15 +27,15 @@ from stream_cls.worker.streams import TOPIC_IDS_KEY, source_key
 
 log = logging.getLogger(__name__)
 
-Configure = Callable[[Settings], Settings]
 HandOver = Callable[[Iterator[list[tuple[int, bytes]]]], None]
 
 
-def open_latest(replica: Replica, own: Snapshot | None, shared: SharedCheckpoints | None) -> None:
+def open_latest(replica: Replica, own: Checkpoint | None, shared: SharedCheckpoints | None) -> None:
     """Start from a shared checkpoint that is ahead of the worker's own, or else from that."""
-    for checkpoint in shared.later_than(own["group"]["offset"] if own else -1) if shared else ():
+    offset = own.replica["group"]["offset"] if own and own.replica else -1
+    for stored in shared.later_than(offset) if shared else ():
         try:
-            replica.open(checkpoint)
+            replica.open(Checkpoint.of(stored))
         except StateError as error:
             log.warning("cannot use a shared checkpoint: %s", error)
         else:
@@ -52,20 +52,20 @@ def found(examples: ExamplesLog, job: Job, configure: Configure, lanes: int, han
     settings, stored, origin = configure(Settings()), None, Origin(job.topics)
     if settings.group.initial_state:
         seed = read_state(Path(settings.group.initial_state))
-        if "group" in seed or not seed["clean"]:
+        if not (seed.join and seed.clean):
             raise StateError(
                 f"group.initial_state {settings.group.initial_state} must be the state of a single worker "
                 "that stopped cleanly"
             )
-        stored = seed["engine"]["learner"]
-        settings = recall(remembered_in(seed), stored_settings(stored), configure, quiet=True)
-        offsets, ids = (seed["positions"].get(key, {}) for key in (source_key(job), TOPIC_IDS_KEY))
+        stored = seed.learner
+        settings = recall(seed.remembered, seed.model_settings(), configure, quiet=True)
+        offsets, ids = (seed.positions.get(key, {}) for key in (source_key(job), TOPIC_IDS_KEY))
         origin = Origin(job.topics, offsets, stored["serial"], True, ids, seed=secrets.token_hex(8))
         with (
             StateDirectory(Path(settings.group.initial_state), settings, read_only=True) as directory,
             contextlib.closing(DocumentFiles(directory.documents_path)) as store,
         ):
-            hand_over(handover_of(store, seed["engine"]["join"], lanes, settings.answer_width, origin.seed))
+            hand_over(handover_of(store, seed.join, lanes, settings.answer_width, origin.seed))
     model = examples.upload(Learner(settings, stored).snapshot())
     return examples.append(Founding(origin, model, to_remember(settings)))
 

@@ -6,18 +6,21 @@ commit also says where the join and the input stood.
 
 import shutil
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Records, Snapshot
+from stream_cls.batch import Answers, DueAnswers, Events, Records, Snapshot
 from stream_cls.errors import StateError
-from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
+from stream_cls.group.answered import Answered
+from stream_cls.group.entries import FORMAT, Example, refuse_if_newer, require_known_format
+from stream_cls.group.examples import examples_of, send_examples
 from stream_cls.group.inbox import Inbox, InboxPosition
 from stream_cls.group.topics import PIECE_BYTES
-from stream_cls.join import Join, JoinReport, MemoryStore
+from stream_cls.join import Join, JoinReport, MemoryStore, Plan
 from stream_cls.join.report import COUNTS
 from stream_cls.join.rules import STATES
 from stream_cls.settings import Settings
@@ -29,7 +32,6 @@ _MARK_BYTES = 1 << 16
 class Standing(msgspec.Struct):
     join: Snapshot
     offsets: dict[str, int]  # By partition, or in format 1 by topic. They outlast the consumer group's.
-    answered: int = 0  # Documents since the lane's last label.
     topic_ids: dict[str, str] = {}  # Those that the offsets belong to.
     lanes: int = 0  # Among how many the ids are dealt out. In format 1 they stayed where they were read.
     inbox: InboxPosition = InboxPosition()
@@ -45,6 +47,15 @@ class Piece(msgspec.Struct):
     format: int = FORMAT
 
 
+class Matched(NamedTuple):
+    """Events that a lane has joined, and has yet to remember."""
+
+    lane: int
+    events: Events
+    plan: Plan
+    served: Answers  # For each operation.
+
+
 class Lane:
     """`standing`, `offset` and the marks are as of the last commit. The rest may be ahead of them."""
 
@@ -52,7 +63,7 @@ class Lane:
         self._folder, self._store = folder, DocumentFiles(folder)
         self.join = Join(settings, self._store, provisional=True)
         self.standing = Standing(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
-        self.answered = self.reported = 0
+        self.reported = 0
         self.inbox = Inbox(self.standing.inbox)
         self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
         self.stale = False  # Whether it differs from `standing`.
@@ -88,7 +99,7 @@ class Lane:
         if self.stale:
             join = Join(settings, self._store)
             join.restore(self.standing.join)
-            self.join, self.answered, self.reported = join, self.standing.answered, self.standing.reported
+            self.join, self.reported = join, self.standing.reported
         self.offset, self.stale, self._end = offset, False, None
 
     def pieces(self, standing: Standing) -> Iterator[bytes]:
@@ -139,6 +150,26 @@ class Lanes:
         self.keep(self.owned.keys() - {number})
         self.owned = self.owned | {number: Lane(self._folder / str(number), settings)}
         return self.owned[number]
+
+    def match(self, answered: Answered, number: int) -> Matched:
+        """Join events that were answered. The lane can take no more until `teach` is given the result."""
+        lane, (events, sources, served) = self.owned[number], answered.unpack()
+        lane.stale = True
+        plan = lane.join.plan(events, sources)
+        return Matched(number, events, plan, served.take(plan.events))
+
+    def teach(self, matched: Sequence[Matched], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
+        """Send some lanes' examples, and have each remember its documents under their places in the log.
+
+        Return the answers that fell due.
+        """
+        by_lane = [examples_of(each.plan, each.events.ids, each.served) for each in matched]
+        places = send_examples([example for examples in by_lane for example in examples], send)
+        news = []
+        for each, examples in zip(matched, by_lane, strict=True):
+            own, places = places[: len(examples)], places[len(examples) :]
+            news.append(self.owned[each.lane].join.remember(each.plan, each.served, own))
+        return [due for due in news if due]
 
     def committed(self, number: int, standing: Standing, first_offset: int, last_offset: int) -> None:
         lane = self.owned[number]

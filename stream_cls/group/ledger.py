@@ -118,7 +118,6 @@ class GroupLedger:
             standings[number] = Standing(
                 lane.join.snapshot(),
                 own,
-                lane.answered,
                 ids,
                 self._count,
                 lane.inbox.position(),

@@ -15,7 +15,7 @@ from stream_cls.batch import Records, Snapshot
 from stream_cls.errors import StateError
 from stream_cls.group.entries import PIECE_KEY, Entry, Upload
 from stream_cls.group.topics import PIECE_BYTES
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource, RecordsLost

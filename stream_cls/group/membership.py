@@ -38,9 +38,9 @@ class Membership:
         return self._assignment
 
     @contextlib.contextmanager
-    def holding(self, assignment: Assignment) -> Iterator[bool]:
+    def holding(self, assignment: Assignment | None) -> Iterator[bool]:
         """Say whether the assignment still stands, and if so let a rebalance wait for the block."""
-        with self._batch:
+        with self._batch if assignment else contextlib.nullcontext():
             yield assignment is self._assignment
 
     def close(self) -> None:

@@ -9,14 +9,14 @@ from typing import TypeVar
 import msgspec
 
 from stream_cls.engine import Learner
-from stream_cls.engine.commands import Command, carry_out
+from stream_cls.engine.commands import Command, execute
 from stream_cls.errors import StateError
 from stream_cls.group.entries import FORMAT, Change, Order, Rollback, refuse_if_newer
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.replica import Replica
 from stream_cls.group.topics import Topics
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import GROUP_FILE
 from stream_cls.state.durable import replacing
 from stream_cls.state.kept_models import KeptModel
@@ -65,7 +65,7 @@ def send_command(
 
     def order(_: ExamplesLog, present: Learner) -> Order:
         check(present)
-        carry_out(learner_in({"engine": {"learner": present.snapshot()}}), command)
+        execute(learner_in(Checkpoint(present.snapshot())), command)
         return Change(command)
 
     return _send(folder, order)
@@ -77,7 +77,7 @@ def send_rollback(folder: Path, version: int | None) -> KeptModel:
 
     def order(examples: ExamplesLog, present: Learner) -> Order:
         chosen.append(earlier_model(folder, present, version))
-        return Rollback(examples.upload(read_checkpoint(chosen[0].path)["engine"]["learner"]))
+        return Rollback(examples.upload(chosen[0].learner()))
 
     _send(folder, order)
     return chosen[0]

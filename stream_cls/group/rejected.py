@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from stream_cls.engine.refusals import too_many_classes
+from stream_cls.engine.output import too_many_classes
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Examples
 from stream_cls.group.examples import operations_of
@@ -15,7 +15,7 @@ class Rejected(msgspec.Struct, frozen=True):
     """Every worker finds the same ones, and keeps them in its checkpoints."""
 
     place: int  # In the log.
-    text: str  # The label that was one class too many, or else a record that is no entry.
+    text: str  # Why the label was refused, or else a record that is no entry.
     example: Examples | None = None
 
     def dead_letter(self, settings: Settings, partition: str) -> DeadLetter:

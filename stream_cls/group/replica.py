@@ -10,10 +10,10 @@ from itertools import accumulate
 import msgspec
 from crc32c import crc32c
 
-from stream_cls.batch import Records, Snapshot
+from stream_cls.batch import Records
 from stream_cls.decide.decisions import Decisions
 from stream_cls.engine import Learner
-from stream_cls.engine.commands import carry_out, rolled_back
+from stream_cls.engine.commands import execute, rolled_back
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.group.due import answers_of
@@ -39,7 +39,9 @@ from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
 from stream_cls.group.rejected import Rejected
 from stream_cls.settings import Settings
-from stream_cls.settings.stored import describe, remembered_in, settings_from, stored_settings
+from stream_cls.settings.stored import describe, settings_from, stream_values
+from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.models import learner_in
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,7 @@ class Replica:
     def __init__(self, examples: ExamplesLog, lock: threading.Lock) -> None:
         self.learner: Learner | None = None  # Like the next, None until the group is founded.
         self.place: Place | None = None
-        self.remembered = remembered_in({})  # The latest `input` and `join` settings in the log.
+        self.remembered = stream_values({})  # The latest `input` and `join` settings in the log.
         self.refusal: str | None = None  # Why the last order changed nothing, if so.
         self.rejected: list[Rejected] = []  # Those of which the log does not say that they are reported.
         self.midway = False  # Whether records were read that are not yet applied.
@@ -81,7 +83,7 @@ class Replica:
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
 
-    def open(self, checkpoint: Snapshot | None) -> None:
+    def open(self, checkpoint: Checkpoint | None) -> None:
         """Start from a checkpoint, or else from the beginning. Raise `StateError` if that cannot be done."""
         topic, (first, end) = self._examples.partition.topic, self.reader.bounds()
         if not checkpoint:
@@ -92,8 +94,10 @@ class Replica:
                 )
             self.reader.seek(0)
             return
-        require_known_format(checkpoint["group"]["format"], "the checkpoint")
-        place, stored = msgspec.convert(checkpoint["group"], Place), checkpoint["engine"]["learner"]
+        assert checkpoint.replica
+        own = checkpoint.replica
+        require_known_format(own["group"]["format"], "the checkpoint")
+        place = msgspec.convert(own["group"], Place)
         if place.offset < first:
             raise StateError(
                 f"the checkpoint is at offset {place.offset} of {topic}, which now starts at {first}"
@@ -101,10 +105,10 @@ class Replica:
         if place.offset > end or (place.landmark[0] >= first and not self._finds(*place.landmark)):
             raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
         self.reader.seek(place.offset)
-        self.remembered = remembered_in(checkpoint)
-        self.rejected = msgspec.convert(checkpoint.get("rejected", []), list[Rejected])
-        self.place, self._numbering = place, Numbering(0, checkpoint["numbering"])
-        self._install(Learner(stored_settings(stored, everything=True), stored))
+        self.remembered = checkpoint.remembered
+        self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
+        self.place, self._numbering = place, Numbering(0, own["numbering"])
+        self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
         """Learn up to an offset, which by default is the last stable one."""
@@ -123,17 +127,15 @@ class Replica:
                 wait = _BUSY_WAIT_SECONDS
         return self.reader.offset != before
 
-    def snapshot(self) -> Snapshot:
-        """Return a checkpoint, in the shape in which any state directory holds its model."""
+    def checkpoint(self) -> Checkpoint:
         assert self.learner and self.place
         self.place.offset, self.place.settings_hash = self.reader.offset, settings_hash(self.learner.settings)
-        return {
-            "engine": {"learner": self.learner.snapshot()},
+        own = {
             "group": msgspec.to_builtins(self.place),
             "numbering": self._numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
-            "settings": self.remembered,
         }
+        return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own)
 
     def close(self) -> None:
         self.reader.close()
@@ -165,7 +167,7 @@ class Replica:
             elif isinstance(entry, Examples):
                 lessons += [(offset, entry)] if entry.examples else []
             elif isinstance(entry, Remembered):
-                self.remembered = remembered_in({"settings": entry.settings})
+                self.remembered = stream_values(entry.settings)
             elif isinstance(entry, Due):  # It bears on no lesson, so those need not be learned first.
                 assert self.learner
                 with self._lock:
@@ -182,13 +184,12 @@ class Replica:
         self.midway = False
 
     def _found(self, founding: Founding) -> None:
-        stored = self._examples.download(founding.model)
-        self._install(Learner(stored_settings(stored, everything=True), stored))
+        self._install(learner_in(Checkpoint(self._examples.download(founding.model))))
         self.place, self._numbering = (
             Place(founding.origin, format=founding.format),
             Numbering(founding.origin.serial),
         )
-        self.remembered = remembered_in({"settings": founding.remembered})
+        self.remembered = stream_values(founding.remembered)
 
     def _learn(self, lessons: Lessons) -> None:
         if lessons:
@@ -204,12 +205,12 @@ class Replica:
 
     def _reject(self, lessons: Lessons, refused: Sequence[tuple[int, str]]) -> None:
         firsts = [0, *accumulate(len(entry.examples) for _, entry in lessons)]
-        for row, label in refused:
+        for row, detail in refused:
             n = bisect_right(firsts, row) - 1
             (offset, entry), i = lessons[n], row - firsts[n]
             if entry.format > 1:  # The author of an earlier one has written its dead letter.
                 alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
-                self.rejected.append(Rejected(first_place(offset) + i, label, alone))
+                self.rejected.append(Rejected(first_place(offset) + i, detail, alone))
 
     def _obey(self, order: Order, offset: int) -> None:
         """An order may be refused only for what the log holds, so that every worker refuses it."""
@@ -219,7 +220,7 @@ class Replica:
             case Change(command=command):
                 try:
                     with self._lock:
-                        carry_out(self.learner, command)
+                        execute(self.learner, command)
                 except StateError as error:
                     self.refusal = str(error)
             case Rollback(model=model):

@@ -16,7 +16,7 @@ import fsspec
 from stream_cls.batch import Snapshot
 from stream_cls.errors import SettingsError
 from stream_cls.settings.group import GroupSettings
-from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint
 
 log = logging.getLogger(__name__)
 

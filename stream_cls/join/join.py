@@ -18,7 +18,7 @@ from stream_cls.join.index import Index, index_of, latest_in_state, prefetch_rec
 from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.letters import LetterWriter
 from stream_cls.join.log import read_window, read_windows
-from stream_cls.join.plan import Plan, Planned, Unsealed, plan_in_place
+from stream_cls.join.plan import Plan, Planned, Unsealed, count_answered, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
@@ -58,6 +58,7 @@ class Join:
         self._ledger.log[SERIAL] = PROVISIONAL if provisional else 0
         self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
+        self._answered = 0  # Documents since the last label, which tell a model how rare its labels are.
         self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
 
     def plan(self, events: Events, sources: Strings | None = None) -> Plan:
@@ -71,8 +72,12 @@ class Join:
         if planner.plan_without_ids(
             ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
         ):
-            return plan_in_place(events, *results)
-        return self._plan_with_ids(events, sources)
+            plan = plan_in_place(events, *results)
+        else:
+            plan = self._plan_with_ids(events, sources)
+        answered = plan.operations.answered = np.zeros(len(plan.events), np.int64)
+        self._answered = count_answered(plan.operations.actions, self._answered, answered)
+        return plan
 
     def recalled_bytes(self, events: Events) -> Ints:
         """Return for each event about how large a document it can bring back, without reading any."""
@@ -152,6 +157,7 @@ class Join:
             "tail": tail,
             "head": head,
             "serial": serial,
+            "answered": self._answered,
             "held": self._index.held.tolist(),
             "counts": self._ledger.counts.tolist(),
             "time": self._time.snapshot(),
@@ -178,6 +184,7 @@ class Join:
         self._ledger.log[NOT_YET_DUE] = snapshot.get("not_yet_due", int(head))
         self._ledger.counts[:] = snapshot["counts"]
         self._time.restore(snapshot["time"])
+        self._answered = snapshot.get("answered", 0)
 
     def release(self, oldest: Snapshot | None) -> None:
         """Free the space that only snapshots before `oldest` need. None says that no snapshot is kept."""

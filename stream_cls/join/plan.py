@@ -5,7 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Answers, Bytes, Documents, Events, Floats, Ints, Operations, Strings
+from stream_cls.batch import (
+    LEARN,
+    PREDICT,
+    Answers,
+    Bytes,
+    Documents,
+    Events,
+    Floats,
+    Ints,
+    Operations,
+    Strings,
+)
+from stream_cls.compiled import kernel
 from stream_cls.events import DeadLetter
 from stream_cls.join.records import Buffer
 
@@ -95,3 +107,13 @@ def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints
     """Return the plan for documents that have no past, which shares their strings."""
     operations = Operations.without_past(actions, events.documents, events.labels, weights, serials)
     return Plan(operations, operations.served)
+
+
+@kernel
+def count_answered(actions: Bytes, pending: int, answered: Ints) -> int:
+    """Give each label the documents answered since the last, and return how many follow the last label."""
+    for i in range(len(actions)):
+        pending += (actions[i] & PREDICT) != 0
+        if actions[i] & LEARN:
+            answered[i], pending = pending, 0
+    return pending

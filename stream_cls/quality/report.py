@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from stream_cls.quality.window import Entries
+
 
 @dataclass(frozen=True)
 class ClassReport:
@@ -34,10 +36,14 @@ class Report:
     models: list[str]  # Those that could serve.
     serving: str  # The name of the model whose answers are published.
     classes: list[ClassReport]  # In order of first appearance.
+    class_names: dict[
+        int, str
+    ]  # By id, all that a prediction can say. A rule may force what was never taught.
+    entries: Entries  # The window itself.
     table_rows: int
     table_capacity: int
     table_bytes: int
-    drifts: dict[str, int]  # ScoredLabels since the model began: "per_class", and "error_rate".
+    drifts: dict[str, int]  # Detections since the model began: "per_class", and "error_rate".
     set_aside: dict[str, int]  # Labels that were not learned at once and in full, by reason.
     atypical: dict[str, int]  # Labels that came "lopsided", or as a "complaint".
     on_probation: int  # Labels that wait for their class now.

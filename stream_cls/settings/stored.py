@@ -99,9 +99,9 @@ def to_remember(settings: Settings) -> Tree:
     return values_in(settings, Scope.STREAM)
 
 
-def remembered_in(checkpoint: Tree) -> Tree:
-    """Return whole sections, with the defaults for whatever the checkpoint does not say."""
-    stored, sections = checkpoint.get("settings", {}), to_remember(Settings())
+def stream_values(stored: Tree) -> Tree:
+    """Return the sections that `to_remember` does, with the defaults for whatever is not stored."""
+    sections = to_remember(Settings())
     return to_remember(settings_from({name: stored[name] for name in sections if name in stored}))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from stream_cls.batch import Snapshot
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings
-from stream_cls.state.checkpoint import DamagedCheckpointError, Image, read_checkpoint
+from stream_cls.state.checkpoint_file import DamagedCheckpointError, Image, read_checkpoint
 from stream_cls.state.durable import PARTIAL_SUFFIX, sync_folder
 from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
 

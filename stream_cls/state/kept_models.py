@@ -6,7 +6,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from stream_cls.batch import Snapshot
 from stream_cls.settings.state import StateSettings
+from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint
 from stream_cls.state.durable import replacing
 
 _HOUR_SECONDS = 3600
@@ -18,7 +21,10 @@ _NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-version-(\d+)\.checkpoint")
 class KeptModel(NamedTuple):
     time: datetime
     model_version: int
-    path: Path  # For `read_checkpoint`.
+    path: Path
+
+    def learner(self) -> Snapshot:
+        return Checkpoint.of(read_checkpoint(self.path)).learner
 
 
 def kept_models(folder: Path) -> list[KeptModel]:

@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from stream_cls.batch import Snapshot
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import rolled_back
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings, changed
-from stream_cls.settings.stored import stored_settings
-from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import GROUP_FILE, StateDirectory
 from stream_cls.state.kept_models import KeptModel
 
 
-def read_state(folder: Path) -> Snapshot:
+def read_state(folder: Path) -> Checkpoint:
     """Return the latest checkpoint. This takes no lock, so a worker may be running."""
     with StateDirectory(folder, Settings(), read_only=True) as directory:
         return _load(directory)
@@ -24,9 +22,8 @@ def in_group(folder: Path) -> bool:
     return (folder / GROUP_FILE).exists()
 
 
-def learner_in(checkpoint: Snapshot) -> Learner:
-    stored = checkpoint["engine"]["learner"]
-    return Learner(stored_settings(stored, everything=True), stored)
+def learner_in(checkpoint: Checkpoint) -> Learner:
+    return Learner(checkpoint.model_settings(everything=True), checkpoint.learner)
 
 
 def kept_models(folder: Path) -> list[KeptModel]:
@@ -45,15 +42,15 @@ def change_model(folder: Path, change: Callable[[Learner], Learner | None]) -> L
         ) as directory,
     ):
         checkpoint = _load(directory)
-        if not checkpoint["clean"]:
+        if not checkpoint.clean:
             raise StateError(
                 f"the worker of {folder} did not stop cleanly, and has events to replay; "
                 "run it again, stop it with SIGTERM or Ctrl-C, and repeat this command"
             )
         learner = learner_in(checkpoint)
         learner = change(learner) or learner
-        checkpoint["engine"]["learner"] = learner.snapshot()
-        directory.replace(checkpoint, learner.version)
+        checkpoint.learner = learner.snapshot()
+        directory.replace(checkpoint.snapshot(), learner.version)
     return learner
 
 
@@ -83,14 +80,14 @@ def roll_back(folder: Path, version: int | None) -> KeptModel:
 
     def change(learner: Learner) -> Learner:
         chosen.append(earlier_model(folder, learner, version))
-        return rolled_back(learner, read_checkpoint(chosen[-1].path)["engine"]["learner"])
+        return rolled_back(learner, chosen[-1].learner())
 
     change_model(folder, change)
     return chosen[-1]
 
 
-def _load(directory: StateDirectory) -> Snapshot:
+def _load(directory: StateDirectory) -> Checkpoint:
     checkpoint = directory.load()
     if checkpoint is None:
         raise StateError(f"{directory.path} holds no model yet")
-    return checkpoint
+    return Checkpoint.of(checkpoint)

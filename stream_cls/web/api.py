@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from stream_cls.engine import Explanation
-from stream_cls.web.answers import Answerer
 from stream_cls.web.description import Description, Prediction
 from stream_cls.web.inbox import Inbox
 from stream_cls.web.overview import Overview, overview_of
@@ -26,8 +25,7 @@ class Receipt(msgspec.Struct, frozen=True):
 
 
 def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRouter:
-    router, reader, answerer = APIRouter(), SubmissionReader(worker), Answerer(worker)
-    uploads = Uploads()
+    router, reader, uploads = APIRouter(), SubmissionReader(worker), Uploads()
 
     @router.post("/predict", **described.taking_events(MAX_EVENTS, Prediction | list[Prediction]))
     async def predict(request: Request) -> Json:
@@ -35,7 +33,9 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
 
         def answer(body: bytes) -> bytes:
             submission = reader.documents(body)
-            return submission.reply(answerer.predictions(submission))
+            return submission.reply(
+                worker.predict(submission.events, submission.settings) if submission.texts else []
+            )
 
         return Json(await run_in_threadpool(answer, await uploads.body_of(request)))
 
@@ -47,7 +47,9 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
 
         def answer(body: bytes) -> bytes:
             submission = reader.documents(body, MAX_EXPLAINED)
-            return submission.reply(answerer.explanations(submission, top))
+            documents, settings = submission.events.documents, submission.settings
+            explanations = (worker.explain(documents, i, top, settings) for i in range(documents.size))
+            return submission.reply(list(map(msgspec.json.encode, explanations)))
 
         return Json(await run_in_threadpool(answer, await uploads.body_of(request)))
 

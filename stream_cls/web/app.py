@@ -24,7 +24,7 @@ _API_VERSION = "1"
 def application(worker: Worker, gate: Gate) -> Iterator[FastAPI]:
     app = FastAPI(title="stream-cls", version=_API_VERSION, openapi_url=None, redirect_slashes=False)
     inbox, described = inbox_for(worker.job, worker.settings), Description(worker.settings)
-    history, recent = History(worker), Recent(worker)
+    history, recent = History(worker), Recent()
     guards = [Depends(gate)]
     if gate.needs_token:
         guards.append(Depends(HTTPBearer(auto_error=False)))  # This only tells the description.

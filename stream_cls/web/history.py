@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_cls.engine.reporting import report_of
 from stream_cls.worker import Worker
-from stream_cls.worker.status import LATENCY_BOUNDS
+from stream_cls.worker.status import LATENCY_BOUNDS, Phase
 
 PERIOD_SECONDS = 1.0
 _SAMPLES = 600
@@ -68,16 +67,15 @@ class History:
         before = self._read()
         while not over.wait(max(PERIOD_SECONDS, before.cost / _SHARE_OF_LOCK)):
             now = self._read()
-            if self._worker.status.unready != "starting":
+            if self._worker.status.phase is not Phase.STARTING:
                 self._samples.append(self._sample(before, now))
             before = now
 
     def _read(self) -> _Reading:
         status = self._worker.status
-        with self._worker.lock:
-            started = time.thread_time()
-            report = report_of(self._worker.engine.learner)
-            cost = time.thread_time() - started
+        started = time.thread_time()
+        report = self._worker.report().model
+        cost = time.thread_time() - started
         return _Reading(
             time.monotonic(),
             cost,

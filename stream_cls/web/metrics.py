@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,14 +12,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from stream_cls.engine import Learner
-from stream_cls.engine.reporting import report_of
 from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
 from stream_cls.quality.published import NO_ANSWER, Published
 from stream_cls.quality.report import Report
 from stream_cls.web.counters import SinceStart
-from stream_cls.worker import Worker
+from stream_cls.worker import Reports, Worker
 from stream_cls.worker.status import LATENCY_BOUNDS, Status
 
 _PREFIX = "stream_cls_"
@@ -30,29 +29,28 @@ class WorkerCollector(Collector):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._started_at = time.monotonic()
-        self._since_start = SinceStart()  # Guarded by the worker's lock.
-        worker.on_caught_up.append(self._start_counting)
-        self._start_counting()
+        self._since_start, self._lock = SinceStart(), threading.Lock()
+        self._at_start: Reports | None = None
 
     def collect(self) -> Iterator[Metric]:
         worker = self._worker
-        with worker.lock:
-            stored = self._stored(counting=worker.status.up_to_date)
-            names = _answer_names(worker.engine.learner)
+        with self._lock:
+            reports = worker.report()
+            if reports.at_start and reports.at_start is not self._at_start:
+                # What was loaded or replayed until then has been counted before.
+                self._stored(reports.at_start, counting=False)
+                self._at_start = reports.at_start
+            stored = self._stored(reports, counting=reports.at_start is not None)
         yield from _traffic(worker.status)
-        yield from _published(worker.published, names, worker.settings.metrics.max_classes)
+        yield from _published(
+            worker.published, reports.model.class_names, worker.settings.metrics.max_classes
+        )
         yield from self._health()
         yield from stored
 
-    def _start_counting(self) -> None:
-        """What was loaded or replayed until now has been counted by an earlier process."""
-        with self._worker.lock:
-            self._stored(counting=False)
-
-    def _stored(self, *, counting: bool) -> list[Metric]:
-        engine, most = self._worker.engine, self._worker.settings.metrics.max_classes
-        report, join = report_of(engine.learner), engine.join.report()
-        families = (*_quality(report), *_model(report), *_classes(report, most), *_labels(join))
+    def _stored(self, reports: Reports, *, counting: bool) -> list[Metric]:
+        report, most = reports.model, self._worker.settings.metrics.max_classes
+        families = (*_quality(report), *_model(report), *_classes(report, most), *_labels(reports.join))
         return list(self._since_start.rebased(families, counting=counting))
 
     def _health(self) -> Iterator[Metric]:
@@ -84,13 +82,6 @@ def _traffic(status: Status) -> Iterator[Metric]:
     for (topic, partition), records in sorted(status.lag.items()):
         lag.add_metric((topic, str(partition)), records)
     yield lag
-
-
-def _answer_names(learner: Learner) -> dict[int, str]:
-    """By class id, all that a prediction can say. A rule may force a label that was never taught."""
-    classes = learner.classes
-    forced = {classes.id_of(rule.label): rule.label.strip() for rule in learner.settings.rules if rule.label}
-    return forced | dict(zip(classes.ids.tolist(), classes.names, strict=True))
 
 
 def _published(published: Published, names: dict[int, str], most: int) -> Iterator[Metric]:

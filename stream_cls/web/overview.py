@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from stream_cls.batch import ABSTAINED
-from stream_cls.engine.reporting import report_of
 from stream_cls.quality.figures import Figures
 from stream_cls.quality.report import ClassReport
 from stream_cls.quality.window import Entries
@@ -73,10 +72,8 @@ class Overview(msgspec.Struct, frozen=True):
 
 
 def overview_of(worker: Worker) -> Overview:
-    with worker.lock:
-        learner, join = worker.engine.learner, worker.engine.join.report()
-        report, entries = report_of(learner), learner.scorecard.served()
-        names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
+    report, join, _ = worker.report()
+    entries, names = report.entries, report.class_names
     bins = Figures(entries).calibration().T.tolist()
     quality = Quality(
         window_labels=report.window,

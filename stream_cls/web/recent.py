@@ -21,8 +21,6 @@ from stream_cls.batch import (
 )
 from stream_cls.engine import Outcome
 from stream_cls.engine.marking import mark
-from stream_cls.labels import unpack_labels
-from stream_cls.worker import Worker
 
 KEPT = 20
 _LAST_OPERATIONS = 512  # Of a batch, that are looked at.
@@ -56,8 +54,7 @@ class Recent:
     Each list is replaced, never changed, so any thread may read it. The newest entry comes first.
     """
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self) -> None:
         self.mistakes: list[Item] = []
         self.reviews: list[Item] = []
         self.notices: list[Notice] = []
@@ -97,20 +94,18 @@ class Recent:
         )
 
     def _mistakes(self, events: Events, outcome: Outcome, first: int) -> dict[int, Item]:
-        learner, found = self._worker.engine.learner, {}
-        marks = mark(learner, outcome, first)
+        classes, found = outcome.classes, {}
+        marks = mark(outcome, first)
         published = marks.served.flags & (ABSTAINED | UNSERVED) == 0
         for m in np.flatnonzero(~marks.right & published)[-KEPT:].tolist():
             row = int(marks.rows[m])
-            columns = np.nonzero(marks.served.classes[m, :, None] == learner.classes.ids)[1]
-            packed = outcome.plan.operations.labels.text(row)
-            labels = unpack_labels(packed, multi_label=learner.settings.model.multi_label)
+            columns = np.nonzero(marks.served.classes[m, :, None] == classes.ids)[1]
             found[row] = Item(
                 next(self._numbers),
                 *_document(events, outcome, row),
-                served=[learner.classes.names[c] for c in columns.tolist()],
+                served=[classes.names[c] for c in columns.tolist()],
                 confidence=float(marks.served.confidences[m]),
-                labels=labels,
+                labels=classes.labels_in(outcome.plan.operations.labels.text(row)),
                 suggestions=[],
                 reason="mistake",
             )

@@ -1,6 +1,6 @@
 """The loop that reads, classifies, publishes and saves."""
 
 from stream_cls.worker.job import Job
-from stream_cls.worker.loop import Worker
+from stream_cls.worker.worker import Reports, Unavailable, Worker
 
-__all__ = ["Job", "Worker"]
+__all__ = ["Job", "Reports", "Unavailable", "Worker"]

@@ -1,10 +1,4 @@
-"""When a worker saves, and what it may forget afterwards.
-
-A checkpoint holds "engine", and "clean": whether the worker stopped there with nothing left to replay.
-The worker adds its "positions" in the source and sinks, the "settings" that a replay must use and, from
-topic to topic, its last "commit". "undo" is described in `last_line.py`.
-Whoever rewrites a checkpoint must carry those over.
-"""
+"""When a worker saves, and what it may forget afterwards."""
 
 import contextlib
 import tempfile
@@ -15,6 +9,7 @@ from typing import NamedTuple
 
 from stream_cls.batch import Snapshot
 from stream_cls.settings import Settings
+from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
 from stream_cls.worker.status import Status
@@ -27,9 +22,11 @@ class Needs(NamedTuple):
     commit_number: int  # For the journal.
 
     @staticmethod
-    def of(checkpoint: Snapshot) -> "Needs":
-        oldest = checkpoint.get("undo") or checkpoint.get("engine", {})
-        return Needs(oldest.get("join"), checkpoint.get("commit", {}).get("number", 0))
+    def of(checkpoint: Checkpoint | None) -> "Needs":
+        if checkpoint is None:
+            return Needs(None, 0)
+        oldest = checkpoint.undo or checkpoint
+        return Needs(oldest.join, checkpoint.commit.number if checkpoint.commit else 0)
 
 
 class Checkpoints:
@@ -53,8 +50,9 @@ class Checkpoints:
         self._durable = Needs(None, 0)
         self._writing: Needs | None = None
 
-    def load(self) -> Snapshot:
-        checkpoint = (self.directory.load() if self.directory else None) or {}
+    def load(self) -> Checkpoint | None:
+        stored = self.directory.load() if self.directory else None
+        checkpoint = Checkpoint.of(stored) if stored else None
         self._durable = Needs.of(checkpoint)
         return checkpoint
 
@@ -71,14 +69,14 @@ class Checkpoints:
         self._syncing = self._syncing or self._background.submit(self.documents.sync)
         return self._syncing.done()
 
-    def save(self, checkpoint: Snapshot, model_version: int) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         """Make the documents durable, then start writing the checkpoint that refers to them."""
         assert self.directory and not self._writing
         syncing, self._syncing = self._syncing, None
         if syncing:
             syncing.result()
         self.documents.sync()
-        self.directory.save(checkpoint, model_version, keep_model=checkpoint["clean"])
+        self.directory.save(checkpoint.snapshot(), checkpoint.model_version, keep_model=checkpoint.clean)
         self._writing, self._saved_at, self._changed = Needs.of(checkpoint), time.monotonic(), False
 
     def settle(self, *, wait: bool) -> Needs | None:

@@ -18,7 +18,8 @@ from stream_cls.engine import Engine, Outcome
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint import Checkpoint, Undo
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
 from stream_cls.streams.files import FileSource
@@ -43,11 +44,11 @@ class LastLine:
         self._before: Snapshot | None = None  # Some of the state, once this run has come to such a line.
         self._lessons: list[Lesson] = []
 
-    def undo_if_continued(self, checkpoint: Snapshot) -> bool:
+    def undo_if_continued(self, checkpoint: Checkpoint) -> bool:
         """Put the directory back to before a line that is to be read again, and return whether it was."""
         if not _can_undo(checkpoint):
             return False
-        position = as_moved(checkpoint["positions"], self._directory.path).get(self._key)
+        position = as_moved(checkpoint.positions, self._directory.path).get(self._key)
         if not is_provisional(position):
             return False
         with contextlib.closing(FileSource(self._job.inputs[0], self._settings, self._job.follow)) as source:
@@ -59,10 +60,11 @@ class LastLine:
         except StateError as error:
             log.warning("%s; retracting the line's labels instead", error)
             return False
-        if before.pop("id") != source.reopened.get("id"):  # It is from before another file's last line.
+        if before.get("id") != source.reopened.get("id"):  # It is from before another file's last line.
             return False
-        self._directory.replace(before, before["engine"]["learner"]["version"])
         _log_taking_back(source)
+        earlier = Checkpoint.of(before)
+        self._directory.replace(earlier.snapshot(), earlier.model_version)
         return True
 
     def retract_if_continued(self, source: Source, engine: Engine) -> list[DeadLetter]:
@@ -73,29 +75,29 @@ class LastLine:
         lessons = msgspec.convert(source.reopened.get("lessons", []), list[Lesson])
         return unlearn(engine, lessons, source.reopened.get("classes", []))
 
-    def set_aside(self, checkpoint: Snapshot) -> None:
+    def set_aside(self, checkpoint: Checkpoint) -> None:
         """Keep the state of a worker that has read a provisional line, and has yet to use it."""
-        positions, engine, id_ = checkpoint["positions"], checkpoint["engine"], secrets.token_hex(8)
+        positions, id_ = checkpoint.positions, secrets.token_hex(8)
         positions[self._key] = positions[self._key]["provisional"]["start"]
         self._documents.sync()
-        write_checkpoint(self._directory.before_last_line_path, checkpoint | {"clean": True, "id": id_})
-        self._before = {"id": id_, "join": engine["join"], "classes": _classes_in(checkpoint)}
+        write_checkpoint(self._directory.before_last_line_path, checkpoint.snapshot() | {"id": id_})
+        self._before = {"id": id_, "join": checkpoint.join, "classes": _classes_in(checkpoint)}
 
     def observe(self, events: Events, outcome: Outcome) -> None:
         if self._before:
             self._lessons += lessons_of(events, outcome, self._settings.event_fields)
 
-    def annotate(self, checkpoint: Snapshot) -> None:
+    def annotate(self, checkpoint: Checkpoint) -> None:
         """Add how to take back this run's last line, or drop an "undo" that no longer applies."""
         if before := self._before:
-            checkpoint["positions"][self._key]["provisional"] |= {
+            checkpoint.positions[self._key]["provisional"] |= {
                 "id": before["id"],
                 "lessons": msgspec.to_builtins(self._lessons),
                 "classes": [name for name in _classes_in(checkpoint) if name not in before["classes"]],
             }
-            checkpoint["undo"] = {"join": before["join"], "fingerprint": _fingerprint(checkpoint)}
+            checkpoint.undo = Undo(before["join"], _fingerprint(checkpoint))
         elif not _can_undo(checkpoint):
-            checkpoint.pop("undo", None)
+            checkpoint.undo = None
             with contextlib.suppress(OSError):  # Usually there is none, and a stale one is never used.
                 self._directory.before_last_line_path.unlink()
 
@@ -105,16 +107,15 @@ def _log_taking_back(source: FileSource) -> None:
     log.info("%s:%d was unfinished when it was read; taking it back, to read it again", source.name, line)
 
 
-def _classes_in(checkpoint: Snapshot) -> list[str]:
-    return list(checkpoint["engine"]["learner"]["classes"]["names"])
+def _classes_in(checkpoint: Checkpoint) -> list[str]:
+    return list(checkpoint.learner["classes"]["names"])
 
 
-def _can_undo(checkpoint: Snapshot) -> bool:
-    return "undo" in checkpoint and checkpoint["undo"]["fingerprint"] == _fingerprint(checkpoint)
+def _can_undo(checkpoint: Checkpoint) -> bool:
+    return checkpoint.undo is not None and checkpoint.undo.fingerprint == _fingerprint(checkpoint)
 
 
-def _fingerprint(checkpoint: Snapshot) -> str:
+def _fingerprint(checkpoint: Checkpoint) -> str:
     """It changes with any event, operator's command or setting."""
-    engine = checkpoint["engine"]
-    parts = engine["learner"]["version"], engine["join"], checkpoint["positions"], checkpoint["settings"]
+    parts = checkpoint.model_version, checkpoint.join, checkpoint.positions, checkpoint.settings
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

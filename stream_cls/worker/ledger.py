@@ -10,13 +10,13 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Protocol
 
 import msgspec
 
-from stream_cls.batch import Records, Snapshot
+from stream_cls.batch import Records
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
+from stream_cls.state.checkpoint import Checkpoint, LastCommit
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
 from stream_cls.streams.interface import Outage
@@ -39,32 +39,15 @@ class BatchFailed(Exception):
     """The brokers answer, but a batch keeps failing and was not committed. A smaller one may get through."""
 
 
-class Mark(msgspec.Struct, frozen=True):
-    """The last commit that a checkpoint includes."""
-
-    group: str
-    state_id: str
-    number: int = 0
-    note: str = ""
-
-
-class Committer(Protocol):
-    """The steps of a commit, which the worker puts in order."""
-
-    transactional: bool
-
-    def has_read(self, records: Records) -> None: ...
-
-    def due(self, urgent: bool) -> bool: ...
-
-    def write_journal(self) -> None: ...
-
-    def commit(self) -> None: ...
-
-
 class Ledger:
     def __init__(
-        self, job: Job, source: KafkaSource, outbox: Outbox, journal: Journal, mark: Mark, patience: Patience
+        self,
+        job: Job,
+        source: KafkaSource,
+        outbox: Outbox,
+        journal: Journal,
+        mark: LastCommit,
+        patience: Patience,
     ) -> None:
         self.mark = mark
         self.transactional = outbox.transactional_id is not None
@@ -222,16 +205,16 @@ def ledger_for(
     settings: Settings,
     streams: Streams,
     directory: StateDirectory | None,
-    checkpoint: Snapshot,
+    checkpoint: Checkpoint | None,
     patience: Patience,
 ) -> Ledger | None:
     """Set up commits for a job from topics to a topic. Any other job goes back to its checkpoint."""
     if not (isinstance(streams.source, KafkaSource) and is_topic(job.output) and directory):
         return None
-    blank = Mark(group=f"stream-cls.{job.name}", state_id=secrets.token_hex(8))
-    mark = msgspec.convert(checkpoint["commit"], Mark) if "commit" in checkpoint else blank
+    blank = LastCommit(group=f"stream-cls.{job.name}", state_id=secrets.token_hex(8))
+    mark = (checkpoint and checkpoint.commit) or blank
     if settings.kafka.name not in ("", mark.group):
-        if "commit" in checkpoint and not checkpoint["clean"]:
+        if checkpoint and checkpoint.commit and not checkpoint.clean:
             raise StateError(f"kafka.name can change only after a clean stop under the name {mark.group}")
         mark = msgspec.structs.replace(mark, group=settings.kafka.name)
     streams.source.group = mark.group

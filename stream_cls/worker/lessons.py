@@ -8,7 +8,7 @@ import numpy as np
 from stream_cls.batch import LEARN, Documents, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Outcome
-from stream_cls.engine.commands import Drop, carry_out
+from stream_cls.engine.commands import Drop
 from stream_cls.engine.operations import correction
 from stream_cls.events import DeadLetter
 from stream_cls.settings.input import InputSettings
@@ -51,7 +51,7 @@ def unlearn(engine: Engine, lessons: Sequence[Lesson], new_classes: Sequence[str
     weights = learner.candidates[engine.settings.model.kind].model.columns.labels
     for label in new_classes:
         if (column := learner.classes.column(label)) >= 0 and weights[column] < _NO_WEIGHT:
-            carry_out(learner, Drop(label))
+            engine.execute(Drop(label))
     return letters
 
 

@@ -26,13 +26,13 @@ class Patience:
 
     def persist(self, attempt: Callable[[], T]) -> T:
         """Repeat an attempt for as long as it meets an `Outage`, or until a stop is asked for."""
-        before, pause, said, said_at = self.status.unready, _FIRST_PAUSE, None, 0.0
+        pause, said, said_at = _FIRST_PAUSE, None, 0.0
         while True:
             self.status.active_at = time.monotonic()
             try:
                 result = attempt()
             except Outage as outage:
-                self.status.unready = str(outage)
+                self.status.outage = str(outage)
                 if str(outage) != said or time.monotonic() > said_at + _REMINDER_SECONDS:
                     log.warning("%s; waiting", outage)
                     said, said_at = str(outage), time.monotonic()
@@ -40,7 +40,7 @@ class Patience:
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:
                 if said:
-                    self.status.unready = before
+                    self.status.outage = None
                     log.info("the outage is over")
                 return result
 

@@ -3,13 +3,26 @@
 import bisect
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import StrEnum
 
-from stream_cls.events import Reason
+from stream_cls.events import DeadLetter, Reason
 
 LATENCY_BOUNDS = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
     *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0),
 )
+
+
+class Phase(StrEnum):
+    """A worker's life, in order. One whose batch cannot be committed goes back to REPLAYING."""
+
+    STARTING = "starting"
+    REPLAYING = "replaying"  # Alone: what was committed after its checkpoint.
+    CATCHING_UP = "catching up"  # In a group: with the examples topic.
+    JOINING = "joining the group"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
 
 
 @dataclass
@@ -21,13 +34,27 @@ class Status:
     learned: int = 0
     failed_commits: int = 0
     rejected: Counter[Reason] = field(default_factory=lambda: Counter(dict.fromkeys(Reason, 0)))
+    first_rejection: DeadLetter | None = None
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     latency_sum: float = 0.0
     lag: dict[tuple[str, int], int] = field(default_factory=dict)  # Records, by topic and partition.
     checkpointed_at: float | None = None  # On `time.monotonic`, like the next.
     active_at: float | None = None  # When the loop last turned.
-    unready: str | None = "starting"  # Why the worker cannot serve, if so.
-    up_to_date: bool = False  # Until then the model is blank, or older than one that has served.
+    phase: Phase = Phase.STARTING
+    outage: str | None = None  # What it is waiting out now.
+    trouble: str | None = None  # What went wrong with the work before, until some gets through.
+
+    @property
+    def up_to_date(self) -> bool:
+        """Until then the model is blank, or older than one that has served."""
+        return self.phase not in (Phase.STARTING, Phase.REPLAYING, Phase.CATCHING_UP)
+
+    @property
+    def unready(self) -> str | None:
+        """Why the worker cannot serve, if so."""
+        if self.phase in (Phase.STOPPING, Phase.STOPPED):
+            return self.outage or self.phase
+        return self.outage or self.trouble or (None if self.phase is Phase.RUNNING else self.phase)
 
     def published(self, predictions: int, seconds_since_read: float) -> None:
         self.predictions += predictions

@@ -60,6 +60,10 @@ class Streams:
     def sinks(self) -> list[Sink]:
         return list(self._sinks.values())
 
+    @property
+    def logs_dead_letters(self) -> bool:
+        return isinstance(self.dead_letters, _LogSink)
+
     def open(self, positions: dict[str, Position]) -> None:
         # Those of earlier jobs' files are kept too.
         self._positions = positions = as_moved(positions, self._state) if self._state else dict(positions)

@@ -7,10 +7,10 @@ import pytest
 from stream_cls.batch import Documents, Strings
 from stream_cls.encoder.embedder import Embedder
 from stream_cls.engine import direct_operations, explain
-from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
+from stream_cls.engine.commands import Drop, Merge, Promote, Rename, execute, rolled_back
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from tests.encoder.examples import DESCRIPTIONS, MODEL, TAUGHT, UNSEEN, encoded
 from tests.engine.feedback import troubled, with_ids
 from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, text_about, unlabelled
@@ -64,7 +64,7 @@ def test_a_class_described_later_joins_and_a_dropped_one_stays_out(tmp_path):
     harness.send([event for event in TAUGHT if event["label"] != "Weather"])
     harness.restart(tmp_path, encoded(encoder__descriptions=DESCRIPTIONS).settings)
     assert harness.test(UNSEEN) == 1
-    carry_out(harness.learner, Drop("weather"))
+    execute(harness.learner, Drop("weather"))
     harness.restart(tmp_path)
     assert harness.learner.classes.names == ["Food", "Sport"]
 
@@ -206,12 +206,12 @@ def test_the_head_learns_just_what_the_words_do_in_trouble(tmp_path):
 def test_rename_merge_and_drop_reach_the_head():
     harness = encoded()
     harness.send(TAUGHT)
-    carry_out(harness.learner, Rename("Weather", "Sky"))
-    carry_out(harness.learner, Merge("Food", "Sky"))
+    execute(harness.learner, Rename("Weather", "Sky"))
+    execute(harness.learner, Merge("Food", "Sky"))
     merged = encoded()
     merged.send([e | {"label": "Sport" if e["label"] == "Sport" else "Sky"} for e in TAUGHT[1:] + TAUGHT[:1]])
     assert np.abs(head_of(harness) - head_of(merged)).max() < 1e-9
-    carry_out(harness.learner, Drop("Sport"))
+    execute(harness.learner, Drop("Sport"))
     assert harness.head.ridge.weights.tolist() == [6]
 
 
@@ -245,7 +245,7 @@ def test_a_shadow_tries_the_encoder_without_changing_an_answer():
     serving.send(TAUGHT)
     figures, expected = (report_of(each.learner).accuracy for each in (harness, serving))
     assert (figures["meaning"], figures["encoder"]) == (expected["blend"], expected["encoder"]) > (0, 0)
-    carry_out(harness.learner, Promote("meaning"))
+    execute(harness.learner, Promote("meaning"))
     assert harness.test(UNSEEN) == 1
 
 

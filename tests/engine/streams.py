@@ -10,7 +10,7 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Engine
 from stream_cls.join import MemoryStore
 from stream_cls.settings import Settings, changed
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 
 
 def settings_with(**changes):

@@ -47,7 +47,7 @@ def test_a_state_without_the_count_starts_at_zero(monkeypatch):
     counts, harness = counts_given(monkeypatch), Harness()
     harness.send(unlabelled(labelled(5)))
     stored = harness.engine.snapshot()
-    del stored["answered"]
+    del stored["join"]["answered"]
     harness.engine = Engine(harness.settings, harness.store, stored)
     harness.send(labelled(1))
     assert counts == [1]

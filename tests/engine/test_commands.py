@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from stream_cls.engine import warm_up
-from stream_cls.engine.commands import Drop, Merge, Promote, Rename, carry_out, rolled_back
+from stream_cls.engine.commands import Drop, Merge, Promote, Rename, execute, rolled_back
 from stream_cls.engine.promotion import compare
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
@@ -26,7 +26,7 @@ def harness():
 
 def test_renaming_keeps_the_answers_and_both_names_teach_the_class(harness):
     before = harness.ask("t1w1 t1w2")
-    carry_out(harness.learner, Rename("K1", "Billing"))
+    execute(harness.learner, Rename("K1", "Billing"))
     after = harness.ask("t1w1 t1w2")
     assert (after["label"], after["confidence"], after["model_version"]) == (
         "Billing",
@@ -39,7 +39,7 @@ def test_renaming_keeps_the_answers_and_both_names_teach_the_class(harness):
 
 def test_merging_gives_one_class_for_both_kinds_of_text_and_for_late_labels(harness):
     harness.send([{"id": "late", "text": "t1w1 t1w2 t1w3"}])
-    carry_out(harness.learner, Merge("k1", "k3"))
+    execute(harness.learner, Merge("k1", "k3"))
     assert harness.test([e | {"label": e["label"].replace("k1", "k3")} for e in TEST]) > 0.97
     right = report_of(harness.learner).scored_right
     harness.send([{"id": "late", "label": "k1"}])
@@ -49,7 +49,7 @@ def test_merging_gives_one_class_for_both_kinds_of_text_and_for_late_labels(harn
 
 
 def test_a_dropped_class_is_never_answered_and_starts_afresh_if_taught_again(harness):
-    carry_out(harness.learner, Drop("k0"))
+    execute(harness.learner, Drop("k0"))
     assert harness.test([e for e in TEST if e["label"] != "k0"]) > 0.97
     assert "k0" not in harness.ask("t0w1 t0w2")["probabilities"]
     harness.send([{"text": "afresh", "label": "k0"}] * 3 + [{"id": i, "retract": True} for i in range(600)])
@@ -71,7 +71,7 @@ def test_a_dropped_class_is_never_answered_and_starts_afresh_if_taught_again(har
 def test_a_refused_command_changes_nothing(harness, command, message):
     before = frozen(harness.learner.snapshot())
     with pytest.raises(StateError, match=message):
-        carry_out(harness.learner, command)
+        execute(harness.learner, command)
     assert frozen(harness.learner.snapshot()) == before
 
 
@@ -80,7 +80,7 @@ def test_a_promoted_shadow_serves_what_it_scored(tmp_path):
     shadowed, alone, events = Harness(shadows={"nb": changes}), Harness(**changes), labelled(500)
     assert shadowed.send(events) == Harness().send(events)
     assert report_of(shadowed.learner).accuracy["nb"] == accuracy(events, alone.send(events))
-    carry_out(shadowed.learner, Promote("nb"))
+    execute(shadowed.learner, Promote("nb"))
     shadowed.restart(tmp_path, stored_settings(shadowed.learner.snapshot()))
     assert shadowed.send(TEST) == [p | {"model_version": p["model_version"] + 1} for p in alone.send(TEST)]
     with pytest.raises(SettingsError, match="cannot be removed while it serves"):

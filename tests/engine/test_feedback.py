@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_cls import Classifier
-from stream_cls.engine.commands import Drop, Merge, Rename, carry_out
+from stream_cls.engine.commands import Drop, Merge, Rename, execute
 from stream_cls.engine.reporting import report_of
 from stream_cls.models.table import DOCUMENTS, TOTAL
 from tests.engine.feedback import complain, macro_f1, mail, relabelled, troubled, with_ids
@@ -198,7 +198,7 @@ def test_a_young_model_and_a_class_named_in_the_settings_need_no_probation():
 )
 def test_an_operator_can_name_a_label_on_probation(mature, command, sizes):
     mature.send([{"text": "casino", "label": "spma"}])
-    carry_out(mature.learner, command)
+    execute(mature.learner, command)
     report = report_of(mature.learner)
     learned = {each.label: each.labels_learned for each in report.classes}
     assert [learned["spam"] - len(only(HISTORY, "spam")), learned.get("junk", 0), report.on_probation] == [
@@ -286,6 +286,6 @@ def test_labels_are_taken_back_from_the_right_class_after_a_swap_and_a_drop():
     )
     harness.send(events)
     assert len(harness.drifts) == 1
-    carry_out(harness.learner, Drop("k0"))
+    execute(harness.learner, Drop("k0"))
     harness.send([{"id": event["id"], "retract": True} for event in events])
     assert not harness.model.table.plane("counts").any()

@@ -7,7 +7,7 @@ import pytest
 
 from stream_cls.engine import Learner
 from stream_cls.engine import learner as learner_module
-from stream_cls.engine.commands import Drop, Rename, carry_out, rolled_back
+from stream_cls.engine.commands import Drop, Rename, execute, rolled_back
 from stream_cls.group import numbering
 from tests.engine.streams import Harness, frozen, labelled, settings_with
 from tests.group.in_process import GroupHarness
@@ -45,7 +45,7 @@ def roll_back(harness):
 
 def drop(harness):
     harness.send(EVENTS)
-    carry_out(harness.learner, Drop("k1"))
+    execute(harness.learner, Drop("k1"))
 
 
 def freeze(harness):
@@ -77,7 +77,7 @@ def test_discarded_labels_are_learned_once_and_can_be_taken_back(harness, discar
 
 def test_labels_of_a_dropped_class_teach_the_one_that_takes_its_name(harness):
     drop(harness)
-    carry_out(harness.learner, Rename("k2", "k1"))
+    execute(harness.learner, Rename("k2", "k1"))
     harness.send(LABELS)
     assert sum(counts(harness).values()) == len(EVENTS)
 
@@ -121,7 +121,7 @@ def test_labels_too_old_for_exact_serials_are_each_learned_again(tmp_path, monke
     harness = GroupHarness(tmp_path)
     for event in EVENTS:
         harness.send([event | {"label": "k"}])
-    carry_out(harness.learner, Drop("k"))
+    execute(harness.learner, Drop("k"))
     for event in EVENTS * 2:
         harness.send([{"id": event["id"], "label": "k"}])
     harness.engine.join.close()
@@ -147,7 +147,7 @@ def test_batches_and_restarts_change_nothing(multi_label, tmp_path):
             if phase == 1:
                 harness.install(rolled_back(harness.learner, earlier))
             elif phase == 2:
-                carry_out(harness.learner, Drop(harness.learner.classes.names[0]))
+                execute(harness.learner, Drop(harness.learner.classes.names[0]))
         return said, frozen(harness.learner.snapshot())
 
     assert run(1) == run(7) == run(60)

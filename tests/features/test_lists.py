@@ -1,7 +1,7 @@
 import pytest
 
 from stream_cls.errors import SettingsError
-from stream_cls.state.checkpoint import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from tests.features.helpers import counts, featuriser, one, rows, words
 
 

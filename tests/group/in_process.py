@@ -9,8 +9,8 @@ import numpy as np
 from stream_cls.batch import Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
+from stream_cls.engine.engine import answer
 from stream_cls.group.answered import Answered
-from stream_cls.group.engine import GroupEngine
 from stream_cls.group.entries import Examples, Founding, Origin, Upload, first_place
 from stream_cls.group.lanes import Lanes
 from stream_cls.group.replica import Replica
@@ -22,19 +22,22 @@ class GroupHarness(Harness):
 
     def __init__(self, folder, **changes):
         super().__init__(**changes)
-        self.engine, self._offset = GroupEngine(self.settings, Lanes(folder)), 0
-        self.engine.join.renew(0, self.settings)
+        self.lanes, self._offset = Lanes(folder), 0
+        self.lanes.renew(0, self.settings)
         topic = SimpleNamespace(reader=lambda: None, download=lambda _: Learner(self.settings).snapshot())
         self._replica = Replica(topic, threading.Lock())
-        self._replica.on_learner = lambda learner: self.engine.adopt(learner, learner.settings)
         self._append(Founding(Origin([]), Upload("", 0, 0)))
+
+    @property
+    def learner(self):
+        return self._replica.learner
 
     def raw(self, events):
         values = [msgspec.json.encode(event) for event in events]
         decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
-        outcome = self.engine.answer(decoded)
-        matched = self.engine.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
-        self.engine.teach([matched], lambda examples: self._append(Examples("", [], examples)))
+        outcome = answer(self.learner, self.engine.output, decoded)
+        matched = self.lanes.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
+        self.lanes.teach([matched], lambda examples: self._append(Examples("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):

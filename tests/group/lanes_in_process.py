@@ -9,7 +9,9 @@ import numpy as np
 
 from stream_cls.batch import Records
 from stream_cls.decode import Decoder
-from stream_cls.group.engine import GroupEngine
+from stream_cls.engine import Learner
+from stream_cls.engine.engine import answer
+from stream_cls.engine.output import Output
 from stream_cls.group.entries import first_place
 from stream_cls.group.lanes import Lanes, Standing
 from stream_cls.group.repartition import Repartitioner
@@ -50,7 +52,7 @@ class Member:
     def __init__(self, cluster, numbers):
         self.cluster, settings = cluster, cluster.settings
         self.lanes = Lanes(cluster.folder / str(numbers[0]))
-        self.engine = GroupEngine(settings, self.lanes)
+        self.learner, self.output = Learner(settings), Output(settings)
         for n in numbers:
             lane = self.lanes.renew(n, settings)
             lane.take_in(records("documents", n, cluster.documents[n], 0))
@@ -78,10 +80,10 @@ class Member:
                 at, cluster.offsets[n] = cluster.offsets[n], cluster.offsets[n] + 1
                 value = msgspec.json.encode(cluster.inputs[n][at][1])
                 events, _ = Decoder(cluster.settings).decode(records("in", n, [value], at, np.array([time])))
-                runs.append((n, events, self.engine.answer(events).decisions.answers))
+                runs.append((n, events, answer(self.learner, self.output, events).decisions.answers))
         self._append(repartitioner.route(runs, self._next()[0], next(cluster.clock)))
-        matched = [self.engine.match(events, n) for n, events in repartitioner.take(room)[0].items()]
-        self.engine.teach(matched, self._send)
+        matched = [self.lanes.match(events, n) for n, events in repartitioner.take(room)[0].items()]
+        self.lanes.teach(matched, self._send)
         cluster.letters += [letter for each in matched for letter in each.plan.dead_letters]
         repartitioner.write_waiting(self._append)
         for n, lane in self.lanes.owned.items():

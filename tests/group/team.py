@@ -70,14 +70,14 @@ class Team(contextlib.ExitStack):
         wait_until(lambda: [each.until(each.is_alive) for each in self.members.values()] and condition(), 45)
 
     def learners(self):
-        return [running.worker.engine.learner for running in self.members.values()]
+        return [running.worker.runtime.learner for running in self.members.values()]
 
     def until_version(self, version):
         """Wait for every worker to reach a version, and return their one model."""
         self.until(lambda: all(learner.version >= version for learner in self.learners()))
         with contextlib.ExitStack() as locks:
             for running in self.members.values():
-                locks.enter_context(running.worker.lock)
+                locks.enter_context(running.worker._lock)
             assert {learner.version for learner in self.learners()} == {version}
             assert differences(*(learner.snapshot() for learner in self.learners())) == []
         return self.learners()[0]

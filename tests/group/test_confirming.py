@@ -46,7 +46,7 @@ def test_complaints_alone_give_every_worker_the_true_accuracy(broker, tmp_path):
         publish(wrong[1:], 2)
         let_time_pass(3)
         team.until_version(99 + len(wrong))
-        assert report_of(first.worker.engine.learner).accuracy["served"] is None
+        assert report_of(first.worker.runtime.learner).accuracy["served"] is None
         team.stop("a")
         assert sum(first.worker.published.by_class.values()) == 1300
 

@@ -23,7 +23,8 @@ from stream_cls.group.log import ExamplesLog
 from stream_cls.group.orders import Address
 from stream_cls.group.replica import Replica
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.state.checkpoint import read_checkpoint
+from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint
 from stream_cls.state.directory import GROUP_FILE
 from tests.decode.decoding import records_of
 from tests.worker.running import settings
@@ -112,10 +113,11 @@ def test_a_shared_checkpoint_gives_its_place_and_numbering():
     unbroken, resumed = (Replica(StoredLog(), threading.Lock()) for _ in range(2))
     unbroken.open(None)
     unbroken.catch_up(3)
-    resumed.open(read_checkpoint(STORED / "shared.checkpoint") | {"engine": unbroken.snapshot()["engine"]})
+    stored = read_checkpoint(STORED / "shared.checkpoint") | {"engine": unbroken.checkpoint().engine}
+    resumed.open(Checkpoint.of(stored))
     for replica in (unbroken, resumed):
         replica.catch_up(8)
-    np.testing.assert_equal(resumed.snapshot(), unbroken.snapshot())
+    np.testing.assert_equal(resumed.checkpoint().snapshot(), unbroken.checkpoint().snapshot())
 
 
 def test_stored_documents_meet_their_labels(tmp_path):

@@ -11,7 +11,7 @@ from kafka import TopicPartition
 
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings.group import GroupSettings
-from stream_cls.state.checkpoint import write_checkpoint
+from stream_cls.state.checkpoint_file import write_checkpoint
 from tests.group.object_store import KEY, SECRET, ObjectStore
 from tests.group.team import Team
 from tests.worker.events import labelled
@@ -88,7 +88,7 @@ def test_a_worker_with_an_empty_disk_starts_from_the_store(store, broker, tmp_pa
         team.start("a")
         team.publish(labelled(0, 100))
         cut_at_a_shared_checkpoint(team, 100)
-        assert team.start("b").worker.engine.learner.version == 100
+        assert team.start("b").worker.runtime.learner.version == 100
         team.publish(labelled(100, 150))
         team.until_version(150)
 

@@ -2,7 +2,7 @@
 
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings.group import GroupSettings
-from stream_cls.state.checkpoint import write_checkpoint
+from stream_cls.state.checkpoint_file import write_checkpoint
 
 
 def test_checkpoints_left_by_an_earlier_group_do_not_push_out_new_ones(tmp_path):

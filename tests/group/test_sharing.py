@@ -8,7 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream_cls.engine.reporting import report_of
-from stream_cls.group import GroupWorker
+from stream_cls.group.runtime import GroupRuntime
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
 from tests.engine.feedback import troubled
@@ -34,14 +34,14 @@ def alone(folder, events, **changes):
         settings(**changes),
     )
     worker.run()
-    return worker.engine.learner
+    return worker.runtime.learner
 
 
 def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, library):
     pairs = [document(i) for i in range(300)]
     with Team(broker, tmp_path, inputs=2, kafka__client=library) as team:
         team.start("a", "b")
-        team.until(lambda: all(each.worker.engine.join.owned for each in team.members.values()))
+        team.until(lambda: all(each.worker.runtime.lanes.owned for each in team.members.values()))
         team.publish([doc for doc, _ in pairs[:100]])
         team.publish([label for _, label in pairs[:100]] + [label for _, label in pairs[250:]], topic=1)
         team.until_version(100)
@@ -133,7 +133,7 @@ def test_labels_find_their_documents_whatever_their_partitions(broker, tmp_path,
             producer.produce(team.inputs[0], json.dumps(doc), doc["id"])
         assert producer.flush(30) == 0
         team.start("a", "b")
-        team.until(lambda: all(each.worker.engine.join.owned for each in team.members.values()))
+        team.until(lambda: all(each.worker.runtime.lanes.owned for each in team.members.values()))
         team.publish([label for _, label in pairs[100:]], topic=1)
         assert sum(c.labels_learned for c in team.until_version(300).report().classes) == 300
         with broker.admin() as admin:
@@ -154,15 +154,15 @@ def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path, monkeypatc
     with Team(broker, tmp_path, model__max_classes=2, review__share=1) as team:
         letters, job = f"{team.name}-dead-letters", {"review": broker.url(reviews)}
         with monkeypatch.context() as patch:  # This worker ends before it has reported what it refused.
-            patch.setattr(GroupWorker, "_report_rejected", lambda _: [])
+            patch.setattr(GroupRuntime, "_report_rejected", lambda _: [])
             team.start("a", job=job)
             broker.publish(f"{team.name}-examples", [b"stray"])
             team.publish([b"{oops", {"id": "asked", "text": "no label"}])
             team.publish([{"id": "a", "text": text, "label": text} for text in ("one", "two", "three")])
-            team.until(lambda: len(team.members["a"].worker._replica.rejected) == 2)
+            team.until(lambda: len(team.members["a"].worker.runtime._replica.rejected) == 2)
             team.stop("a")
         team.start("a", "b", job=job)
-        team.until(lambda: not any(each.worker._replica.rejected for each in team.members.values()))
+        team.until(lambda: not any(each.worker.runtime._replica.rejected for each in team.members.values()))
         team.until(lambda: sum(each.status.rejected.total() for each in team.members.values()) == 2)
         assert [review["id"] for review in broker.values(reviews, 1)] == ["asked"]
     assert sorted((each["reason"], each["payload"]) for each in broker.values(letters, 3)) == [
@@ -182,12 +182,12 @@ def test_expired_documents_leave_their_topic_and_expired_offsets_do_no_harm(brok
         team.predictions(3000)
         with broker.reader(f"{team.name}-documents") as (reader, partitions):
             team.until(lambda: reader.beginning_offsets(partitions)[partitions[0]] > 10)
-        remembered = team.members["a"].worker.engine.join.report().documents_remembered
+        remembered = team.members["a"].worker.report().join.documents_remembered
         team.stop("a")
         with broker.admin() as admin:
             admin.delete_groups([team.name])
             assert not admin.list_group_offsets(team.name)[team.name]
-        assert team.start("b").worker.engine.join.report().documents_remembered == remembered < 1000
+        assert team.start("b").worker.report().join.documents_remembered == remembered < 1000
         team.publish([document(0)[1], document(2999)[1], document(3000)[0]])
         team.until_version(1)
         assert ids(team.predictions(3001)) == list(range(3001))
@@ -199,7 +199,7 @@ def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(brok
         team.start("a", **sharing)
         team.stop("a")
         (tmp_path / "a").rename(tmp_path / "old")
-        shared = team.start("a", **sharing).worker._shared
+        shared = team.start("a", **sharing).worker.runtime._shared
         team.publish(labelled(0, 100))
         team.until(lambda: any(each["engine"]["learner"]["version"] == 100 for each in shared.later_than(0)))
         latest = next(shared.later_than(0))
@@ -210,7 +210,7 @@ def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(brok
         team.until_version(150)
         assert "needs a checkpoint from group.checkpoints" in team.refusal("b")
         assert "which now starts at" in team.refusal("old")
-        assert team.start("b", **sharing).worker.engine.learner.version == 150  # Ready means caught up.
+        assert team.start("b", **sharing).worker.runtime.learner.version == 150  # Ready means caught up.
         team.until_version(150)
 
 

@@ -45,9 +45,9 @@ def test_a_lone_worker_serves_replays_and_relearns_a_backlog_in_order(broker, tm
 
     def model_after(**flags):
         with Running(team.job("lone", group=None, **flags), chosen) as running:
-            running.until(lambda: running.worker.engine.learner.version == COUNT, 20)
+            running.until(lambda: running.worker.runtime.learner.version == COUNT, 20)
             running.until_ready()
-        return running.worker.engine.learner.served_by.model.snapshot()
+        return running.worker.runtime.learner.served_by.model.snapshot()
 
     with injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, after=crash), pytest.raises(Crash):
         model_after()
@@ -63,7 +63,7 @@ def test_a_group_learns_every_label_of_a_backlog(broker, tmp_path, library):
         publish_history(team)
         status = team.start("a").status
         team.until(lambda: status.events == 2 * COUNT)
-        assert team.members["a"].worker.engine.join.report().documents_labelled == COUNT
+        assert team.members["a"].worker.report().join.documents_labelled == COUNT
         team.until_version(COUNT)
         assert sorted(each["id"] for each in team.predictions(COUNT)) == sorted(f"d{i}" for i in range(COUNT))
 

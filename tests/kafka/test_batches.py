@@ -65,11 +65,13 @@ def test_a_group_counts_the_documents_that_labels_bring_back(broker, tmp_path, m
         team.publish([doc | {"text": doc["text"] + " word" * 4000} for doc, _ in pairs])
         running = team.start("a")
         team.until(lambda: running.status.predictions == 60)
-        running.worker._replica.follow = watching(running.worker._replica.follow, running.status, unready)
+        running.worker.runtime._replica.follow = watching(
+            running.worker.runtime._replica.follow, running.status, unready
+        )
         throttle(monkeypatch, library, 500_000)
         team.publish([label for _, label in pairs])
         running.until(lambda: running.status.learned == 60, 20)
-        assert running.worker.engine.learner.version == len(team.predictions(60)) == 60
+        assert running.worker.runtime.learner.version == len(team.predictions(60)) == 60
         assert running.status.failed_commits and running.status.unready is None
     assert "a batch was not committed: throttled" in unready
 

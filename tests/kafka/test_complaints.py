@@ -31,6 +31,6 @@ def test_reports_of_missed_spam_leave_the_filter_as_good_as_a_frozen_one(broker,
         send(history)
         reports = complain(send, later, ["spam"], every=1000)
         said = send(unlabelled(test))
-        assert running.worker.engine.learner.version == len(history) + len(reports) > len(history) + 30
+        assert running.worker.runtime.learner.version == len(history) + len(reports) > len(history) + 30
     assert macro_f1(test, said) > macro_f1(test, frozen.send(unlabelled(test))) - 3
     assert [each.levelno for each in caplog.records if "like complaints" in each.message] == [logging.WARNING]

@@ -89,7 +89,7 @@ def test_labels_from_a_second_topic_score_what_was_served(broker, tmp_path):
             running.until_events(700 + 2 * start)
     served = {prediction["id"]: prediction["label"] for prediction in broker.values(output, at_least=1400)}
     right = sum(served[label["id"]] == label["label"] for _, label in pairs[:900])
-    report = report_of(running.worker.engine.learner)
+    report = report_of(running.worker.runtime.learner)
     assert (report.model_version, report.window) == (900, 900)
     assert right > 100 and report.accuracy["served"] == pytest.approx(right / 900)
 

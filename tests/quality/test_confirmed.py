@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from stream_cls.engine.commands import Merge, carry_out
+from stream_cls.engine.commands import Merge, execute
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
 from stream_cls.state.models import learner_in, read_state
@@ -104,7 +104,7 @@ def test_a_merge_reaches_answers_that_are_due_and_those_that_are_not_yet():
     events = [{"id": id_, "text": "t0w1 t0w2 t0w3 t0w4", "label": "k1"} for id_ in "ab"]
     harness.send([events[0], *time_passing(0), *time_passing(2 * WAIT), events[1], *time_passing(2 * WAIT)])
     assert served(harness) == (1, 0, 0)
-    carry_out(harness.learner, Merge("k0", "k1"))
+    execute(harness.learner, Merge("k0", "k1"))
     harness.send(time_passing(4 * WAIT))
     assert served(harness) == (2, 0, 1)
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_cls.errors import StateError
-from stream_cls.state.checkpoint import DamagedCheckpointError, read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import DamagedCheckpointError, read_checkpoint, write_checkpoint
 from tests.state.checkpoints import checkpoint_bytes
 
 

@@ -9,6 +9,7 @@ from stream_cls.settings import Settings, changed
 from stream_cls.web.access import Gate
 from stream_cls.web.app import application
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.status import Phase
 
 OPEN = ("/healthz", "/metrics", "/", "/static/main.js")
 GUARDED = (
@@ -27,7 +28,7 @@ def statuses(tmp_path):
         (tmp_path / "token").write_text(f"{token}\n")
         settings = changed(Settings(), {"http.token_from": "" if token is None else f"file:{tmp_path}/token"})
         worker = Worker(Job([str(tmp_path / "in.jsonl")], follow=True), settings)
-        worker.status.unready = None
+        worker.status.phase = Phase.RUNNING
         with contextlib.closing(worker), application(worker, Gate(settings.http, bound_to, bound_to)) as app:
             return asyncio.run(visit(app, headers))
 

@@ -28,8 +28,8 @@ def test_predict_answers_as_the_stream_does(taught):
 
 def test_asking_changes_nothing(tmp_path):
     def state():
-        with worker.worker.lock:
-            return json.dumps(worker.worker.engine.snapshot(), default=np.ndarray.tolist)
+        with worker.worker._lock:
+            return json.dumps(worker.worker.runtime.engine.snapshot(), default=np.ndarray.tolist)
 
     with live(tmp_path, {"review.share": 0.5, "model.memory_mib": 1}) as worker:
         worker.append(LESSONS)
@@ -45,7 +45,7 @@ def test_predict_waits_for_a_batch_to_be_finished(taught):
     asking = threading.Thread(
         target=lambda: replies.append(taught.client.post("/predict", json={"text": "a"}))
     )
-    with taught.worker.lock:
+    with taught.worker._lock:
         asking.start()
         asking.join(0.3)
         assert not replies
@@ -139,11 +139,11 @@ def test_a_refusal_names_a_field_as_the_input_does(tmp_path):
 def test_posted_events_are_in_the_file_and_reach_the_model_through_it(tmp_path):
     events = [{"id": "a", "text": "two\nlines", "other": 1}, {"id": "a", "label": "x"}]
     with live(tmp_path) as worker:
-        with worker.worker.lock:
+        with worker.worker._lock:
             reply = worker.client.post("/events", content="\ufeff" + json.dumps(events, indent=2))
             assert (reply.status_code, reply.json()) == (202, {"accepted": 2})
             assert list(map(json.loads, worker.input.read_text().splitlines())) == events
-            assert worker.worker.engine.learner.version == 0
+            assert worker.worker.runtime.learner.version == 0
         eventually(lambda: worker.client.get("/model").json()["model_version"] == 1)
 
 

@@ -11,6 +11,7 @@ from stream_cls.settings import Settings, changed
 from stream_cls.web import serve, uploads
 from stream_cls.web.monitoring import STALLED_SECONDS
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.status import Phase
 from tests.programs import eventually
 from tests.web.live import live
 from tests.worker.running import Running, settings
@@ -30,8 +31,8 @@ def test_probes_tell_starting_from_ready_from_stalled(worker):
             return [(reply.status_code, reply.text) for reply in map(client.get, ("/healthz", "/readyz"))]
 
         assert probes() == [(200, "ok\n"), (503, "starting\n")]
-        worker.status.unready, worker.status.active_at = None, time.monotonic()
-        with worker.lock:
+        worker.status.phase, worker.status.active_at = Phase.RUNNING, time.monotonic()
+        with worker._lock:
             assert probes() == [(200, "ok\n"), (200, "ready\n")]
         worker.status.active_at -= STALLED_SECONDS + 1
         assert probes()[0] == (503, "stalled\n")
@@ -58,15 +59,15 @@ def test_an_outage_at_the_start_gives_no_answer_from_a_blank_model(tmp_path, gro
 
 def test_a_model_that_is_up_to_date_answers_through_an_outage(tmp_path):
     with live(tmp_path) as started:
-        started.worker.status.unready = "no broker answers"
+        started.worker.status.outage = "no broker answers"
         assert statuses_of_questions(started.url.rstrip("/")) == {200}
 
 
 def test_answers_follow_settings_that_a_group_hands_the_worker_later(worker):
     rule = {"name": "boss", "when": 'sender = "boss"', "label": "urgent"}
     with serve(worker, "127.0.0.1:0") as url:
-        worker.settings = changed(worker.settings, {"rules": [rule]})
-        worker.engine, worker.status.up_to_date = Engine(worker.settings, MemoryStore()), True
+        worker.runtime.settings = changed(worker.settings, {"rules": [rule]})
+        worker.runtime.engine, worker.status.phase = Engine(worker.settings, MemoryStore()), Phase.RUNNING
         event = {"text": "a", "sender": "boss"}
         answer = httpx.post(f"{url}/predict", json=event, trust_env=False, timeout=120).json()
     assert (answer["label"], answer["rule"]) == ("urgent", "boss")

@@ -8,7 +8,7 @@ import sys
 import threading
 
 from stream_cls.engine import warm_up
-from stream_cls.group import GroupWorker
+from stream_cls.group import group_worker
 from stream_cls.settings import Settings, changed
 from stream_cls.state.directory import StateDirectory
 from stream_cls.worker import Worker
@@ -53,7 +53,7 @@ class Running(threading.Thread):
     def __init__(self, job, settings):
         super().__init__(daemon=True)
         _compile_kernels()
-        self.worker, self.error = (GroupWorker if job.group else Worker)(job, settings), None
+        self.worker, self.error = (group_worker if job.group else Worker)(job, settings), None
         self.status = self.worker.status
 
     def run(self):

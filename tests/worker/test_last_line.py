@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from stream_cls.engine.commands import Rename, carry_out
+from stream_cls.engine.commands import Rename, execute
 from stream_cls.engine.reporting import report_of
 from stream_cls.state.models import change_model, kept_models, learner_in, read_state
 from stream_cls.worker import Job, Worker
@@ -72,7 +72,7 @@ def test_a_whole_line_without_its_ending_is_used_once(tmp_path, name, first, sec
 @pytest.mark.parametrize("id_", [b"", b"2"])
 def test_the_label_and_its_class_are_taken_back_after_other_changes_too(tmp_path, id_):
     run(tmp_path, HEAD + id_ + b",charged twice,bil")
-    change_model(tmp_path / "state", lambda learner: carry_out(learner, Rename("account", "login")))
+    change_model(tmp_path / "state", lambda learner: execute(learner, Rename("account", "login")))
     run(tmp_path, b"text,label\nparcel lost,ship", "other.csv")
     run(tmp_path, b"ling\n")
     run(tmp_path, b"ping\n", "other.csv")

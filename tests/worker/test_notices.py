@@ -5,7 +5,7 @@ import logging
 from stream_cls.engine import Learner
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.worker import Job, Worker
-from stream_cls.worker.rejections import RejectionWarnings
+from stream_cls.worker.publisher import RejectionWarnings
 from tests.worker.events import as_lines, labelled
 from tests.worker.running import Running, settings
 

@@ -48,7 +48,7 @@ def test_stops_with_work_ahead_change_nothing(tmp_path, alone):
         if worker.source.finished:
             break
     assert runs > 3
-    assert ((tmp_path / "out.jsonl").read_bytes(), report_of(worker.engine.learner).accuracy) == alone
+    assert ((tmp_path / "out.jsonl").read_bytes(), report_of(worker.runtime.learner).accuracy) == alone
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("read-ahead")]
 
 
@@ -70,7 +70,7 @@ def test_a_question_starts_no_read_during_the_run_or_after_it(tmp_path, monkeypa
 
     def ask(*_):
         before = len(calls)
-        assert worker.engine.learner.predict(Documents.of([""], ["bi1 bi2"])).labels(0)
+        assert worker.runtime.learner.predict(Documents.of([""], ["bi1 bi2"])).labels(0)
         assert len(calls) == before > 0
 
     worker.observers.append(ask)

@@ -1,0 +1,53 @@
+"""The stages in order, from events to lines of output. No I/O of its own, and no clock."""
+
+import numpy as np
+
+from stream_cls.batch import DOCUMENT, LEARN, PREDICT, Events, Snapshot
+from stream_cls.engine.candidates import ByModel
+from stream_cls.engine.commands import Command, execute
+from stream_cls.engine.learner import Learner
+from stream_cls.engine.output import Outcome, Output
+from stream_cls.join import DocumentStore, Join
+from stream_cls.join.plan import plan_in_place
+from stream_cls.settings import Settings, changed
+from stream_cls.settings.stored import describe
+
+
+class Engine:
+    """Joins, predicts and learns in one go. A group runs the same stages, with Kafka between them."""
+
+    def __init__(self, settings: Settings, store: DocumentStore, stored: Snapshot | None = None) -> None:
+        changed(Settings(), describe(settings))  # Built in Python, they may hold values that no state could.
+        self.settings, self.output = settings, Output(settings)
+        self.learner = Learner(settings, stored and stored["learner"])
+        self.join = Join(settings, store)
+        if stored:
+            self.join.restore(stored["join"])
+
+    def process(self, events: Events, ready: ByModel | None = None, *, published: bool = True) -> Outcome:
+        """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
+        plan = self.join.plan(events)
+        actions = plan.operations.actions
+        if len(actions) != len(events.kinds) or not (actions & PREDICT).all():
+            ready = None  # Some operation is about a remembered document.
+        decisions = self.learner.apply(plan.operations, ready=ready, published=published)
+        self.learner.confirm(self.join.remember(plan, decisions.answers))
+        return self.output.of(events, plan, decisions, self.learner.classes)
+
+    def execute(self, command: Command) -> None:
+        execute(self.learner, command)
+
+    def snapshot(self) -> Snapshot:
+        return {"learner": self.learner.snapshot(), "join": self.join.snapshot()}
+
+
+def answer(learner: Learner, output: Output, events: Events) -> Outcome:
+    """Predict the documents, and leave the join for later. The outcome has one operation for each event."""
+    size, labelled = len(events.kinds), events.labels.ends > events.labels.starts
+    actions = np.where(labelled, PREDICT | LEARN, PREDICT) * (events.kinds == DOCUMENT)
+    plan = plan_in_place(
+        events, actions.astype(np.uint8), np.ones(size, np.float32), np.zeros(size, np.int64)
+    )
+    decisions = learner.serve(plan.operations)  # It must see the labels, or it would ask for reviews.
+    decisions.actions = plan.operations.actions = plan.operations.actions & np.uint8(PREDICT)
+    return output.of(events, plan, decisions, learner.classes)

@@ -1,0 +1,381 @@
+"""The runtime of a worker in a group: it answers for its partitions, and learns from the examples topic."""
+
+import contextlib
+import dataclasses
+import logging
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import (
+    AUDITED,
+    DOUBTED,
+    LABEL_ACTIONS,
+    LEARN,
+    Answers,
+    DueAnswers,
+    Records,
+)
+from stream_cls.decide.decisions import Decisions
+from stream_cls.decode import Decoder
+from stream_cls.engine import Learner, Outcome, warm_up
+from stream_cls.engine.engine import answer
+from stream_cls.engine.output import Output
+from stream_cls.errors import SettingsError
+from stream_cls.events import DeadLetter
+from stream_cls.group import joining
+from stream_cls.group.due import entries_of
+from stream_cls.group.entries import Example, Examples, Reported, first_place
+from stream_cls.group.handover import hand_over
+from stream_cls.group.lanes import Lanes, Matched
+from stream_cls.group.ledger import GroupLedger
+from stream_cls.group.log import HELD_UP_SECONDS, ExamplesLog
+from stream_cls.group.membership import Membership
+from stream_cls.group.orders import Address
+from stream_cls.group.rejected import next_letters
+from stream_cls.group.repartition import Run
+from stream_cls.group.replica import Lessons, Replica
+from stream_cls.group.shared import SharedCheckpoints
+from stream_cls.group.topics import Topics, prepare_topics
+from stream_cls.join import JoinReport
+from stream_cls.settings import Settings
+from stream_cls.settings.section import Scope
+from stream_cls.settings.stored import OF_MODEL, Configure, with_values
+from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka.address import parse_topic
+from stream_cls.streams.kafka.client import Assignment, Partition, client_for
+from stream_cls.streams.kafka.merge import by_source, sizes_of
+from stream_cls.streams.kafka.sink import Parcel
+from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker import Job, Worker
+from stream_cls.worker.patience import Stopped
+from stream_cls.worker.publisher import Processed
+from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
+from stream_cls.worker.status import Phase
+
+log = logging.getLogger(__name__)
+
+_BRIEFLY_SECONDS = READ_SECONDS / 5
+
+
+@dataclass
+class _Work:
+    """The batch in hand."""
+
+    answered: list[Processed] = field(default_factory=list)
+    matched: list[Matched] = field(default_factory=list)
+    letters: list[DeadLetter] = field(default_factory=list)
+    size: int = 0  # In bytes, of its largest step.
+
+
+def group_worker(job: Job, settings: Settings | Configure) -> Worker:
+    """Return a worker for a job that has a `group`."""
+    assert job.group
+    topics = Topics.of(job.group)
+    own_dead_letters = str(parse_topic(job.inputs[0])._replace(name=topics.dead_letters))
+    job = dataclasses.replace(job, dead_letter=job.dead_letter or own_dead_letters)
+    named = {
+        parse_topic(each).name for each in (*job.inputs, job.output, job.dead_letter, job.review) if each
+    }
+    for topic in named & {topics.examples, topics.documents, topics.repartition}:
+        raise SettingsError(f"the topic {topic} is the group's own, and cannot be an input or a sink")
+    return Worker(job, settings, GroupRuntime)
+
+
+class GroupRuntime:
+    def __init__(self, context: Context, settings: Settings, stored: Checkpoint | None) -> None:
+        job, directory, source = context.job, context.checkpoints.directory, context.streams.source
+        assert job.group and directory and isinstance(source, KafkaSource)
+        if settings.kafka.guarantee != "exactly_once" or settings.kafka.name not in ("", job.group):
+            raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
+        self._context, self._directory, self._stored = context, directory, stored
+        self._status, self._patience, self._budget = context.status, context.patience, context.budget
+        self._name, self._topics, self._author = job.group, Topics.of(job.group), secrets.token_hex(8)
+        self._servers, self._inputs = parse_topic(job.inputs[0]).servers, source
+        kafka = msgspec.structs.replace(settings.kafka_for_reading, name=self._name)
+        self._client = client = client_for(self._servers, kafka)
+        self._outbox = context.streams.outboxes[self._servers]
+        self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
+        self._outbox.topics.add(self._topics.repartition)
+        self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
+        self._lane_count, self._saved_offset, self._saved_durably = 0, 0, False
+        self._received_bytes, self._next_time = 0, 0.0
+        self._restoring_since: float | None = None
+        self._failure: str | None = None  # Of the last batch, until another has got through.
+        self._work = _Work()
+
+        self.learner = Learner(settings)  # Blank, until the replica has the group's.
+        self._use(settings)
+        self.lanes = Lanes(directory.documents_path)
+        self._examples = ExamplesLog(client, self._topics.examples, self._patience)
+        self._replica = Replica(self._examples, context.lock)
+        self._replica.on_learner, self._replica.on_lessons = self._adopt, self._learned
+        self.committer = GroupLedger(client, self._topics, source, self._outbox, self.lanes, self._patience)
+        self._membership = Membership(client, self._name, [self._topics.repartition], settings)
+        for part in (self.lanes, self._replica, self.committer, self._membership):
+            context.resources.callback(part.close)
+
+    def join_report(self) -> JoinReport:
+        return self.lanes.report()
+
+    def recover(self) -> None:
+        persist, replica, examples = self._patience.persist, self._replica, self._examples
+        job, configure = self._context.job, self._context.configure
+        persist(self._prepare_topics)
+        self._status.phase = Phase.CATCHING_UP
+        joining.open_latest(replica, self._stored, self._shared)
+        self._stored = None
+        replica.catch_up()
+        self._context.streams.warn_of_topics(blank=not (replica.place or self.settings.group.initial_state))
+        if not replica.place:
+            send = partial(hand_over, self._client, self._topics.repartition)
+            replica.catch_up(
+                persist(partial(joining.found, examples, job, configure, self._lane_count, send)) + 1
+            )
+        persist(partial(joining.agree, replica, examples, job, configure))
+        own = persist(partial(joining.recall_and_share, replica, examples, configure))
+        with self._context.lock:
+            self._use(with_values(self.settings, own, Scope.STREAM))
+        Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
+        warm_up(self.settings)
+
+    def begin(self) -> None:
+        self._status.phase = Phase.JOINING
+        self._patience.persist(self._outbox.connect)
+
+    def poll(self) -> Batch | None:
+        try:
+            return self._fetch()
+        except Stopped:
+            if self._replica.midway:
+                raise
+            return None
+
+    @contextlib.contextmanager
+    def transaction(self, batch: Batch) -> Iterator[None]:
+        """A rebalance waits for it. If one has begun, the batch is left to whoever gets its partitions."""
+        began, assignment, self._work = time.monotonic(), self.committer.assignment, _Work()
+        try:
+            with self._membership.holding(assignment) as held:
+                if not held:
+                    self.committer.assignment = None
+                yield
+        except Outage as outage:
+            self._abandon(outage)
+        else:
+            if self.committer.assignment:
+                self._count(self._work, bool(batch), time.monotonic() - began)
+        if assignment:
+            self._status.lag = self._inputs.lag() | self.committer.lag() | self._replica.reader.lag()
+
+    def process(self, batch: Batch) -> int:
+        if self.committer.assignment is None:
+            return 0
+        work, runs = self._work, by_source([run for run in batch if isinstance(run, Records)])
+        work.size = max(self._received_bytes, sum(int(sizes_of(run).sum()) for run in runs))
+        work.answered = [self._answer(run) for run in runs]
+        pairs = zip(runs, work.answered, strict=True)
+        work.matched = self._join([(run.partition, e, out.decisions.answers) for run, (e, _, out) in pairs])
+        work.letters = [letter for each in work.matched for letter in each.plan.dead_letters]
+        work.letters += self._report_rejected()
+        self._context.publisher.write_letters(work.letters)
+        return sum(each.outcome.predictions.size for each in work.answered)
+
+    def finish(self) -> None:
+        self.committer.assignment = None
+
+    def checkpoint(self) -> Checkpoint:
+        self._saved_offset, self._saved_durably = self._replica.reader.offset, False
+        return self._replica.checkpoint()
+
+    def release(self, *, wait: bool) -> None:
+        settled = self._context.checkpoints.settle(wait=wait)
+        if self._patience.stopping:
+            return
+        if settled:
+            self._saved_durably = True
+            self.committer.trim()
+        # Offered at every turn, since a group that falls idle writes no later checkpoint.
+        if self._shared and self._saved_durably and 0 in self.lanes.owned:
+            self._shared.offer(self._directory.newest_path, self._saved_offset)
+
+    def _fetch(self) -> Sequence[Records]:
+        """Read the input, and then learn, so that the answers come from the latest model."""
+        assignment = self._patience.persist(self._membership.current)
+        fetched: Sequence[Records] = ()
+        if assignment is None:
+            self.committer.assignment = None
+            time.sleep(_BRIEFLY_SECONDS)
+        else:
+            if assignment is not self.committer.assignment:
+                self._take_over(assignment)
+            fetched = self._exchange()
+        if self._replica.follow(lambda: not self._patience.stopping) or fetched or self._received_bytes:
+            self._context.checkpoints.note_change()
+        return fetched
+
+    def _exchange(self) -> Sequence[Records]:
+        """Read from the other workers and from the input, unless there is enough in hand."""
+        persist, repartitioner = self._patience.persist, self.committer.repartitioner
+        self._received_bytes = 0 if repartitioner.has_due else self.committer.receive(self._budget.bytes)
+        self._note_restoring()
+        wait = _BRIEFLY_SECONDS if repartitioner.is_waiting or self._received_bytes else READ_SECONDS
+        fetched: Sequence[Records] = ()
+        if repartitioner.takes_input():
+            fetched = persist(partial(self._inputs.read, wait, self._budget.bytes))
+        else:  # The watermark must still show what has arrived.
+            self._inputs.put_back(persist(partial(self._inputs.read, 0, 1)))
+            if not (repartitioner.has_due or self._received_bytes):
+                time.sleep(_BRIEFLY_SECONDS)
+        self._next_time = persist(self._inputs.next_time)
+        return fetched
+
+    def _take_over(self, assignment: Assignment) -> None:
+        self.committer.assignment = None
+        if max(assignment.numbers, default=0) >= self._lane_count:
+            self._patience.persist(self._prepare_topics)
+        assert self._replica.place
+        settings, before = self.settings, set(self.lanes.owned)
+        self.committer.take_over(assignment, self._lane_count, self._replica.place.origin, settings)
+        self._replica.catch_up()  # At least as far as any earlier owner, so that no version falls.
+        self._context.checkpoints.note_change()
+        if self._status.unready or before != assignment.numbers:
+            numbers = ", ".join(map(str, sorted(assignment.numbers))) or "none"
+            log.info("in the group %s, this worker's partitions are: %s", self._name, numbers)
+        self._restoring_since = time.monotonic()
+
+    def _note_restoring(self) -> None:
+        """A rebalance leaves a ready worker ready, unless it is held up for long."""
+        if self._restoring_since is None:
+            return
+        if self.committer.repartitioner.is_restored:
+            self._status.phase, self._status.trouble, self._restoring_since = (
+                Phase.RUNNING,
+                self._failure,
+                None,
+            )
+        elif time.monotonic() > self._restoring_since + HELD_UP_SECONDS:
+            self._status.trouble, self._restoring_since = (
+                f"reading {self._topics.repartition}",
+                time.monotonic(),
+            )
+            log.warning(
+                "still reading %s; if its lag does not fall, look for an open transaction with "
+                "kafka-transactions.sh find-hanging",
+                self._topics.repartition,
+            )
+
+    def _count(self, work: _Work, had_input: bool, seconds: float) -> None:
+        """Only what was committed counts."""
+        publisher = self._context.publisher
+        for each in work.answered:
+            publisher.count(each)
+        publisher.count_letters(work.letters)
+        for matched in work.matched:
+            if (matched.plan.operations.actions & LABEL_ACTIONS).any():
+                publisher.show(matched.events, self._labels_alone(matched))
+        self._budget.succeeded(work.size, seconds)
+        if self._failure and self._restoring_since is None and (had_input or work.matched or self._is_idle()):
+            self._status.trouble = self._failure = None
+
+    def _abandon(self, outage: Outage) -> None:
+        log.warning("a batch was not committed, so its partitions go back to their last commit: %s", outage)
+        self._status.failed_commits += 1
+        self._status.trouble = self._failure = f"a batch was not committed: {outage}"
+        if self._work.size:
+            self._budget.failed(self._work.size)
+        self.committer.abandon()
+
+    def _is_idle(self) -> bool:
+        return not self.committer.repartitioner.is_waiting and self._patience.persist(self._inputs.is_drained)
+
+    def _answer(self, records: Records) -> Processed:
+        events, invalid = self._decoder.decode(records)
+        with self._context.lock:
+            processed = Processed(events, invalid, answer(self.learner, self._output, events))
+        self._context.publisher.write(records, processed)
+        self.committer.has_read(records)
+        return processed
+
+    def _join(self, served: Sequence[Run]) -> list[Matched]:
+        """Send events to their lanes, and join those whose turn has come in this worker's."""
+        repartitioner, topic = self.committer.repartitioner, self._topics.repartition
+        for lane, value in repartitioner.route(served, self._next_time, time.time_ns() // 10**6):
+            self._outbox.add(Parcel(topic, lane, [None], [value]))
+        taken, size = repartitioner.take(self._budget.bytes)
+        self._work.size = max(self._work.size, size)
+        with self._context.lock:
+            matched = [self.lanes.match(events, lane) for lane, events in taken.items()]
+        self._send_due(self.lanes.teach(matched, self._send))
+        repartitioner.write_waiting(
+            lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
+        )
+        return matched
+
+    def _labels_alone(self, matched: Matched) -> Outcome:
+        """Observers have seen the predictions and reviews as those were made."""
+        classes, confidences, flags = matched.served
+        served = Answers(classes, confidences, flags & ~np.uint8(DOUBTED | AUDITED))
+        actions, known = matched.plan.operations.actions & np.uint8(LABEL_ACTIONS), self.learner.classes
+        decisions = Decisions.blank(actions, self.settings, served, known.names, None)
+        return self._output.of(matched.events, matched.plan, decisions, known)
+
+    def _report_rejected(self) -> list[DeadLetter]:
+        """The owner of lane 0 writes these letters, and commits with them how far it has come."""
+        if not (lane := self.lanes.owned.get(0)):
+            return []
+        partition, rejected = self._examples.partition, self._replica.rejected
+        letters, end = next_letters(
+            rejected, lane.reported, self._budget.bytes, self.settings, str(partition)
+        )
+        if letters:
+            lane.reported, lane.stale = end, True
+            self._work.size = max(self._work.size, sum(len(letter.payload) for letter in letters))
+            self._outbox.append([(partition, None, msgspec.json.encode(Reported(end)))])
+        return letters
+
+    def _send(self, examples: list[Example]) -> int:
+        entry = Examples(self._author, list(self.settings.event_fields), examples)
+        [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
+        return first_place(offset)
+
+    def _send_due(self, news: Sequence[DueAnswers]) -> None:
+        if values := [msgspec.json.encode(entry) for due in news for entry in entries_of(due)]:
+            self._outbox.append([(self._examples.partition, None, value) for value in values])
+
+    def _learned(self, lessons: Lessons, decisions: Decisions) -> None:
+        """Every worker learns every example, and the one that sent it counts it."""
+        sizes = [len(entry.examples) for _, entry in lessons]
+        own = np.repeat([entry.author == self._author for _, entry in lessons], sizes)
+        if decisions.learned:
+            self._status.learned += int(np.count_nonzero(decisions.actions[own] & LEARN))
+        for notice in decisions.notices if self._status.phase is Phase.RUNNING else ():
+            log.warning("%s", notice)
+
+    def _adopt(self, learner: Learner) -> None:
+        """The log decides the settings that bear on predictions, and the worker has its own for the rest."""
+        self.learner, settings = learner, with_values(self.settings, learner.settings, *OF_MODEL)
+        # The client was made before it was known whether the group has an encoder.
+        most = settings.kafka_for_reading.consumer_options.get("max_poll_records")
+        self._inputs.most_records = int(most) if most else None
+        if settings != self.settings:
+            self._use(settings)
+            self.committer.assignment = None
+            for lane in self.lanes.owned.values():
+                lane.stale = True
+
+    def _use(self, settings: Settings) -> None:
+        self.settings, self._decoder, self._output = settings, Decoder(settings), Output(settings)
+
+    def _prepare_topics(self) -> None:
+        job = self._context.job
+        own_dead_letters = parse_topic(job.dead_letter or "").name == self._topics.dead_letters
+        self._lane_count = prepare_topics(
+            self._client, self._name, job.topics, self.settings.group, dead_letters=own_dead_letters
+        )
