@@ -1,6 +1,7 @@
 """`stream-cls compile`: fills the kernel cache ahead of a worker's first start."""
 
 import json
+import logging
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,9 @@ def compile(config: Config = None, assignments: Assignments = None) -> None:
 
     warm_up(load_settings(config, assignments or ()))
     with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
+        logging.getLogger("stream_cls.worker").setLevel(
+            logging.ERROR
+        )  # Some of its events are bad on purpose.
         _rehearse(Path(folder))
 
 

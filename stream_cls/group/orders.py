@@ -22,7 +22,7 @@ from stream_cls.state.durable import replacing
 from stream_cls.state.kept_models import KeptModel
 from stream_cls.state.models import earlier_model, learner_in, read_state
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.worker.patience import Patience
 from stream_cls.worker.status import Status
 

@@ -48,8 +48,8 @@ from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import OF_MODEL, Configure, with_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.address import parse_topic
-from stream_cls.streams.kafka.client import Assignment, Partition, client_for
+from stream_cls.streams.kafka.client import Assignment, Partition
+from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.merge import by_source, sizes_of
 from stream_cls.streams.kafka.sink import Parcel
 from stream_cls.streams.kafka.source import KafkaSource

@@ -14,8 +14,7 @@ from stream_cls.errors import StreamError
 from stream_cls.events import MAX_EVENT_BYTES
 from stream_cls.settings import Settings
 from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
-from stream_cls.streams.kafka.address import parse_topic
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, Parcel
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Job

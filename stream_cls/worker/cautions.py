@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from stream_cls.errors import StreamError
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.address import parse_topic
-from stream_cls.streams.kafka.client import Consumer, Partition, client_for, stated_configs
+from stream_cls.streams.kafka.client import Consumer, Partition, stated_configs
+from stream_cls.streams.kafka.cluster import client_for, parse_topic
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,7 @@ from stream_cls.errors import StreamError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
 from stream_cls.streams.files import FileSource
-from stream_cls.streams.kafka.address import parse_topic
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, Parcel
 
 log = logging.getLogger(__name__)

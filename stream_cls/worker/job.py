@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stream_cls.errors import SettingsError
-from stream_cls.streams.kafka.address import is_topic, parse_topic
+from stream_cls.streams.kafka.cluster import is_topic, parse_topic
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from stream_cls.state.checkpoint import Checkpoint, LastCommit
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.address import is_topic, parse_topic
 from stream_cls.streams.kafka.client import Commit, Offsets, Partition, topics_of
+from stream_cls.streams.kafka.cluster import is_topic, parse_topic
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.job import Job

@@ -10,8 +10,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.settings import Settings
 from stream_cls.streams.files import FileSink, FileSource
 from stream_cls.streams.interface import Position, Sink, Source
-from stream_cls.streams.kafka.address import is_topic, parse_topic
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox, Shorten
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.cautions import warn_of_compaction, warn_of_earlier_output

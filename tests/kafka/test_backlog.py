@@ -8,7 +8,8 @@ import pytest
 
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka import merge
-from stream_cls.streams.kafka.client import Partition, client_for
+from stream_cls.streams.kafka.client import Partition
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.source import KafkaSource
 from tests.group.team import Team, differences
 from tests.group.test_sharing import alone

@@ -10,7 +10,7 @@ import pytest
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import budget
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.sink import Outbox, Parcel
 from tests.group.team import Team
 from tests.kafka.broker import PRODUCERS

@@ -9,7 +9,8 @@ import pytest
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition, client_for
+from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.refusals import TooLarge
 from tests.kafka.broker import LIBRARIES, wait_until
 

@@ -9,7 +9,7 @@ from stream_cls.batch import Strings
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import compaction
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox
 from stream_cls.worker import Job
 from tests.kafka.broker import wait_until

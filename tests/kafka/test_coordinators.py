@@ -6,7 +6,7 @@ import pytest
 
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.source import KafkaSource
 from tests.kafka.broker import Broker, wait_until
 

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from tests.group.team import Team
 from tests.kafka.broker import LIBRARIES, wait_until
 from tests.worker.events import labelled

@@ -7,7 +7,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.streams.kafka.client import client_for
+from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.source import KafkaSource
 from tests.group.team import Team
 from tests.kafka.broker import wait_until

@@ -5,13 +5,11 @@ Every call ends within about `kafka.timeout_seconds`. It raises `Outage` if wait
 """
 
 import contextlib
-import importlib.util
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_cls.batch import Records
-from stream_cls.errors import SettingsError, StreamError
-from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
 
 
@@ -178,15 +176,3 @@ def stated_configs(client: Client, topics: Collection[str], name: str) -> dict[s
             if (layout := admin.layout(topic)) and layout.configs.get(name):
                 stated[topic] = layout.configs[name]
     return stated
-
-
-def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:
-    if settings.client == "librdkafka":
-        if not importlib.util.find_spec("confluent_kafka"):
-            raise SettingsError("kafka.client=librdkafka needs: pip install '.[librdkafka]' in a clone")
-        from stream_cls.streams.kafka.native_client import NativeClient
-
-        return NativeClient(servers, settings)
-    from stream_cls.streams.kafka.python_client import PythonClient
-
-    return PythonClient(servers, settings)

@@ -34,7 +34,6 @@ from stream_cls.streams.kafka.client import (
     topics_of,
 )
 from stream_cls.streams.kafka.python_errors import is_refusal, translate
-from stream_cls.streams.kafka.python_mends import end_abandoned_waits, keep_last_words, never_split_batches
 from stream_cls.streams.kafka.python_options import (
     Options,
     admin_options,
@@ -42,6 +41,7 @@ from stream_cls.streams.kafka.python_options import (
     member_options,
     producer_options,
 )
+from stream_cls.streams.kafka.python_patches import end_abandoned_waits, keep_last_reply, never_split_batches
 from stream_cls.streams.kafka.refusals import Resources, blaming_the_coordinator
 from stream_cls.streams.kafka.watchdog import Watchdog
 
@@ -49,9 +49,6 @@ T = TypeVar("T")
 
 # confluent-kafka writes this after a note, and reads on through memory until it finds one.
 _END_OF_NOTE = "\0"
-
-keep_last_words()
-end_abandoned_waits()
 
 
 class PythonClient:
@@ -95,6 +92,7 @@ class _Guarded:
         def keep_network(**config: Any) -> Any:
             # A constructor that fails leaves its thread and sockets open, so keep a way to close them.
             self._network = kind.DEFAULT_CONFIG["kafka_client"](**config)
+            keep_last_reply(self._network)
             return self._network
 
         def connect() -> None:
@@ -185,6 +183,7 @@ class PythonProducer(_Guarded):
         super().__init__(KafkaProducer, options, timeout)
         self._unconfirmed: dict[str, list[Any]] = {}  # The records' futures, by topic.
         never_split_batches(self._inner)
+        end_abandoned_waits(self._inner, lambda: self._watchdog.closed)
         if options["transactional_id"]:
             self._init_transactions()
 

@@ -9,13 +9,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_own_thread = threading.local()
-
-
-def abandoned() -> bool:
-    """Whether this thread makes the calls of a watchdog that was closed."""
-    return hasattr(_own_thread, "watchdog") and bool(_own_thread.watchdog.closed)
-
 
 class Watchdog:
     """Makes calls on a daemon thread, since an executor's stuck thread would keep the process from ending."""
@@ -39,7 +32,6 @@ class Watchdog:
         return release_quietly(release)
 
     def _serve(self) -> None:
-        _own_thread.watchdog = self
         for function, result in iter(self._calls.get, None):
             try:
                 result.set_result(function())

@@ -1,9 +1,13 @@
-"""The `kafka://host:port[,host:port]/topic` form."""
+"""Where a topic is, written `kafka://host:port[,host:port]/topic`, and a client for those brokers."""
 
+import importlib.util
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stream_cls.errors import StreamError
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.kafka.client import Client
 
 _SERVER = r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}"
 _ADDRESS = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([A-Za-z0-9._-]{{1,249}})")
@@ -27,3 +31,15 @@ def parse_topic(address: str) -> Topic:
     if not (match := _ADDRESS.fullmatch(address)):
         raise StreamError(f"{address} is not of the form kafka://host:port[,host:port]/topic")
     return Topic(tuple(sorted(set(match[1].split(",")))), match[2])
+
+
+def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:
+    if settings.client == "librdkafka":
+        if not importlib.util.find_spec("confluent_kafka"):
+            raise SettingsError("kafka.client=librdkafka needs: pip install '.[librdkafka]' in a clone")
+        from stream_cls.streams.kafka.native_client import NativeClient
+
+        return NativeClient(servers, settings)
+    from stream_cls.streams.kafka.python_client import PythonClient
+
+    return PythonClient(servers, settings)
