@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from stream_cls.batch import Documents, Floats, Operations, Strings
 from stream_cls.classifier.arguments import Parts
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner, direct_operations
 from stream_cls.engine.shortcut import Shortcut
 

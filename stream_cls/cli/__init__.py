@@ -10,22 +10,7 @@ from typing import Annotated
 
 import typer
 
-from stream_cls.cli import (
-    classes,
-    compile,
-    demo,
-    evaluate,
-    explain,
-    features,
-    feed,
-    inspect,
-    predict,
-    promote,
-    rollback,
-    run,
-    train,
-    tune,
-)
+from stream_cls.cli import changing, compile, demo, feed, offline, querying, run
 from stream_cls.errors import StreamClsError
 
 app = typer.Typer(
@@ -55,19 +40,19 @@ for command in (
     run.run,
     demo.demo,
     feed.feed,
-    train.train,
-    evaluate.evaluate,
-    tune.tune,
-    features.features,
-    predict.predict,
-    explain.explain,
-    inspect.inspect,
-    promote.promote,
-    rollback.rollback,
+    offline.train,
+    offline.evaluate,
+    offline.tune,
+    querying.features,
+    querying.predict,
+    querying.explain,
+    querying.inspect,
+    changing.promote,
+    changing.rollback,
     compile.compile,
 ):
     app.command()(command)
-app.add_typer(classes.classes, name="classes")
+app.add_typer(changing.classes, name="classes")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from stream_cls.errors import StreamClsError
-from stream_cls.settings.log import LogSettings
+from stream_cls.settings.process import LogSettings
 
 
 class _Handler(logging.Handler):

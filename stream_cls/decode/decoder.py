@@ -18,11 +18,10 @@ from stream_cls.batch import (
     Records,
     Strings,
 )
-from stream_cls.decode.columns import as_further_field, as_retractions, as_strings, as_weights
+from stream_cls.decode.columns import as_further_field, as_retractions, as_strings, as_times, as_weights
 from stream_cls.decode.faults import Fault, Faults
 from stream_cls.decode.label_reader import LabelReader
 from stream_cls.decode.parser import Column, Parsed, Parser, without_nulls
-from stream_cls.decode.times import as_times
 from stream_cls.events import MAX_ID_BYTES, DeadLetter, Reason, payload_of
 from stream_cls.settings import Settings
 

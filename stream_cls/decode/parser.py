@@ -10,8 +10,7 @@ from typing import Any
 
 import msgspec
 
-from stream_cls.decode.faults import Fault, Faults
-from stream_cls.decode.limits import past_limits
+from stream_cls.decode.faults import Fault, Faults, past_limits
 from stream_cls.errors import SettingsError
 from stream_cls.events import NOT_UTF8_DETAIL, Reason
 from stream_cls.settings.input import FieldPath, field_path

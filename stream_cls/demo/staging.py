@@ -3,17 +3,18 @@
 import contextlib
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 from rich.console import Console
 
-from stream_cls.demo import stories
-from stream_cls.demo.compiling import compile_engine
+from stream_cls.demo import tickets
 from stream_cls.demo.show import EVENTS_PER_SECOND, lines_of, play
 from stream_cls.demo.tickets import LATE_TOPIC
 from stream_cls.demo.tour import Tour
+from stream_cls.engine import warm_up
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.files import FileSource
 from stream_cls.worker import Job, Worker
@@ -25,6 +26,9 @@ _TICKETS = 3000
 _REVIEW_SHARE = 0.05
 _SYNTHETIC = "These support tickets are synthetic, so the accuracy says nothing about real text."
 
+_NOTICE = "Compiling the engine for this machine. That takes about half a minute, the first time only."
+_SECONDS_TO_LOAD = 4.0  # Loading from the cache is quicker than this.
+
 
 def in_terminal(file: Path | None, settings: Settings, stoppable: Stoppable) -> None:
     console = Console(highlight=False)
@@ -32,7 +36,7 @@ def in_terminal(file: Path | None, settings: Settings, stoppable: Stoppable) -> 
         if file is None:
             console.out(_SYNTHETIC)
             file = folder / "tickets.jsonl"
-            file.write_bytes(msgspec.json.Encoder().encode_lines(stories.labelled_tickets(_TICKETS)))
+            file.write_bytes(msgspec.json.Encoder().encode_lines(tickets.labelled_tickets(_TICKETS)))
         compile_engine(settings, console)
         console.out()
         worker = Worker(Job([str(file)], os.devnull, review=_review_sink(settings)), settings)
@@ -48,10 +52,10 @@ def on_page(file: Path | None, settings: Settings, address: str, stoppable: Stop
     with _scratch_folder() as folder, contextlib.ExitStack() as stack:
         lines: Iterator[bytes]
         if file is None:
-            lines = (msgspec.json.encode(event) + b"\n" for event in stories.eventful_tickets())
+            lines = (msgspec.json.encode(event) + b"\n" for event in tickets.eventful_tickets())
             console.out(
                 f"{_SYNTHETIC} Labels come late. Within a minute the class {LATE_TOPIC!r} appears, "
-                f"and then {' and '.join(map(repr, stories.SWAPPED))} trade meanings."
+                f"and then {' and '.join(map(repr, tickets.SWAPPED))} trade meanings."
             )
         else:
             source = stack.enter_context(contextlib.closing(FileSource(file, settings)))
@@ -82,3 +86,13 @@ def _review_sink(settings: Settings) -> str | None:
 def _scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="stream-cls-demo-") as folder:
         yield Path(folder)
+
+
+def compile_engine(settings: Settings, console: Console) -> None:
+    notice = threading.Timer(_SECONDS_TO_LOAD, console.out, [_NOTICE])
+    notice.start()
+    try:
+        with console.status("Getting ready"):
+            warm_up(settings)
+    finally:
+        notice.cancel()

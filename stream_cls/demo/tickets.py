@@ -1,6 +1,12 @@
-"""Makes up support tickets for an online shop. They show the product at work, and measure nothing."""
+"""Made-up support tickets for an online shop. They show the product at work, and measure nothing.
 
+Each stream of them is the same every time.
+"""
+
+import heapq
+import itertools
 import random
+from collections.abc import Iterator
 
 # For each topic: what a customer writes about, and what they say of it.
 _TOPICS = {
@@ -55,6 +61,12 @@ _CLOSINGS = (
 LATE_TOPIC = "gift cards"
 TOPICS = tuple(topic for topic in _TOPICS if topic != LATE_TOPIC)
 
+Event = dict[str, str]
+
+NEW_CLASS_AT, SWAP_EVERY = 1200, 2400  # In tickets.
+SWAPPED = ("billing", "returns")
+_LABELLED_SHARE, _LABEL_DELAYS = 0.8, (20, 120)
+
 
 def ticket(chance: random.Random, topic: str) -> str:
     """Some tickets are vague, stray onto another topic or have a typo, so that no model gets all right."""
@@ -71,3 +83,26 @@ def _complaint(chance: random.Random, topic: str) -> str:
     subjects, remarks = (each.split("|") for each in _TOPICS[topic])
     subject = chance.choice(_VAGUE_SUBJECTS if chance.random() < 0.15 else subjects)
     return f"{subject} {chance.choice(_VAGUE_REMARKS if chance.random() < 0.25 else remarks)}"
+
+
+def labelled_tickets(count: int) -> Iterator[Event]:
+    chance = random.Random(1)
+    for number in range(1, count + 1):
+        topic = chance.choice(TOPICS)
+        yield {"id": f"T-{number}", "text": ticket(chance, topic), "label": topic}
+
+
+def eventful_tickets() -> Iterator[Event]:
+    """Without end: most labels come late and some never, a class appears, and two keep trading meanings."""
+    chance = random.Random(1)
+    late: list[tuple[int, str, str]] = []
+    for number in itertools.count(1):
+        topic = chance.choice(TOPICS if number < NEW_CLASS_AT else (*TOPICS, LATE_TOPIC))
+        yield {"id": f"T-{number}", "text": ticket(chance, topic)}
+        if topic in SWAPPED and number // SWAP_EVERY % 2:
+            topic = SWAPPED[1 - SWAPPED.index(topic)]
+        if chance.random() < _LABELLED_SHARE:
+            heapq.heappush(late, (number + chance.randint(*_LABEL_DELAYS), f"T-{number}", topic))
+        while late and late[0][0] <= number:
+            _, id_, label = heapq.heappop(late)
+            yield {"id": id_, "label": label}

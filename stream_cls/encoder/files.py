@@ -1,16 +1,18 @@
 """Finds an encoder's files, in a folder or on the Hugging Face Hub, and reads what they say about it."""
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
+import onnx
+from google.protobuf.message import DecodeError, Message
 from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from stream_cls.encoder.weights import external_weights
 from stream_cls.errors import SettingsError
-from stream_cls.settings.encoder import Pooling
+from stream_cls.settings.features import Pooling
 
 # The client reads the variable of this name only once, which may have been before this import.
 constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -127,3 +129,26 @@ class ModelFiles:
         return SettingsError(
             f"features.encoder: {self.name} is not a folder, and cannot be fetched from Hugging Face: {cause}"
         )
+
+
+def external_weights(network: Path) -> list[str]:
+    """Return the files' names as the network gives them, which is from its own folder."""
+    try:
+        model = onnx.load(network, format="protobuf", load_external_data=False)
+    except DecodeError:  # ONNX Runtime has a format of its own too, and will say so if this is neither.
+        return []
+    external = (tensor for tensor in _tensors(model) if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    return sorted(
+        {each.value for tensor in external for each in tensor.external_data if each.key == "location"}
+    )
+
+
+def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """They may be anywhere: in initialisers, attributes, subgraphs and functions."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _tensors(part)

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, Truncation
 from stream_cls.batch import Floats
 from stream_cls.encoder.files import TOKENISER, ModelFiles
 from stream_cls.errors import SettingsError
-from stream_cls.settings.encoder import EncoderSettings, Pooling
+from stream_cls.settings.features import EncoderSettings, Pooling
 
 onnxruntime.disable_telemetry_events()  # For a program that imported it before `embedder` could opt out.
 

@@ -24,8 +24,7 @@ from stream_cls.batch import (
     Snapshot,
 )
 from stream_cls.compiled import kernel
-from stream_cls.decide.decider import Decider
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decider, Decisions
 from stream_cls.engine.candidates import (
     ENCODER_BIT,
     ByModel,
@@ -39,8 +38,7 @@ from stream_cls.engine.compatibility import check_compatible
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
-from stream_cls.engine.reconciling import reconcile, refuse
-from stream_cls.engine.standing import StandingLabels
+from stream_cls.engine.standing import StandingLabels, reconcile, refuse
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
 from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, WORD_HITS, Steps

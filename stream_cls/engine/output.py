@@ -19,7 +19,7 @@ from stream_cls.batch import (
     Operations,
     Strings,
 )
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.predictions import PredictionWriter
 from stream_cls.events import DeadLetter, Reason

@@ -6,7 +6,7 @@ import numpy as np
 from stream_cls.batch import ABSTAINED, NO_CLASS, Bytes, Floats, Int32s, Ints, Strings
 from stream_cls.compiled import inlined, kernel
 from stream_cls.compiled.intrinsics import BLOCK, copy_block
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.settings import Settings
 
 _ID, _NULL, _LABEL, _LABELS, _CONFIDENCE, _PROBABILITIES, _VERSION, _RULE, _FIRST_NAME = range(9)

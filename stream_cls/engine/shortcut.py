@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_cls.batch import LEARN, NO_CLASS, PREDICT, Answers, Bytes, Floats
 from stream_cls.engine.learner import Learner
-from stream_cls.features.one_document import OneDocument
+from stream_cls.features.featuriser import OneDocument
 from stream_cls.models.arrays import Scores, Steps
 from stream_cls.models.head import Change
 from stream_cls.quality.window import ScoredLabels

@@ -13,7 +13,7 @@ from stream_cls.join.index import Index
 from stream_cls.join.records import Buffer, renumber
 from stream_cls.labels import pack_labels
 from stream_cls.settings import Settings, changed
-from stream_cls.settings.encoder import EncoderSettings
+from stream_cls.settings.features import EncoderSettings
 from stream_cls.settings.stored import describe
 
 

@@ -1,8 +1,13 @@
 """Files that a command writes when its long work is done."""
 
 from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
 
 from stream_cls.errors import StreamError
+from stream_cls.settings import Settings
 
 
 def check_destination(path: Path, source: str) -> None:
@@ -23,3 +28,21 @@ def write_text(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise StreamError(f"cannot write {path}: {error.strerror}") from error
+
+
+def settings_toml(settings: Settings) -> str:
+    """Write what differs from the defaults."""
+    defaults, sections = msgspec.to_builtins(Settings()), {}
+    for name, section in msgspec.to_builtins(settings).items():
+        if section != defaults[name]:
+            if isinstance(section, dict):
+                section = {key: value for key, value in section.items() if value != defaults[name].get(key)}
+            sections[name] = _without_unset(section)
+    return tomli_w.dumps(sections)
+
+
+def _without_unset(value: Any) -> Any:
+    """TOML has no null."""
+    if isinstance(value, dict):
+        return {key: _without_unset(each) for key, each in value.items() if each is not None}
+    return [_without_unset(each) for each in value] if isinstance(value, list | tuple) else value

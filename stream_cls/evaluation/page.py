@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from stream_cls.evaluation import wording
-from stream_cls.evaluation.ranking import Curve
+from stream_cls.evaluation.metrics import Curve
 from stream_cls.evaluation.summary import Summary
 from stream_cls.evaluation.validation import Evaluation
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_cls.batch import ABSTAINED, NO_CLASS, Answers, Flags, Floats, Ints
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.errors import StreamError
 from stream_cls.evaluation.examples import Examples, Pairs
 from stream_cls.labels import class_id

@@ -15,9 +15,9 @@ from stream_cls.engine import Engine
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.evaluation.examples import Examples
-from stream_cls.evaluation.lessons import batches, teach
 from stream_cls.evaluation.reading import Reading, read_examples
 from stream_cls.evaluation.splits import order_of
+from stream_cls.evaluation.trials import batches, teach
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings
 from stream_cls.settings.stored import recall, to_remember

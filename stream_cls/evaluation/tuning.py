@@ -17,12 +17,10 @@ from stream_cls.batch import Ints
 from stream_cls.engine import Learner, warm_up
 from stream_cls.errors import SettingsError
 from stream_cls.evaluation.examples import Examples
-from stream_cls.evaluation.figures import Figures, answer_figures
+from stream_cls.evaluation.metrics import Curve, Figures, Tally, answer_figures
 from stream_cls.evaluation.predictions import Predictions, Shelf
-from stream_cls.evaluation.ranking import Curve
 from stream_cls.evaluation.space import differences, search_space
 from stream_cls.evaluation.splits import Split, hold_out
-from stream_cls.evaluation.tally import Tally
 from stream_cls.evaluation.trials import learn_then_test, stream
 from stream_cls.settings import Settings, changed
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from stream_cls.engine import Learner, warm_up
 from stream_cls.evaluation.examples import Examples
-from stream_cls.evaluation.figures import Figures, learning_curve
+from stream_cls.evaluation.metrics import Curve, Figures, learning_curve
 from stream_cls.evaluation.predictions import Predictions, Shelf
-from stream_cls.evaluation.ranking import Curve
 from stream_cls.evaluation.reading import Reading
 from stream_cls.evaluation.splits import folds_of, hold_out, order_of
 from stream_cls.evaluation.summary import Interval, Method, Summary

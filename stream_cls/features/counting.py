@@ -9,9 +9,8 @@ from stream_cls.batch import Floats, Int32s, Ints, Keys
 from stream_cls.compiled import bound, inlined, long_kernel
 from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.features.intrinsics import signed
-from stream_cls.features.kinds import Kind, scales_by_kind
 from stream_cls.features.spelling import chain
-from stream_cls.features.tokens import Table, Tokens, named_key
+from stream_cls.features.tokens import Kind, Table, Tokens, named_key, scales_by_kind
 from stream_cls.settings.features import FeatureSettings
 
 TRACE = np.dtype(

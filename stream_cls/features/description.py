@@ -10,11 +10,10 @@ import numpy as np
 
 from stream_cls.batch import Documents
 from stream_cls.features.counting import TRACE, Counter
-from stream_cls.features.kinds import Kind
 from stream_cls.features.negation import NEGATED_NAME
 from stream_cls.features.step import Chunk, Occurrences, Step
 from stream_cls.features.tokeniser import Tokeniser
-from stream_cls.features.tokens import Table, Tokens
+from stream_cls.features.tokens import Kind, Table, Tokens
 
 
 class Place(msgspec.Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Runs the tokeniser, the chosen steps and the counter over a batch."""
+"""Runs the tokeniser, the chosen steps and the counter: over a batch, or over one document after another."""
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from stream_cls.features.pipeline import steps_for
 from stream_cls.features.step import Chunk, Occurrences
 from stream_cls.features.tokeniser import Tokeniser
 from stream_cls.settings import Settings
+from stream_cls.settings.features import FeatureSettings
+
+_MOST_BYTES = 1 << 16
 
 
 class Featuriser:
@@ -63,3 +66,29 @@ class Featuriser:
     def snapshot(self) -> Snapshot:
         """Return what shapes features beyond the values of the settings: the lists that those refer to."""
         return {"lists": self._lists.snapshot()}
+
+
+class OneDocument:
+    def __init__(self, settings: FeatureSettings) -> None:
+        data, spans = np.zeros(_MOST_BYTES, np.uint8), np.zeros((2, 1, 2), np.int64)
+        offsets, blank = np.zeros(2, np.int64), np.zeros(1, np.bool_)
+        self._tokenise, tokens = Tokeniser(settings).bind(Documents(data, *spans), blank)
+        self._count, tally = Counter(settings).bind(tokens, Occurrences().by_document(), offsets)
+        self.features = Features(offsets, *tally, blank, np.full(1, -1, np.int32))
+        self._data, self._spans = data.data, spans.reshape(-1).data
+        self._loaded: tuple[str, ...] = ()
+
+    def load(self, parts: tuple[str, ...]) -> bool:
+        """Make `features` those of a title and a text, unless these are too long."""
+        if parts != self._loaded:
+            title = parts[0].encode()
+            both = title + parts[1].encode()
+            if len(both) > _MOST_BYTES:
+                return False
+            self._loaded, self._data[: len(both)] = (), both
+            self._spans[1] = self._spans[2] = len(title)
+            self._spans[3] = len(both)
+            self._tokenise()
+            self._count()
+            self._loaded = parts
+        return True

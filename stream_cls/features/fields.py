@@ -6,12 +6,10 @@ from stream_cls.batch import Documents, Int32s, Keys
 from stream_cls.compiled import kernel
 from stream_cls.features.characters import Characters
 from stream_cls.features.intrinsics import signed
-from stream_cls.features.kinds import Kind
-from stream_cls.features.scanning import take_token
 from stream_cls.features.spelling import chain
 from stream_cls.features.step import Chunk, Step
-from stream_cls.features.tokeniser import Tokeniser
-from stream_cls.features.tokens import TOKEN, Table, named_key
+from stream_cls.features.tokeniser import Tokeniser, take_token
+from stream_cls.features.tokens import TOKEN, Kind, Table, named_key
 
 BLANK = named_key("blank value")
 _LONGEST_NAME = 100

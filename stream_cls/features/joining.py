@@ -4,10 +4,9 @@ from stream_cls.batch import Int32s
 from stream_cls.compiled import inlined, kernel
 from stream_cls.features.characters import Characters
 from stream_cls.features.intrinsics import signed
-from stream_cls.features.scanning import set_keys
 from stream_cls.features.spelling import spell
 from stream_cls.features.step import Rewrite
-from stream_cls.features.tokeniser import Tokeniser
+from stream_cls.features.tokeniser import Tokeniser, set_keys
 from stream_cls.features.tokens import WORD, Table, Tokens, is_mark, touch
 
 APOSTROPHE, HYPHEN, DOT = ord("'"), ord("-"), ord(".")

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from stream_cls.batch import FIRST_FIELD, TEXT, TITLE
 from stream_cls.features import upweighting
-from stream_cls.features.dropping import DropKind, DropPhrases, stop_list
 from stream_cls.features.fields import FieldValue
 from stream_cls.features.joining import APOSTROPHE, DOT, HYPHEN, JoinWords
 from stream_cls.features.lists import Lists
@@ -19,7 +18,14 @@ from stream_cls.features.style import Capitals, Length
 from stream_cls.features.subwords import CharacterNgrams, Soundex
 from stream_cls.features.tokeniser import Tokeniser
 from stream_cls.features.tokens import EMOJI, PUNCTUATION
-from stream_cls.features.word_classes import CountWordList, ReplaceSynonyms, synonym_classes
+from stream_cls.features.word_lists import (
+    CountWordList,
+    DropKind,
+    DropPhrases,
+    ReplaceSynonyms,
+    stop_list,
+    synonym_classes,
+)
 from stream_cls.settings import Settings
 from stream_cls.settings.features import FeatureSettings
 

@@ -9,13 +9,12 @@ from stream_cls.compiled import kernel
 from stream_cls.errors import SettingsError
 from stream_cls.features.fields import BLANK, value_keys
 from stream_cls.features.key_table import ABSENT, KeyTable, get
-from stream_cls.features.kinds import Kind
 from stream_cls.features.lists import Lists
 from stream_cls.features.phrases import PARTIAL, PhraseReader, phrase_table
 from stream_cls.features.spelling import chain
 from stream_cls.features.step import Chunk, Step
 from stream_cls.features.tokeniser import Tokeniser
-from stream_cls.features.tokens import Tokens, named_key
+from stream_cls.features.tokens import Kind, Tokens, named_key
 from stream_cls.settings.conditions import Check, Condition, ConditionError
 from stream_cls.settings.rules import Rule
 

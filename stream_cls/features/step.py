@@ -8,8 +8,7 @@ import numpy as np
 
 from stream_cls.batch import Documents, Int32s, Ints, Keys
 from stream_cls.compiled import inlined
-from stream_cls.features.kinds import Kind
-from stream_cls.features.tokens import Table, Tokens
+from stream_cls.features.tokens import Kind, Table, Tokens
 
 OCCURRENCE = np.dtype(
     [

@@ -6,11 +6,10 @@ from stream_cls.batch import Documents
 from stream_cls.compiled import kernel
 from stream_cls.features.characters import CAPITAL, Characters, decode
 from stream_cls.features.intrinsics import signed
-from stream_cls.features.kinds import Kind
-from stream_cls.features.sentences import sentence_end
 from stream_cls.features.spelling import chain
 from stream_cls.features.step import Chunk, Step, occur
-from stream_cls.features.tokens import WORD, Table, Tokens, is_wordlike, named_key
+from stream_cls.features.tokens import WORD, Kind, Table, Tokens, is_wordlike, named_key
+from stream_cls.features.upweighting import sentence_end
 
 _CAPITAL = named_key("capital")
 _LENGTHS = np.array([named_key(f"length {bits}") for bits in range(32)], np.uint64)

@@ -6,11 +6,10 @@ from stream_cls.batch import Documents, Int32s
 from stream_cls.compiled import inlined, kernel, long_kernel
 from stream_cls.compiled.hashing import mix
 from stream_cls.features.characters import Characters
-from stream_cls.features.kinds import Kind
 from stream_cls.features.spelling import spell
 from stream_cls.features.step import Chunk, Step, occur
 from stream_cls.features.tokeniser import Tokeniser
-from stream_cls.features.tokens import WORD, Table, Tokens, named_key
+from stream_cls.features.tokens import WORD, Kind, Table, Tokens, named_key
 
 MAX_LETTERS = 32  # Character n-grams read no further into a word.
 _CHARACTERS, _SOUNDEX = named_key("characters"), named_key("soundex")

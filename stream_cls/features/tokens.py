@@ -1,14 +1,16 @@
-"""The arrays that the tokeniser fills, and that every later step reads or rewrites."""
+"""The arrays that the tokeniser fills and that every later step reads, and the kinds of feature."""
 
 import hashlib
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cls.batch import Bytes, Int32s
+from stream_cls.batch import Bytes, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.compiled.hashing import mix
+from stream_cls.settings.features import FeatureSettings
 
 Table = NDArray[Any]
 """An array of records."""
@@ -61,3 +63,30 @@ def is_wordlike(token: Any) -> bool:
 def named_key(name: str) -> np.uint64:
     """Return a fixed key for something that no text spells, such as a kind of feature."""
     return np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little"))
+
+
+class Kind(IntEnum):
+    WORD = 0
+    BIGRAM = 1
+    TRIGRAM = 2
+    PREFIX = 3
+    CHARACTERS = 4
+    SOUNDEX = 5
+    WORD_LIST = 6
+    CAPITAL = 7
+    LENGTH = 8
+    FIELD = 9
+    RULE = 10
+
+
+def scales_by_kind(settings: FeatureSettings) -> Floats:
+    scales = {
+        Kind.BIGRAM: settings.bigram_scale,
+        Kind.TRIGRAM: settings.trigram_scale,
+        Kind.PREFIX: settings.prefix_scale,
+        Kind.CHARACTERS: settings.character_scale,
+        Kind.SOUNDEX: settings.soundex_scale,
+        Kind.FIELD: settings.field_scale,
+        Kind.RULE: settings.rule_scale,
+    }
+    return np.array([scales.get(kind, 1.0) for kind in Kind], np.float32)

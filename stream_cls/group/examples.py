@@ -1,12 +1,21 @@
-"""From the join's operations to examples, and from examples to the learner's operations."""
+"""From the join's operations and due answers to entries of the examples topic, and back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
-from stream_cls.batch import FIRST_FIELD, LABEL_ACTIONS, Answers, Documents, Ints, Operations, Strings
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Example, Examples, first_place
+from stream_cls.batch import (
+    FIRST_FIELD,
+    LABEL_ACTIONS,
+    Answers,
+    Documents,
+    DueAnswers,
+    Ints,
+    Operations,
+    Strings,
+)
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Due, Example, Examples, first_place
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
@@ -113,3 +122,23 @@ def _parts(entry: Examples, fields: list[str]) -> Iterator[str]:
         for example in entry.examples
         for place in (*range(FIRST_FIELD), *places)
     )
+
+
+def entries_of(due: DueAnswers) -> Iterator[Due]:
+    """The labels come last, since each needs its answer to be in place."""
+    for start in range(0, len(due.keys), EXAMPLES_PER_ENTRY):
+        part = slice(start, start + EXAMPLES_PER_ENTRY)
+        classes, confidences, flags = due.served.take(part)
+        yield Due(due.keys[part].tolist(), classes.tolist(), confidences.tolist(), flags.tolist())
+    labels = list(due.labels.items())
+    for start in range(0, len(labels), EXAMPLES_PER_ENTRY):
+        yield Due(labels=labels[start : start + EXAMPLES_PER_ENTRY])
+
+
+def answers_of(entry: Due) -> DueAnswers:
+    served = Answers(
+        np.array(entry.served_classes, np.int64),
+        np.array(entry.served_confidences, np.float32),
+        np.array(entry.served_flags, np.uint8),
+    )
+    return DueAnswers(np.array(entry.keys, np.int64), served, dict(entry.labels))

@@ -8,8 +8,7 @@ import numpy as np
 
 from stream_cls.batch import Snapshot, Strings
 from stream_cls.group.answered import Answered, packed
-from stream_cls.group.messages import Forwarded, Handover, Message
-from stream_cls.group.partitioner import lanes_of
+from stream_cls.group.messages import Forwarded, Handover, Message, lanes_of
 from stream_cls.join import DocumentStore
 from stream_cls.join.transfer import Contents, contents_of
 from stream_cls.streams.kafka.client import Client, Partition

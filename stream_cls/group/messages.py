@@ -1,12 +1,15 @@
-"""The format of the repartition topic. Each record is one message, in MessagePack."""
+"""The format of the repartition topic: which lane joins an id, and one MessagePack message a record."""
 
 import msgspec
 import numpy as np
 
-from stream_cls.batch import FIRST_FIELD
+from stream_cls.batch import FIRST_FIELD, Bytes, Ints, Strings
+from stream_cls.compiled import kernel
 from stream_cls.errors import StateError
 from stream_cls.group.answered import Answered, facts_type
 from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
+
+_MASK, _SEED, _FACTOR = 0xFFFFFFFF, 0x9747B28C, 0x5BD1E995
 
 
 class _Message(msgspec.Struct, kw_only=True, tag=str.lower):
@@ -65,3 +68,30 @@ def decode_message(value: bytes, place: str) -> Message:
         raise StateError(f"{place} was not written by this group: {error}") from None
     require_known_format(message.format, place)
     return message
+
+
+def lanes_of(ids: Strings, lanes: int) -> Ints:
+    """As Java's producer partitions keys, so that input which it keyed by id need not move."""
+    hashes = np.empty(ids.size, np.int64)
+    _murmur2(*ids, hashes)
+    return (hashes & 0x7FFFFFFF) % lanes
+
+
+@kernel
+def _murmur2(data: Bytes, starts: Ints, ends: Ints, hashes: Ints) -> None:
+    """Each product is below 2**63."""
+    for i in range(len(starts)):
+        at, end = starts[i], ends[i]
+        value = _SEED ^ (end - at)
+        while at < end:
+            size, word = min(4, end - at), 0
+            for byte in range(size):
+                word |= int(np.int64(data[at + byte])) << 8 * byte
+            if size == 4:
+                word = word * _FACTOR & _MASK
+                value = (value * _FACTOR & _MASK) ^ ((word ^ word >> 24) * _FACTOR & _MASK)
+            else:
+                value = (value ^ word) * _FACTOR & _MASK
+            at += size
+        value = (value ^ value >> 13) * _FACTOR & _MASK
+        hashes[i] = value ^ value >> 15

@@ -12,8 +12,7 @@ from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS
 from stream_cls.group.inbox import NOT_HEARD, Inbox
 from stream_cls.group.lanes import Lane
-from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message
-from stream_cls.group.partitioner import lanes_of
+from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, lanes_of
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.group.watermarks import Watermarks
 from stream_cls.streams.kafka.merge import steady_times

@@ -11,12 +11,11 @@ import msgspec
 from crc32c import crc32c
 
 from stream_cls.batch import Records
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
-from stream_cls.group.due import answers_of
 from stream_cls.group.entries import (
     FORMAT,
     PIECE_KEY,
@@ -34,7 +33,7 @@ from stream_cls.group.entries import (
     first_place,
     require_known_format,
 )
-from stream_cls.group.examples import keys_of, operations_of
+from stream_cls.group.examples import answers_of, keys_of, operations_of
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.numbering import Numbering
 from stream_cls.group.rejected import Rejected

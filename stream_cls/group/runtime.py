@@ -21,7 +21,7 @@ from stream_cls.batch import (
     DueAnswers,
     Records,
 )
-from stream_cls.decide.decisions import Decisions
+from stream_cls.decide.decider import Decisions
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, Outcome, warm_up
 from stream_cls.engine.engine import answer
@@ -29,8 +29,8 @@ from stream_cls.engine.output import Output
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.group import joining
-from stream_cls.group.due import entries_of
 from stream_cls.group.entries import Example, Examples, Reported, first_place
+from stream_cls.group.examples import entries_of
 from stream_cls.group.handover import hand_over
 from stream_cls.group.lanes import Lanes, Matched
 from stream_cls.group.ledger import GroupLedger

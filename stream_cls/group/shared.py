@@ -15,7 +15,7 @@ import fsspec
 
 from stream_cls.batch import Snapshot
 from stream_cls.errors import SettingsError
-from stream_cls.settings.group import GroupSettings
+from stream_cls.settings.process import GroupSettings
 from stream_cls.state.checkpoint_file import read_checkpoint
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stream_cls.errors import StreamError
-from stream_cls.settings.group import GroupSettings
+from stream_cls.settings.process import GroupSettings
 from stream_cls.streams.kafka.client import Client, Layout, MissingTopic
 
 PIECE_BYTES = 512 << 10  # What is larger is cut into records of about this size.

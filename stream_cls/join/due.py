@@ -11,11 +11,10 @@ from stream_cls.compiled import kernel
 from stream_cls.distinct import distinct
 from stream_cls.join import records
 from stream_cls.join.index import LOCATOR, SIZE_BITS, Index, find, key_of, locator_of
-from stream_cls.join.log import damage, read_scattered
 from stream_cls.join.plan import Unsealed
 from stream_cls.join.records import HEADER_BYTES, Buffer, size_of, string_span
 from stream_cls.join.rules import LEARNED, UNLABELLED
-from stream_cls.join.store import DocumentStore
+from stream_cls.join.store import DocumentStore, damage, read_scattered
 from stream_cls.labels import class_id, unpack_labels
 from stream_cls.settings import Settings
 

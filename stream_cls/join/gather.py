@@ -8,10 +8,9 @@ import numpy as np
 from stream_cls.batch import DOCUMENT, Documents, Events, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.join.index import SIZE_BITS, Index, look_up
-from stream_cls.join.log import damage, read_scattered
 from stream_cls.join.plan import Incoming
 from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, LABEL_TEXT, Buffer, first_damaged
-from stream_cls.join.store import DocumentStore
+from stream_cls.join.store import DocumentStore, damage, read_scattered
 from stream_cls.labels import class_id, unpack_labels
 
 

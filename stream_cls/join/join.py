@@ -17,13 +17,12 @@ from stream_cls.join.gather import Gatherer, recalled_bytes
 from stream_cls.join.index import Index, index_of, latest_in_state, prefetch_records
 from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
 from stream_cls.join.letters import LetterWriter
-from stream_cls.join.log import read_window, read_windows
 from stream_cls.join.plan import Plan, Planned, Unsealed, count_answered, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
 from stream_cls.join.rules import WAITING
-from stream_cls.join.store import DocumentStore
+from stream_cls.join.store import DocumentStore, read_window, read_windows
 from stream_cls.join.transfer import ABSENT, adopted
 from stream_cls.settings import Settings
 

@@ -1,8 +1,17 @@
-"""Where the join keeps its log."""
+"""Where the join keeps its log, and how checked records are read from there."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
+
+from stream_cls.batch import Bytes, Ints
 from stream_cls.errors import StateError
+from stream_cls.join.index import SIZE_BITS
+from stream_cls.join.records import HEADER_BYTES, SIZE, Buffer, intact_prefix
+
+_WINDOW_BYTES = 1 << 18
+_GAP_BYTES = 2048  # Reading across a gap this small costs less than a second call.
 
 
 class DocumentStore(Protocol):
@@ -59,3 +68,41 @@ class MemoryStore:
 
     def close(self) -> None:
         pass
+
+
+def damage(position: int) -> StateError:
+    return StateError(f"the remembered documents are damaged at byte {position} of their log")
+
+
+def read_window(store: DocumentStore, start: int, end: int) -> Buffer:
+    """Return some whole records from `start` on, and at least one."""
+    window = _read(store, start, min(_WINDOW_BYTES, end - start))
+    if len(window.data) >= HEADER_BYTES and len(window.data) < int(window.cells[SIZE]) <= end - start:
+        window = _read(store, start, int(window.cells[SIZE]) & ~7)
+    if not (size := intact_prefix(window)):
+        raise damage(start)
+    return Buffer.over(window.data[:size])
+
+
+def read_windows(store: DocumentStore, start: int, end: int) -> Iterator[tuple[int, Buffer]]:
+    while start < end:
+        window = read_window(store, start, end)
+        yield start, window
+        start += len(window.data)
+
+
+def read_scattered(store: DocumentStore, locators: Ints, end: int) -> tuple[Bytes, Ints]:
+    """Return bytes that hold these records, yet to be checked, and each record's offset among them."""
+    wanted, order = np.unique(locators, return_inverse=True)
+    starts = wanted >> SIZE_BITS
+    reaches = np.minimum(np.maximum.accumulate(starts + (1 << wanted % (1 << SIZE_BITS))), end)
+    opens = np.append(True, starts[1:] > reaches[:-1] + _GAP_BYTES)
+    read_starts = starts[opens]
+    read_sizes = reaches[np.append(opens[1:], True)] - read_starts
+    data = b"".join(map(store.read, read_starts.tolist(), read_sizes.tolist()))
+    shifts = read_sizes.cumsum() - read_sizes - read_starts
+    return np.frombuffer(data, np.uint8), (starts + shifts[opens.cumsum() - 1])[order]
+
+
+def _read(store: DocumentStore, position: int, size: int) -> Buffer:
+    return Buffer.over(np.frombuffer(store.read(position, size), np.uint8).copy())

@@ -9,10 +9,9 @@ from stream_cls.batch import Answers, Bytes, Ints, Snapshot, Strings
 from stream_cls.compiled import kernel
 from stream_cls.join import records
 from stream_cls.join.index import LOCATOR, Index, find, index_of, key_of, latest_in_state, put
-from stream_cls.join.log import damage, read_windows
 from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, Buffer, cell, size_of, string_span, word
 from stream_cls.join.rules import LEARNED, RETRACTED, UNLABELLED, WAITING
-from stream_cls.join.store import DocumentStore
+from stream_cls.join.store import DocumentStore, damage, read_windows
 
 ABSENT = 1 << 20  # A part that no record has.
 

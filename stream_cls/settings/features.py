@@ -1,4 +1,4 @@
-"""What a text becomes."""
+"""What a text becomes: features and, with an encoder, a vector."""
 
 from typing import Annotated, Literal
 
@@ -12,6 +12,8 @@ Shape = Literal["url", "email", "ip", "date", "time", "number"]
 
 _CONTRACTED = "ai are ca could did does do had has have is should was were wo would"
 ENGLISH_NEGATORS = ("no", "not", "never", "cannot", *(f"{verb}n't" for verb in _CONTRACTED.split()))
+
+Pooling = Literal["mean", "first", "last", "max"]
 
 
 class FeatureSettings(Section, frozen=True):
@@ -101,3 +103,46 @@ class FeatureSettings(Section, frozen=True):
         str,
         Meta(description="A sentence encoder to blend in: a Hugging Face name or a folder. Needs its extra."),
     ] = ""
+
+
+class EncoderSettings(Section, frozen=True):
+    """The sentence encoder that `features.encoder` names."""
+
+    revision: Annotated[
+        str,
+        Meta(description="The branch, tag or commit to fetch. Unset: the stored commit, or else the newest."),
+    ] = ""
+    file: Annotated[
+        str,
+        Meta(
+            description="The ONNX file within the model. "
+            "Unset: `model_quantized.onnx` or else `model.onnx`, in `onnx/` or at the top."
+        ),
+    ] = ""
+    pooling: Annotated[
+        Pooling | None,
+        Meta(description="How tokens become one vector. Unset: as the model says, or else the mean."),
+    ] = None
+    max_tokens: Annotated[
+        Annotated[int, Meta(ge=8)] | None,
+        Meta(
+            description="Read at most this many tokens, if that is less than the model's own limit. "
+            "Unset: 512, or more if the stored model learned with more."
+        ),
+    ] = None
+    prefix: Annotated[
+        str, Meta(description="Put before each text, for a model that expects it, such as E5's `query: `.")
+    ] = ""
+    threads: Annotated[int, Meta(ge=1, le=256, description="The threads that encode one document.")] = 1
+    budget: Annotated[
+        float,
+        Meta(
+            gt=0,
+            le=1,
+            description="Encode at most this share of documents: those that the words leave most in doubt.",
+        ),
+    ] = 1.0
+    descriptions: Annotated[
+        dict[str, Annotated[str, Meta(pattern=r"\S")]],
+        Meta(description="By label, a line that describes the class, to answer from before it has labels."),
+    ] = {}

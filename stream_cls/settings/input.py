@@ -1,4 +1,4 @@
-"""How events are read."""
+"""How events are read, and how documents and labels wait for each other."""
 
 import functools
 import re
@@ -77,3 +77,35 @@ class InputSettings(Section, frozen=True):
 def field_path(name: str) -> FieldPath:
     """Split a field's name at each dot that has no backslash before it."""
     return tuple(key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", name))
+
+
+class JoinSettings(Section, frozen=True):
+    """How documents and labels wait for each other."""
+
+    max_age_days: Annotated[
+        float,
+        Meta(
+            gt=0,
+            le=36_500,
+            description="How long a document waits for a label or correction, and a label for its document, "
+            "measured on the events' own times.",
+        ),
+    ] = 30.0
+    max_mib: Annotated[
+        float,
+        Meta(
+            gt=0,
+            le=1e9,
+            description="The disk space for remembered documents and waiting labels, in MiB. "
+            "Beyond it, the oldest are forgotten.",
+        ),
+    ] = 2048.0
+    idle_events: Annotated[
+        int,
+        Meta(
+            ge=1,
+            le=10**15,
+            description="A silent partition or file holds back expiry by age until the others have "
+            "brought this many events with an id and a time.",
+        ),
+    ] = 1_000_000

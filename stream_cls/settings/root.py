@@ -5,15 +5,9 @@ from typing import Annotated, Any
 from msgspec import Meta, structs
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
-from stream_cls.settings.encoder import EncoderSettings
-from stream_cls.settings.features import FeatureSettings
-from stream_cls.settings.group import GroupSettings
-from stream_cls.settings.http import HttpSettings
-from stream_cls.settings.input import InputSettings
-from stream_cls.settings.join import JoinSettings
+from stream_cls.settings.features import EncoderSettings, FeatureSettings
+from stream_cls.settings.input import InputSettings, JoinSettings
 from stream_cls.settings.kafka import KafkaSettings
-from stream_cls.settings.log import LogSettings
-from stream_cls.settings.metrics import MetricsSettings
 from stream_cls.settings.model import (
     DriftSettings,
     LogisticSettings,
@@ -21,9 +15,15 @@ from stream_cls.settings.model import (
     NaiveBayesSettings,
     WeightingSettings,
 )
+from stream_cls.settings.process import (
+    GroupSettings,
+    HttpSettings,
+    LogSettings,
+    MetricsSettings,
+    StateSettings,
+)
 from stream_cls.settings.rules import Rule
 from stream_cls.settings.section import Scope, Section, scope
-from stream_cls.settings.state import StateSettings
 
 MAX_LABELS_PER_ANSWER = 16
 

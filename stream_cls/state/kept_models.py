@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_cls.batch import Snapshot
-from stream_cls.settings.state import StateSettings
+from stream_cls.settings.process import StateSettings
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.checkpoint_file import read_checkpoint
 from stream_cls.state.durable import replacing

@@ -7,7 +7,7 @@ import re
 from fastapi import Request
 
 from stream_cls.errors import SettingsError
-from stream_cls.settings.http import HttpSettings
+from stream_cls.settings.process import HttpSettings
 from stream_cls.settings.secrets import read_secret
 from stream_cls.web.replies import Refusal
 

@@ -11,8 +11,7 @@ from stream_cls.web.description import Description, Prediction
 from stream_cls.web.inbox import Inbox
 from stream_cls.web.overview import Overview, overview_of
 from stream_cls.web.replies import Json
-from stream_cls.web.submissions import MAX_EVENTS, SubmissionReader
-from stream_cls.web.uploads import Uploads
+from stream_cls.web.submissions import MAX_EVENTS, SubmissionReader, Uploads
 from stream_cls.worker import Worker
 
 MAX_EXPLAINED, MAX_EXPLAINED_CLASSES = 20, 20

@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import psutil
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -16,13 +16,14 @@ from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
 from stream_cls.quality.published import NO_ANSWER, Published
 from stream_cls.quality.report import Report
-from stream_cls.web.counters import SinceStart
 from stream_cls.worker import Reports, Worker
 from stream_cls.worker.status import LATENCY_BOUNDS, Status
 
 _PREFIX = "stream_cls_"
 
 Value = float | Mapping[str, float | None] | None
+
+_Series = tuple[str, tuple[str, ...]]
 
 
 class WorkerCollector(Collector):
@@ -178,3 +179,32 @@ def _histogram(
     """`counts` has what fell up to each bound, then what fell beyond."""
     buckets = zip([*map(floatToGoString, bounds), "+Inf"], itertools.accumulate(counts), strict=True)
     return HistogramMetricFamily(_PREFIX + name, meaning, buckets=list(buckets), sum_value=total)
+
+
+class SinceStart:
+    """A stored count falls back after a crash, and Prometheus takes any fall for a new start from zero.
+
+    So its `rate` would show the whole count as new. These counters add up only the rises that they see.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[_Series, float] = {}
+        self._totals: dict[_Series, float] = {}
+
+    def rebased(self, families: Iterable[Metric], *, counting: bool) -> Iterator[Metric]:
+        """Unless `counting`, what has changed since the last call is left out. Gauges pass unchanged."""
+        for family in families:
+            if family.type in ("counter", "histogram"):
+                self._rebase(family, counting)
+            yield family
+
+    def _rebase(self, family: Metric, counting: bool) -> None:
+        now = {(sample.name, tuple(sample.labels.values())): sample.value for sample in family.samples}
+        rises = {series: value - self._last.get(series, 0) for series, value in now.items()}
+        self._last |= now
+        if counting and min(rises.values(), default=0) >= 0:  # A histogram's series must move together.
+            self._totals |= {series: self._totals.get(series, 0) + rise for series, rise in rises.items()}
+        family.samples = [
+            sample._replace(value=self._totals.get(series, 0))
+            for series, sample in zip(now, family.samples, strict=True)
+        ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -9,14 +10,39 @@ from collections.abc import Iterator
 import uvicorn
 from fastapi import FastAPI
 
+from stream_cls.errors import SettingsError
 from stream_cls.web.access import Gate
-from stream_cls.web.address import host_of, listen, url_of
 from stream_cls.web.app import application
 from stream_cls.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 2
+
+
+def listen(address: str) -> socket.socket:
+    """Open HOST:PORT, where an IPv6 host is in brackets and port 0 means any free one."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and int(port) < 1 << 16):
+        raise SettingsError(f"--http takes HOST:PORT, such as 127.0.0.1:9640, not {address!r}")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        listener = socket.create_server((host_of(address), int(port)), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
+        raise SettingsError(f"cannot listen on {address}: {cause}. Give --http another address") from error
+    # Connections inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def host_of(address: str) -> str:
+    return address.rpartition(":")[0].strip("[]")
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
 
 
 @contextlib.contextmanager

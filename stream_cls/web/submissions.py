@@ -1,11 +1,14 @@
-"""Reads the events in a request's body, by the same rules as those of a stream."""
+"""Receives a request's body, within limits, and reads its events by the same rules as those of a stream."""
 
+import asyncio
 import codecs
 import threading
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from fastapi import Request
+from starlette.requests import ClientDisconnect
 
 from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
@@ -14,10 +17,47 @@ from stream_cls.settings import Settings
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 
+MAX_BODY_BYTES = 4 << 20
+MAX_HELD_BYTES = 64 << 20
+UPLOAD_SECONDS = 30.0
+_SMALL_BYTES = 64 << 10  # The server buffers as much for any connection, so these are never turned away.
+
 MAX_EVENTS = 1000
 
 _STATUSES = {Reason.INVALID_JSON: 400, Reason.TOO_LARGE: 413}
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # Valid JSON has these only as white space.
+
+
+class Uploads:
+    """Used only on the server's event loop, so it needs no lock."""
+
+    def __init__(self) -> None:
+        self._held = 0  # By all the bodies that are still arriving.
+
+    async def body_of(self, request: Request) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._held += len(chunk)
+                    self._check(len(body))
+            return bytes(body)
+        except ClientDisconnect:
+            raise Refusal(400, Reason.INVALID_JSON, "the body was cut short") from None
+        except TimeoutError:
+            raise Refusal(
+                408, "timeout", f"the body did not arrive within {UPLOAD_SECONDS:g} seconds"
+            ) from None
+        finally:
+            self._held -= len(body)
+            body.clear()  # A refusal's traceback would keep it until the next garbage collection.
+
+    def _check(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            raise Refusal(413, Reason.TOO_LARGE, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
+        if size > _SMALL_BYTES and self._held > MAX_HELD_BYTES:
+            raise Refusal(503, "unavailable", "too many large bodies are arriving at once")
 
 
 class Submission(NamedTuple):

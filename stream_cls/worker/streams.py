@@ -1,19 +1,22 @@
-"""The source and the sinks of a job."""
+"""The source and the sinks of a job, and warnings of topics that may not be what their user expects."""
 
+import contextlib
 import logging
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from stream_cls.batch import Ints, Records, Strings
-from stream_cls.errors import SettingsError
+from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings import Settings
+from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.files import FileSink, FileSource
 from stream_cls.streams.interface import Position, Sink, Source
+from stream_cls.streams.kafka.client import Consumer, Partition, stated_configs
 from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox, Shorten
 from stream_cls.streams.kafka.source import KafkaSource
-from stream_cls.worker.cautions import warn_of_compaction, warn_of_earlier_output
 from stream_cls.worker.dead_letters import DeadLetterFiles
 from stream_cls.worker.job import Job, place_of
 from stream_cls.worker.shortening import shorten_letter, shorten_review
@@ -167,3 +170,33 @@ class _LogSink:
 
     def close(self) -> None:
         pass
+
+
+def warn_of_compaction(inputs: Sequence[str], settings: KafkaSettings) -> None:
+    topics = [parse_topic(address) for address in inputs]
+    client = client_for(topics[0].servers, settings)
+    for topic, policy in stated_configs(client, [each.name for each in topics], "cleanup.policy").items():
+        if "compact" in policy:
+            log.warning(
+                "the input %s is compacted: a label can make Kafka delete the document with the same key "
+                "before it is read or replayed; prefer cleanup.policy=delete",
+                topic,
+            )
+
+
+def warn_of_earlier_output(output: str, settings: KafkaSettings) -> None:
+    """For a start at the beginning of the input. A warning is not worth failing for."""
+    servers, topic = parse_topic(output)
+    client = client_for(servers, settings)
+    with contextlib.suppress(StreamError), contextlib.closing(client.consumer(None)) as consumer:
+        if _has_records(consumer, topic):
+            log.warning(
+                "the output %s already has records, but this worker has no place in its input; if it has "
+                "run before, check --state and --group, or its predictions may be repeated",
+                topic,
+            )
+
+
+def _has_records(consumer: Consumer, topic: str) -> bool:
+    partitions = (Partition(topic, number) for number in range(consumer.partitions(topic)))
+    return any(consumer.first_offsets([each]) != consumer.end_offsets([each]) for each in partitions)

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_cls.decode.limits import past_limits
+from stream_cls.decode.faults import past_limits
 from stream_cls.events import MAX_NESTING, MAX_WEIGHT
 from tests.decode.decoding import decode, settings_with
 

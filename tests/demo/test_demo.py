@@ -6,7 +6,7 @@ import subprocess
 
 import httpx
 
-from stream_cls.demo import stories
+from stream_cls.demo import tickets
 from tests.programs import STREAM_CLS, eventually
 
 
@@ -31,7 +31,7 @@ def test_the_demo_says_it_is_synthetic_and_shows_accuracy_climbing():
 
 
 def test_the_curve_of_a_file_is_that_of_a_real_run(tmp_path):
-    events, file = list(itertools.islice(stories.eventful_tickets(), 9000)), tmp_path / "events.jsonl"
+    events, file = list(itertools.islice(tickets.eventful_tickets(), 9000)), tmp_path / "events.jsonl"
     file.write_text("".join(json.dumps(event) + "\n" for event in events))
     ran = subprocess.run([*STREAM_CLS, "run", "--input", file], capture_output=True, check=True)
     served = {each["id"]: each["label"] for each in map(json.loads, ran.stdout.splitlines())}
@@ -58,12 +58,12 @@ def test_a_file_without_events_fails_with_the_cause(tmp_path):
 
 
 def test_the_story_of_the_live_demo_has_a_new_class_and_a_drift(tmp_path):
-    events, file = list(itertools.islice(stories.eventful_tickets(), 6000)), tmp_path / "events.jsonl"
+    events, file = list(itertools.islice(tickets.eventful_tickets(), 6000)), tmp_path / "events.jsonl"
     file.write_text("".join(json.dumps(event) + "\n" for event in events))
     ran = subprocess.run([*STREAM_CLS, "run", "--input", file], capture_output=True, text=True, check=True)
     first = next(i for i, line in enumerate(ran.stdout.splitlines()) if '"label":"gift cards"' in line)
-    assert first > stories.NEW_CLASS_AT
-    assert any(re.search(f"drift.*{label}", ran.stderr) for label in stories.SWAPPED)
+    assert first > tickets.NEW_CLASS_AT
+    assert any(re.search(f"drift.*{label}", ran.stderr) for label in tickets.SWAPPED)
 
 
 def test_the_live_demo_learns_from_late_labels_until_it_is_interrupted():

@@ -5,8 +5,7 @@ import copy
 import pytest
 
 from stream_cls.engine import warm_up
-from stream_cls.engine.commands import Drop, Merge, Promote, Rename, execute, rolled_back
-from stream_cls.engine.promotion import compare
+from stream_cls.engine.commands import Drop, Merge, Promote, Rename, compare, execute, rolled_back
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings

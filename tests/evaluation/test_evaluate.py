@@ -7,7 +7,7 @@ import pytest
 
 from stream_cls.errors import StreamError
 from stream_cls.evaluation import predictions
-from stream_cls.evaluation.ranking import ranking_of
+from stream_cls.evaluation.metrics import ranking_of
 from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.summary import Method
 from stream_cls.evaluation.validation import predict

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from stream_cls.errors import StreamClsError
+from stream_cls.evaluation.output import settings_toml
 from stream_cls.evaluation.reading import read_examples
-from stream_cls.evaluation.settings_file import settings_toml
 from stream_cls.evaluation.space import search_space
 from stream_cls.evaluation.splits import hold_out
 from stream_cls.settings import Settings, changed, load_settings

@@ -10,7 +10,7 @@ from stream_cls.errors import StreamError
 from stream_cls.events import MAX_EVENT_BYTES, DeadLetter
 from stream_cls.reading import read_events
 from stream_cls.settings import Settings
-from stream_cls.streams.files.json_lines import JsonLines
+from stream_cls.streams.files.formats import JsonLines
 from stream_cls.streams.files.table import Table
 from tests.decode.decoding import plain, settings_with
 from tests.files.reading import pairs

@@ -15,9 +15,8 @@ from stream_cls.engine.commands import Drop, Merge, Promote, Rename
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 from stream_cls.group import entries
-from stream_cls.group.due import answers_of
 from stream_cls.group.entries import Example, Origin, Upload, decode_entry
-from stream_cls.group.examples import operations_of
+from stream_cls.group.examples import answers_of, operations_of
 from stream_cls.group.lanes import Lane
 from stream_cls.group.log import ExamplesLog
 from stream_cls.group.orders import Address

@@ -10,7 +10,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream_cls.group.shared import SharedCheckpoints
-from stream_cls.settings.group import GroupSettings
+from stream_cls.settings.process import GroupSettings
 from stream_cls.state.checkpoint_file import write_checkpoint
 from tests.group.object_store import KEY, SECRET, ObjectStore
 from tests.group.team import Team

@@ -9,7 +9,7 @@ import pytest
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.entries import Examples, decode_entry
 from stream_cls.group.topics import prepare_topics
-from stream_cls.settings.group import GroupSettings
+from stream_cls.settings.process import GroupSettings
 from stream_cls.worker import Job
 from tests.group.team import Team
 from tests.kafka.broker import wait_until

@@ -16,8 +16,7 @@ from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS, first_place
 from stream_cls.group.handover import handover_of
 from stream_cls.group.lanes import Lane
-from stream_cls.group.messages import Forwarded, Watermark, decode_message
-from stream_cls.group.partitioner import lanes_of
+from stream_cls.group.messages import Forwarded, Watermark, decode_message, lanes_of
 from stream_cls.join import Join, MemoryStore
 from tests.decode.decoding import records_of
 from tests.group.lanes_in_process import NOW, Cluster

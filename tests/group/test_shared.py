@@ -1,7 +1,7 @@
 """The folder of shared checkpoints."""
 
 from stream_cls.group.shared import SharedCheckpoints
-from stream_cls.settings.group import GroupSettings
+from stream_cls.settings.process import GroupSettings
 from stream_cls.state.checkpoint_file import write_checkpoint
 
 

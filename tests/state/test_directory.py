@@ -10,7 +10,7 @@ import pytest
 
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings
-from stream_cls.settings.state import StateSettings
+from stream_cls.settings.process import StateSettings
 from stream_cls.state.checkpoint_file import read_checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.kept_models import kept_models, offer_model

@@ -4,8 +4,7 @@ import threading
 import numpy as np
 import pytest
 
-from stream_cls.web.submissions import MAX_EVENTS
-from stream_cls.web.uploads import MAX_BODY_BYTES
+from stream_cls.web.submissions import MAX_BODY_BYTES, MAX_EVENTS
 from tests.programs import eventually
 from tests.web.live import LESSONS, live
 

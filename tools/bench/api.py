@@ -27,7 +27,7 @@ import numpy as np
 import typer
 from playwright.sync_api import Browser, sync_playwright
 
-from stream_cls.demo.stories import labelled_tickets
+from stream_cls.demo.tickets import labelled_tickets
 
 MEAN_PAUSE_SECONDS = 0.004
 TURN_SECONDS = 2  # Short turns, because a shared machine's speed wanders.

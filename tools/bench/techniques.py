@@ -25,10 +25,10 @@ import typer
 
 from stream_cls.batch import TEXT
 from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.metrics import Tally
 from stream_cls.evaluation.predictions import Predictions
 from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.splits import Split, hold_out
-from stream_cls.evaluation.tally import Tally
 from stream_cls.evaluation.trials import learn_then_test
 from stream_cls.settings import Settings, load_settings
 

@@ -12,8 +12,7 @@ from typing import Any
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.streams.files.content import READ_BYTES, Content
-from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, delimiter_of
-from stream_cls.streams.files.json_lines import JsonLines
+from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, JsonLines, delimiter_of
 from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
 from stream_cls.streams.files.rotation import file_after, rotated_files
 from stream_cls.streams.files.table import Table

@@ -21,8 +21,7 @@ from stream_cls.streams.kafka.client import (
     topics_of,
 )
 from stream_cls.streams.kafka.native_consumer import NativeConsumer, NativeMember
-from stream_cls.streams.kafka.native_errors import is_refusal, timed_out
-from stream_cls.streams.kafka.native_handle import CLOSING_SECONDS, Handle, places
+from stream_cls.streams.kafka.native_handle import CLOSING_SECONDS, Handle, is_refusal, places, timed_out
 from stream_cls.streams.kafka.native_options import (
     RECORDS_PER_POLL,
     Options,

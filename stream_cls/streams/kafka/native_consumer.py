@@ -10,8 +10,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from stream_cls.batch import Records
 from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition, topics_of
-from stream_cls.streams.kafka.native_errors import is_refusal
-from stream_cls.streams.kafka.native_handle import Handle, checked, places
+from stream_cls.streams.kafka.native_handle import Handle, checked, is_refusal, places
 from stream_cls.streams.kafka.native_options import Options
 
 _POLL_BYTES = 4 << 20
