@@ -11,7 +11,7 @@ from river import base
 from stream_cls.batch import Snapshot
 from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused, rows_of
 from stream_cls.classifier.backlog import Backlog, pack
-from stream_cls.classifier.history import History, key_of
+from stream_cls.classifier.recent_labels import RecentLabels, key_of
 from stream_cls.engine import Learner
 from stream_cls.engine.operations import correction
 from stream_cls.labels import unpack_labels
@@ -117,7 +117,7 @@ class Classifier(base.MiniBatchClassifier):
             "on": self.on,
             "remember": self.remember,
             **self._arguments.snapshot(),
-            **self._history.snapshot(),
+            **self._recent.snapshot(),
         }
         return Checkpoint(self._backlog.caught_up().snapshot(), classifier=own).snapshot()
 
@@ -137,7 +137,7 @@ class Classifier(base.MiniBatchClassifier):
         settings = changed(changed(Settings(), self.settings or {}), {"model.lexicon_words": 0})
         learner = Learner(settings, stored)
         self._backlog, self._classes, self._model_settings = Backlog(learner), learner.classes, settings.model
-        self._arguments, self._history = Arguments(settings, self.on, own), History(self.remember, own)
+        self._arguments, self._recent = Arguments(settings, self.on, own), RecentLabels(self.remember, own)
 
     def _documents(self, many: Any) -> list[Parts]:
         return [self._arguments.parts(x) for x in rows_of(many)]
@@ -156,25 +156,25 @@ class Classifier(base.MiniBatchClassifier):
 
     def _learn(self, documents: list[Parts], labels: list[str], weights: list[float]) -> None:
         keys, adds_classes = [key_of(parts) for parts in documents], self._adds_classes(labels)
-        for lesson in zip(keys, documents, labels, weights, strict=True):
-            self._queue(*lesson)
+        for recent in zip(keys, documents, labels, weights, strict=True):
+            self._queue(*recent)
         if adds_classes:  # So that the classes are always up to date.
             self._backlog.caught_up()
 
     def _queue(self, key: int, parts: Parts, label: str, weight: float) -> None:
-        self._history.add(key, (label, weight, self._backlog.add(parts, label, weight)))
+        self._recent.add(key, (label, weight, self._backlog.add(parts, label, weight)))
 
     def _take_back(self, parts: Parts, label: str) -> None:
         key, learner = key_of(parts), self._backlog.caught_up()
-        earlier = self._history.last(key)
+        earlier = self._recent.last(key)
         if label and self._ids(label) == self._ids(earlier.label):
             return
         self._adds_classes([label] if label else [])
         self._backlog.apply(correction(learner.serial + 1, pack([parts]), label, earlier))
         if label:
-            self._history.add(key, (label, earlier.weight, learner.serial))
+            self._recent.add(key, (label, earlier.weight, learner.serial))
         else:
-            self._history.remove(key)
+            self._recent.remove(key)
 
     def _names(self, label: str) -> list[str]:
         return unpack_labels(label, multi_label=self._model_settings.multi_label)

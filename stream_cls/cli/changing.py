@@ -32,7 +32,7 @@ def carry_out(state: Path, command: "Command", check: Callable[["Learner"], None
         commands.execute(learner, command)
 
     if in_group(state):
-        from stream_cls.group.orders import send_command
+        from stream_cls.group.commands import send_command
 
         learner = send_command(state, command, check)
     else:
@@ -118,7 +118,7 @@ def rollback(
         print_table(("version", "saved (UTC)"), rows)
         return
     if in_group(state):
-        from stream_cls.group.orders import send_rollback
+        from stream_cls.group.commands import send_rollback
 
         kept = send_rollback(state, to)
     else:

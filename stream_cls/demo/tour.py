@@ -13,7 +13,7 @@ from rich.text import Text
 
 from stream_cls.batch import LEARN, PREDICT, TEXT, TITLE, UNLEARN, Events, Flags
 from stream_cls.engine import Outcome
-from stream_cls.engine.marking import mark
+from stream_cls.engine.scoring import score_labels
 from stream_cls.errors import StreamError
 from stream_cls.labels import unpack_labels
 from stream_cls.worker import Worker
@@ -56,8 +56,8 @@ class Tour:
             console.out("The demo stopped before the end of the file. `stream-cls run` reads all of it.")
 
     def _observe(self, events: Events, outcome: Outcome) -> None:
-        decisions, operations, marks = outcome.decisions, outcome.plan.operations, mark(outcome)
-        self._right.append(marks.right[decisions.actions[marks.rows] & UNLEARN == 0])
+        decisions, operations, scored = outcome.decisions, outcome.plan.operations, score_labels(outcome)
+        self._right.append(scored.right[decisions.actions[scored.rows] & UNLEARN == 0])
         for i in np.flatnonzero(decisions.actions & PREDICT)[-_EXAMPLES:].tolist():
             text = " ".join(operations.documents.part(i, part) for part in (TITLE, TEXT))
             labels = []

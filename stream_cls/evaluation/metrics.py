@@ -12,9 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import LEAST_PROBABILITY, NO_CLASS, TEXT, TITLE, Doubles, Flags, Floats, Ints
-from stream_cls.evaluation.examples import Pairs
+from stream_cls.evaluation.dataset import Pairs
 from stream_cls.evaluation.predictions import Predictions
-from stream_cls.evaluation.summary import Baseline, CalibrationBin, ClassFigures, Confusion, Mistake, Stretch
+from stream_cls.evaluation.summary import (
+    Baseline,
+    ClassFigures,
+    ConfusionCell,
+    Mistake,
+    ReliabilityBin,
+    Stretch,
+)
 from stream_cls.quality.figures import CALIBRATION_BINS, ratio
 
 _MISTAKES = 25
@@ -167,7 +174,7 @@ def learning_curve(predictions: Predictions) -> list[Stretch]:
     return [Stretch(end, float(each.mean())) for end, each in zip(ends, stretches, strict=True)]
 
 
-class Figures:
+class Metrics:
     """Calibration and mistakes concern the first label of each answer, which has the confidence."""
 
     def __init__(self, predictions: Predictions, *, multi_label: bool) -> None:
@@ -217,20 +224,20 @@ class Figures:
             for c in sorted(tally.present.tolist(), key=lambda c: (-tally.true[c], self._names[c]))
         ]
 
-    def calibration(self) -> list[CalibrationBin]:
+    def calibration(self) -> list[ReliabilityBin]:
         """Describe each tenth of confidence that has answers, counting those that abstention held back."""
         given = self._first != NO_CLASS
         confidences, right = self._whole.confidences[given].astype(float), self._first_right[given]
         bins = np.minimum((confidences * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
         return [
-            CalibrationBin(int(inside.sum()), float(confidences[inside].mean()), float(right[inside].mean()))
+            ReliabilityBin(int(inside.sum()), float(confidences[inside].mean()), float(right[inside].mean()))
             for inside in (bins == each for each in np.unique(bins))
         ]
 
-    def confusion(self) -> list[Confusion]:
+    def confusion(self) -> list[ConfusionCell]:
         names: list[str | None] = [*self._names, None]  # NO_CLASS is the last.
         cells = self.tally.confusion().most_common()
-        return [Confusion(names[true], names[said], count) for (true, said), count in cells]
+        return [ConfusionCell(names[true], names[said], count) for (true, said), count in cells]
 
     def mistakes(self) -> list[Mistake]:
         wrong = np.flatnonzero(self._answered & ~self._first_right)

@@ -9,7 +9,7 @@ import numpy as np
 from stream_cls.batch import ABSTAINED, NO_CLASS, Answers, Flags, Floats, Ints
 from stream_cls.decide.decider import Decisions
 from stream_cls.errors import StreamError
-from stream_cls.evaluation.examples import Examples, Pairs
+from stream_cls.evaluation.dataset import Dataset, Pairs
 from stream_cls.labels import class_id
 
 _MEMORY_BYTES = 64 << 20
@@ -56,7 +56,7 @@ class Block:
 class Predictions:
     """With a shelf, the probability of every class is kept too. One that the model lacked has 0."""
 
-    def __init__(self, examples: Examples, shelf: Shelf | None = None) -> None:
+    def __init__(self, examples: Dataset, shelf: Shelf | None = None) -> None:
         self.examples, self.shelf = examples, shelf
         self.blocks: list[Block] = []
         self._ids = np.array([0, *map(class_id, examples.classes.names)], np.int64)

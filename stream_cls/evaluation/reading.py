@@ -22,7 +22,7 @@ from stream_cls.compiled import kernel
 from stream_cls.distinct import distinct
 from stream_cls.engine.classes import Classes
 from stream_cls.errors import StreamError
-from stream_cls.evaluation.examples import Examples, LabelSets
+from stream_cls.evaluation.dataset import Dataset, LabelSets
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.features import Featuriser
 from stream_cls.join import Join, MemoryStore
@@ -81,7 +81,7 @@ class _Labelled(NamedTuple):
     data: Bytes  # Those strings, one after another.
 
 
-def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Examples, Reading]:
+def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Dataset, Reading]:
     """Return the documents that end with a label, in the order of the file. No label is too late."""
     reading, join = Reading(), Join(changed(settings, _NO_EXPIRY), MemoryStore())
     featuriser = Featuriser(changed(Settings(), {"features.max_tokens": 1}))  # Only to tell what is blank.
@@ -167,7 +167,7 @@ def _copy_strings(data: Bytes, starts: Ints, ends: Ints, out: Bytes, places: Int
             out[places[i] + k] = data[starts[i] + k]
 
 
-def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, reading: Reading) -> Examples:
+def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, reading: Reading) -> Dataset:
     ends = _ends(labelled.lengths)
     starts = ends - labelled.lengths
     texts, codes = distinct(Strings(labelled.data, starts[kept, 1], ends[kept, 1]))
@@ -179,7 +179,7 @@ def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, 
     kept, codes = kept[codes >= 0], codes[codes >= 0]
     spelled = [classes.names_of(code) for code in range(len(classes.sets))]
     labels = Strings.of([pack_labels(each) if settings.model.multi_label else each[0] for each in spelled])
-    return Examples(
+    return Dataset(
         source,
         labelled.places[kept],
         Strings(labelled.data, starts[kept, 0], ends[kept, 0]),

@@ -1,4 +1,4 @@
-"""Which examples are learned, which are tested, and in what order. Rows are places in `Examples`."""
+"""Which examples are learned, which are tested, and in what order. Rows are places in `Dataset`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cls.batch import Ints
 from stream_cls.errors import SettingsError
-from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.dataset import Dataset
 
 
 class Split(NamedTuple):
@@ -15,11 +15,11 @@ class Split(NamedTuple):
     tested: Ints
 
 
-def order_of(examples: Examples, *, shuffle: bool, seed: int) -> Ints:
+def order_of(examples: Dataset, *, shuffle: bool, seed: int) -> Ints:
     return np.random.default_rng(seed).permutation(examples.size) if shuffle else np.arange(examples.size)
 
 
-def hold_out(examples: Examples, share: float, *, shuffle: bool, seed: int) -> Split:
+def hold_out(examples: Dataset, share: float, *, shuffle: bool, seed: int) -> Split:
     """Set aside that share of each class or, without shuffling, the end of the file."""
     order, size = order_of(examples, shuffle=shuffle, seed=seed), examples.size
     count = round(share * size)
@@ -30,7 +30,7 @@ def hold_out(examples: Examples, share: float, *, shuffle: bool, seed: int) -> S
     return Split(order[~tested], order[tested])
 
 
-def folds_of(examples: Examples, count: int, *, shuffle: bool, seed: int) -> Iterator[Split]:
+def folds_of(examples: Dataset, count: int, *, shuffle: bool, seed: int) -> Iterator[Split]:
     """Deal each class evenly among the folds or, without shuffling, cut the file into stretches."""
     if count > examples.size:
         raise SettingsError(f"{examples.size:,} examples cannot make {count:,} folds")
@@ -39,5 +39,5 @@ def folds_of(examples: Examples, count: int, *, shuffle: bool, seed: int) -> Ite
     return (Split(order[folds != k], order[folds == k]) for k in range(count))
 
 
-def _ranks(examples: Examples, order: Ints) -> Ints:
+def _ranks(examples: Dataset, order: Ints) -> Ints:
     return np.argsort(np.argsort(examples.codes[order], kind="stable"))

@@ -55,13 +55,13 @@ class ClassFigures(Struct):
     average_precision: float | None
 
 
-class CalibrationBin(Struct):
+class ReliabilityBin(Struct):
     answers: int
     confidence: float
     accuracy: float
 
 
-class Confusion(Struct):
+class ConfusionCell(Struct):
     true: str | None
     predicted: str | None
     count: int
@@ -95,7 +95,7 @@ class Summary(Struct):
     intervals: dict[str, Interval]
     baseline: Baseline
     classes: list[ClassFigures]
-    calibration: list[CalibrationBin]
-    confusion: list[Confusion]
+    calibration: list[ReliabilityBin]
+    confusion: list[ConfusionCell]
     learning_curve: list[Stretch]
     mistakes: list[Mistake]

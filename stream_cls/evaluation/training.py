@@ -14,7 +14,7 @@ from stream_cls.distinct import distinct
 from stream_cls.engine import Engine
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.reading import Reading, read_examples
 from stream_cls.evaluation.splits import order_of
 from stream_cls.evaluation.trials import batches, teach
@@ -74,7 +74,7 @@ def train(
 
 
 def _learn(
-    engine: Engine, examples: Examples, order: Ints, reading: Reading, passes: int, seed: int
+    engine: Engine, examples: Dataset, order: Ints, reading: Reading, passes: int, seed: int
 ) -> tuple[int, list[str]]:
     """Return the number of labels learned, and any warnings. The join remembers them for corrections."""
     examples = dataclasses.replace(examples, ids=_last_uses(examples.ids))

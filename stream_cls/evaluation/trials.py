@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cls.batch import LEARN, PREDICT, Answers, Bytes, Flags, Ints, Operations
 from stream_cls.engine import Learner, direct_operations
-from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.predictions import Predictions
 from stream_cls.evaluation.splits import Split
 from stream_cls.settings import Settings
@@ -21,13 +21,13 @@ def batches(rows: Ints, size: int = _BATCH) -> Iterator[Ints]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def operations_for(learner: Learner, examples: Examples, rows: Ints) -> Operations:
+def operations_for(learner: Learner, examples: Dataset, rows: Ints) -> Operations:
     documents, labels = examples.documents.take(rows), examples.labels.take(rows)
     return direct_operations(learner.serial, documents, labels, examples.weights[rows])
 
 
 def teach(
-    learner: Learner, examples: Examples, rows: Ints, learn: Callable[[Ints], Ints], passes: int, seed: int
+    learner: Learner, examples: Dataset, rows: Ints, learn: Callable[[Ints], Ints], passes: int, seed: int
 ) -> None:
     """Give each row to `learn` once, which returns those that were new, and rehearse those in later passes.
 

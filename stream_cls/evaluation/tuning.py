@@ -16,8 +16,8 @@ import optuna
 from stream_cls.batch import Ints
 from stream_cls.engine import Learner, warm_up
 from stream_cls.errors import SettingsError
-from stream_cls.evaluation.examples import Examples
-from stream_cls.evaluation.metrics import Curve, Figures, Tally, answer_figures
+from stream_cls.evaluation.dataset import Dataset
+from stream_cls.evaluation.metrics import Curve, Metrics, Tally, answer_figures
 from stream_cls.evaluation.predictions import Predictions, Shelf
 from stream_cls.evaluation.space import differences, search_space
 from stream_cls.evaluation.splits import Split, hold_out
@@ -51,7 +51,7 @@ class Tuning(msgspec.Struct):
 
 @dataclass(frozen=True)
 class _Development:
-    examples: Examples
+    examples: Dataset
     rows: Ints  # All but the test split.
     metric: str
 
@@ -65,10 +65,10 @@ class _Development:
         tally = Tally.of(self._predict(settings, split or self.split, None))
         return answer_figures(tally)[self.metric] or 0.0  # The search needs a number for each trial.
 
-    def figures(self, settings: Settings, split: Split | None = None) -> Figures:
+    def figures(self, settings: Settings, split: Split | None = None) -> Metrics:
         with Shelf() as shelf:
             predictions = self._predict(settings, split or self.split, shelf)
-            return Figures(predictions, multi_label=settings.model.multi_label)
+            return Metrics(predictions, multi_label=settings.model.multi_label)
 
     def _predict(self, settings: Settings, split: Split, shelf: Shelf | None) -> Predictions:
         learner, predictions = Learner(settings), Predictions(self.examples, shelf)
@@ -78,7 +78,7 @@ class _Development:
 
 
 def tune(
-    examples: Examples,
+    examples: Dataset,
     start: Settings,
     *,
     metric: str = "macro_f1",
@@ -189,8 +189,8 @@ def _best_threshold(curve: Curve) -> tuple[float, float]:
     return max(int(100 * curve.thresholds[f1.argmax()]), 1) / 100, float(f1.max())
 
 
-def _test(examples: Examples, settings: Settings, split: Split) -> dict[str, float | None]:
+def _test(examples: Dataset, settings: Settings, split: Split) -> dict[str, float | None]:
     with Shelf() as shelf:
         predictions = Predictions(examples, shelf)
         learn_then_test(settings, split, Predictions(examples), predictions)
-        return Figures(predictions, multi_label=settings.model.multi_label).overall()
+        return Metrics(predictions, multi_label=settings.model.multi_label).overall()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.engine import Learner, warm_up
-from stream_cls.evaluation.examples import Examples
-from stream_cls.evaluation.metrics import Curve, Figures, learning_curve
+from stream_cls.evaluation.dataset import Dataset
+from stream_cls.evaluation.metrics import Curve, Metrics, learning_curve
 from stream_cls.evaluation.predictions import Predictions, Shelf
 from stream_cls.evaluation.reading import Reading
 from stream_cls.evaluation.splits import folds_of, hold_out, order_of
@@ -24,7 +24,7 @@ class Evaluation(NamedTuple):
     micro_curve: Curve
 
 
-def evaluate(examples: Examples, reading: Reading, settings: Settings, method: Method) -> Evaluation:
+def evaluate(examples: Dataset, reading: Reading, settings: Settings, method: Method) -> Evaluation:
     multi_label = settings.model.multi_label
     warm_up(settings)
     with Shelf() as shelf:
@@ -33,8 +33,8 @@ def evaluate(examples: Examples, reading: Reading, settings: Settings, method: M
         seconds = time.perf_counter() - started
         pooled = Predictions(examples, shelf)
         pooled.blocks = [block for test in tests for block in test.blocks]
-        figures = Figures(pooled, multi_label=multi_label)
-        folds = [Figures(test, multi_label=multi_label).overall() for test in tests if method.folds]
+        figures = Metrics(pooled, multi_label=multi_label)
+        folds = [Metrics(test, multi_label=multi_label).overall() for test in tests if method.folds]
     misleading = examples.grouped_by_label and not method.shuffle
     summary = Summary(
         source=examples.source,
@@ -58,7 +58,7 @@ def evaluate(examples: Examples, reading: Reading, settings: Settings, method: M
 
 
 def predict(
-    examples: Examples, settings: Settings, method: Method, shelf: Shelf
+    examples: Dataset, settings: Settings, method: Method, shelf: Shelf
 ) -> tuple[Predictions, list[Predictions]]:
     """Return what the last model said while it learned, and the predictions to be scored, a fold each."""
     shuffle, seed = method.shuffle, method.seed

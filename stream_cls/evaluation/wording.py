@@ -1,6 +1,6 @@
 """How figures and labels are put to people, in the terminal and in the report."""
 
-from stream_cls.evaluation.summary import Confusion, Summary
+from stream_cls.evaluation.summary import ConfusionCell, Summary
 
 TITLES = {
     "accuracy": "Accuracy",
@@ -47,5 +47,5 @@ def overall_table(summary: Summary) -> list[list[str]]:
     return [row if summary.intervals else row[:3] for row in rows]
 
 
-def commonest_confusions(summary: Summary, count: int = 10) -> list[Confusion]:
+def commonest_confusions(summary: Summary, count: int = 10) -> list[ConfusionCell]:
     return [cell for cell in summary.confusion if cell.true != cell.predicted][:count]

@@ -18,7 +18,7 @@ from stream_cls.features.tokens import Kind, Tokens, named_key
 from stream_cls.settings.conditions import Check, Condition, ConditionError
 from stream_cls.settings.rules import Rule
 
-Question = Callable[[Flags, Mapping[int, Keys]], Flags]
+Predicate = Callable[[Flags, Mapping[int, Keys]], Flags]
 """Answers for each document, given present[document, part, phrase] and each part's value keys."""
 
 
@@ -33,7 +33,7 @@ class ApplyRules(Step):
         self._keys = [named_key(f"rule {name}") for name in names]
         self._phrase_numbers: dict[tuple[int, ...], int] = {}
         self._compared_parts: set[int] = set()
-        self._questions = [self._question(rule, rule.condition) for rule in rules]
+        self._predicates = [self._predicate(rule, rule.condition) for rule in rules]
         self._phrases = phrase_table(self._phrase_numbers.items())
 
     def apply(self, chunk: Chunk) -> None:
@@ -41,8 +41,8 @@ class ApplyRules(Step):
         if self._phrase_numbers:
             _mark_phrases(chunk.tokens, self._phrases, present)
         values = {part: value_keys(self._tokeniser, chunk.documents, part) for part in self._compared_parts}
-        for index, (rule, question) in enumerate(zip(self._rules, self._questions, strict=True)):
-            holds = question(present, values)
+        for index, (rule, predicate) in enumerate(zip(self._rules, self._predicates, strict=True)):
+            holds = predicate(present, values)
             if rule.label is None:
                 chunk.found.add(Kind.RULE, np.flatnonzero(holds), self._keys[index], index)
             else:
@@ -51,16 +51,16 @@ class ApplyRules(Step):
     def name_feature(self, detail: int, spelled: str, documents: Documents) -> str:
         return self._rules[detail].name
 
-    def _question(self, rule: Rule, condition: Condition) -> Question:
+    def _predicate(self, rule: Rule, condition: Condition) -> Predicate:
         if isinstance(condition, Check):
             return self._has(rule, condition) if condition.test == "has" else self._is_among(rule, condition)
-        operands = [self._question(rule, operand) for operand in condition.operands]
+        operands = [self._predicate(rule, operand) for operand in condition.operands]
         if condition.operator == "not":
             return lambda present, values: ~operands[0](present, values)
         combine = np.logical_and if condition.operator == "and" else np.logical_or
         return lambda present, values: combine.reduce([operand(present, values) for operand in operands])
 
-    def _has(self, rule: Rule, check: Check) -> Question:
+    def _has(self, rule: Rule, check: Check) -> Predicate:
         (keys,) = PhraseReader(self._tokeniser).keys_of([check.argument])
         if not keys:
             raise SettingsError(f"rule {rule.name!r}: {ConditionError('the phrase is blank', check.place)}")
@@ -70,7 +70,7 @@ class ApplyRules(Step):
         part = self._parts[check.field]
         return lambda present, _: present[:, part, number]
 
-    def _is_among(self, rule: Rule, check: Check) -> Question:
+    def _is_among(self, rule: Rule, check: Check) -> Predicate:
         entries = [check.argument]
         if check.test == "in":
             setting = f"rule {rule.name!r}, list {check.argument!r}"

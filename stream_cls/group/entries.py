@@ -30,7 +30,7 @@ class Example(NamedTuple):
     served_classes: list[int]
     served_confidence: float
     served_flags: int
-    answered: int = -1  # Documents of its lane since that lane's last label. Format 1 does not say.
+    answered: int = -1  # Documents of its task since that task's last label. Format 1 does not say.
 
 
 class Upload(msgspec.Struct, frozen=True):
@@ -56,7 +56,7 @@ class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
     format: int = FORMAT
 
 
-class Founding(_Entry):
+class Bootstrap(_Entry, tag="founding"):
     """The model to begin with. Only the topic's first counts."""
 
     origin: Origin
@@ -92,7 +92,7 @@ class Reported(_Entry):
     place: int
 
 
-class Change(_Entry):
+class ModelCommand(_Entry, tag="change"):
     command: Command
 
 
@@ -107,8 +107,8 @@ class Reconfiguration(_Entry):
     after: int
 
 
-Order = Change | Rollback | Reconfiguration
-Entry = Founding | Remembered | Examples | Due | Reported | Order
+OperatorEntry = ModelCommand | Rollback | Reconfiguration
+Entry = Bootstrap | Remembered | Examples | Due | Reported | OperatorEntry
 
 
 class _Versioned(msgspec.Struct):

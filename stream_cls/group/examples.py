@@ -23,7 +23,7 @@ from stream_cls.settings import Settings
 
 
 def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
-    """Return the plan's lessons. A `previous` of -k means the example k earlier in the list."""
+    """Return the plan's entries. A `previous` of -k means the example k earlier in the list."""
     operations = plan.operations
     rows = np.flatnonzero(operations.actions & LABEL_ACTIONS)
     if not len(rows):
@@ -87,7 +87,7 @@ def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -
 def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
     """Return the keys of the examples and of their previous labels, given each entry with its offset.
 
-    A lane knows a label by its place, which stays exact when `Numbering` no longer does. The keys are
+    A task knows a label by its place, which stays exact when `Numbering` no longer does. The keys are
     negative, apart from the serials that a seed's labels went by.
     """
     places = np.concatenate([first_place(at) + np.arange(len(entry.examples)) for at, entry in entries])

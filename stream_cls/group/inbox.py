@@ -1,4 +1,4 @@
-"""The events that have reached a lane and wait for their turn in its join."""
+"""The events that have reached a task and wait for their turn in its join."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from stream_cls.batch import Ints
 from stream_cls.group.answered import Answered
 from stream_cls.streams.kafka.budget import count_within
 
-NOT_HEARD = -1  # The watermark of a lane that has given none. Events of this order wait for no lane.
+NOT_HEARD = -1  # The watermark of a task that has given none. Events of this order wait for no task.
 
 
 class InboxPosition(msgspec.Struct, frozen=True):

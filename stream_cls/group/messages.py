@@ -1,4 +1,4 @@
-"""The format of the repartition topic: which lane joins an id, and one MessagePack message a record."""
+"""The format of the repartition topic: which task joins an id, and one MessagePack message a record."""
 
 import msgspec
 import numpy as np
@@ -41,15 +41,15 @@ class Forwarded(_Message):
 
 
 class Watermark(_Message):
-    """These lanes have forwarded every event before this record time."""
+    """These tasks have forwarded every event before this record time."""
 
-    lanes: list[int]
+    tasks: list[int]
     time: int
     asks: bool  # For the watermarks of the others.
 
 
 class Handover(_Message):
-    """Records of a join's log, for the lane that their ids belong to."""
+    """Records of a join's log, for the task that their ids belong to."""
 
     fields: list[str]
     records: bytes
@@ -70,11 +70,11 @@ def decode_message(value: bytes, place: str) -> Message:
     return message
 
 
-def lanes_of(ids: Strings, lanes: int) -> Ints:
+def tasks_of(ids: Strings, tasks: int) -> Ints:
     """As Java's producer partitions keys, so that input which it keyed by id need not move."""
     hashes = np.empty(ids.size, np.int64)
     _murmur2(*ids, hashes)
-    return (hashes & 0x7FFFFFFF) % lanes
+    return (hashes & 0x7FFFFFFF) % tasks
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Brings all events of an id to one lane, in order of record time, wherever they were read."""
+"""Brings all events of an id to one task, in order of record time, wherever they were read."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -11,8 +11,8 @@ from stream_cls.errors import StateError
 from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS
 from stream_cls.group.inbox import NOT_HEARD, Inbox
-from stream_cls.group.lanes import Lane
-from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, lanes_of
+from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, tasks_of
+from stream_cls.group.tasks import Task
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.group.watermarks import Watermarks
 from stream_cls.streams.kafka.merge import steady_times
@@ -27,32 +27,32 @@ Run = tuple[int, Events, Answers]
 class Repartitioner:
     """Lasts for one assignment, and does no I/O. What it returns must go into the batch's transaction.
 
-    An event for one of this worker's own lanes goes through the topic only if it has to wait.
+    An event for one of this worker's own tasks goes through the topic only if it has to wait.
     """
 
     def __init__(
-        self, owned: Mapping[int, Lane], lanes: int, ends: Mapping[int, int], fields: Sequence[str], seed: str
+        self, owned: Mapping[int, Task], tasks: int, ends: Mapping[int, int], fields: Sequence[str], seed: str
     ) -> None:
-        """`ends` says where the lanes' partitions of the topic ended as they were taken over."""
-        self._owned, self._lanes, self._ends = owned, lanes, ends
+        """`ends` says where the tasks' partitions of the topic ended as they were taken over."""
+        self._owned, self._tasks, self._ends = owned, tasks, ends
         self._fields, self._seed = list(fields), seed
-        self._watermarks, self._turn = Watermarks(owned, lanes), 0
+        self._watermarks, self._turn = Watermarks(owned, tasks), 0
         self._last_times: dict[str, int] = {}  # By source.
-        for lane in owned.values():
-            lane.inbox = Inbox(lane.standing.inbox)
+        for task in owned.values():
+            task.inbox = Inbox(task.snapshot.inbox)
 
     @property
     def is_restored(self) -> bool:
         """Until then, new events could overtake those that earlier owners forwarded."""
-        return all(lane.inbox.read_to >= self._ends[number] for number, lane in self._owned.items())
+        return all(task.inbox.read_to >= self._ends[number] for number, task in self._owned.items())
 
     @property
     def is_waiting(self) -> bool:
-        return any(lane.inbox for lane in self._owned.values())
+        return any(task.inbox for task in self._owned.values())
 
     @property
     def has_due(self) -> bool:
-        return any(lane.inbox.is_due(self._watermark(number)) for number, lane in self._owned.items())
+        return any(task.inbox.is_due(self._watermark(number)) for number, task in self._owned.items())
 
     def takes_input(self) -> bool:
         if far_ahead := self._watermarks.is_far_ahead():
@@ -77,21 +77,21 @@ class Repartitioner:
         return outgoing
 
     def take(self, room: int) -> tuple[dict[int, Answered], int]:
-        """Return by lane the events to join now, and their bytes with the documents that they bring back."""
+        """Return by task the events to join now, and their bytes with the documents that they bring back."""
         numbers, taken, used = list(self._owned), {}, 0
-        self._turn = (self._turn + 1) % max(1, len(numbers))  # So that no lane is starved of room.
+        self._turn = (self._turn + 1) % max(1, len(numbers))  # So that no task is starved of room.
         for number in numbers[self._turn :] + numbers[: self._turn]:
-            lane, watermark = self._owned[number], self._watermark(number)
-            if used < room and lane.inbox.is_due(watermark):
-                taken[number] = lane.inbox.take(watermark, room - used, partial(_costs, lane))
-                used += int(_costs(lane, taken[number]).sum())
+            task, watermark = self._owned[number], self._watermark(number)
+            if used < room and task.inbox.is_due(watermark):
+                taken[number] = task.inbox.take(watermark, room - used, partial(_costs, task))
+                used += int(_costs(task, taken[number]).sum())
         if self.is_waiting:
             self._watermarks.ask()
         return taken, used
 
     def write_waiting(self, append: Callable[[Outgoing], list[int]]) -> None:
         """Have `append` write this worker's own events that were not taken, and return their offsets."""
-        waiting = [(number, held) for number, lane in self._owned.items() for held in lane.inbox.unwritten()]
+        waiting = [(number, held) for number, task in self._owned.items() for held in task.inbox.unwritten()]
         if waiting:
             offsets = append([(number, self._encode(held.events)) for number, held in waiting])
             for (number, held), offset in zip(waiting, offsets, strict=True):
@@ -102,21 +102,21 @@ class Repartitioner:
         return self._watermarks.of(number) if self.is_restored else NOT_HEARD
 
     def _take_in(self, number: int, offset: int, value: bytes, place: str) -> None:
-        lane, message = self._owned[number], decode_message(value, place)
+        task, message = self._owned[number], decode_message(value, place)
         if message.seed not in ("", self._seed):
             return
         match message:
             case Watermark() if offset >= self._ends[number]:  # The input may have grown since earlier ones.
                 self._watermarks.hear(number, message)
             case Handover():
-                lane.stale = True
-                lane.join.adopt(message.records, message.fields, SEED_SERIALS if message.seed else 0)
+                task.stale = True
+                task.join.adopt(message.records, message.fields, SEED_SERIALS if message.seed else 0)
             case Forwarded():
                 try:
                     events = message.events().with_fields(message.fields, self._fields)
                 except ValueError as error:
                     raise StateError(f"{place} was not written by this group: {error}") from None
-                lane.inbox.hold(events, offset)
+                task.inbox.hold(events, offset)
 
     def _forward(self, runs: Sequence[Run]) -> Iterator[tuple[int, bytes]]:
         parts, targets, any_id = [], [], False
@@ -130,15 +130,15 @@ class Repartitioner:
                 has_id = events.ids.ends > events.ids.starts
                 any_id |= bool(has_id.any())
                 parts.append(Answered.of(events, served, order))
-                targets.append(np.where(has_id, lanes_of(events.ids, self._lanes), partition % self._lanes))
-        batch, lanes = Answered.joined(parts), np.concatenate(targets)
-        ranks = np.lexsort((batch.order, lanes))
+                targets.append(np.where(has_id, tasks_of(events.ids, self._tasks), partition % self._tasks))
+        batch, tasks = Answered.joined(parts), np.concatenate(targets)
+        ranks = np.lexsort((batch.order, tasks))
         if any_id:
             self._watermarks.note_batch(int(batch.order.max()), int(batch.sizes.sum()))
         else:
             batch.order[:] = NOT_HEARD  # They can meet no other event.
         rest = batch.take(ranks)
-        for number, count in enumerate(np.bincount(lanes).tolist()):
+        for number, count in enumerate(np.bincount(tasks).tolist()):
             own, rest = rest.split(count)
             for piece in own.pieces(PIECE_BYTES):
                 if number in self._owned:
@@ -150,5 +150,5 @@ class Repartitioner:
         return msgspec.msgpack.encode(Forwarded.of(events, self._fields))
 
 
-def _costs(lane: Lane, events: Answered) -> Ints:
-    return events.sizes + lane.join.recalled_bytes(events.unpack()[0])
+def _costs(task: Task, events: Answered) -> Ints:
+    return events.sizes + task.join.recalled_bytes(events.unpack()[0])

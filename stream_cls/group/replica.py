@@ -19,11 +19,11 @@ from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.group.entries import (
     FORMAT,
     PIECE_KEY,
-    Change,
+    Bootstrap,
     Due,
     Examples,
-    Founding,
-    Order,
+    ModelCommand,
+    OperatorEntry,
     Origin,
     Reconfiguration,
     Remembered,
@@ -34,7 +34,7 @@ from stream_cls.group.entries import (
     require_known_format,
 )
 from stream_cls.group.examples import answers_of, keys_of, operations_of
-from stream_cls.group.log import ExamplesLog
+from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.numbering import Numbering
 from stream_cls.group.rejected import Rejected
 from stream_cls.settings import Settings
@@ -47,17 +47,18 @@ log = logging.getLogger(__name__)
 _BUSY_BYTES = 1 << 18  # After a read this large, more is likely to be on its way.
 _BUSY_WAIT_SECONDS = 0.05
 
-Lessons = Sequence[tuple[int, Examples]]
+Entries = Sequence[tuple[int, Examples]]
 """Entries, each with its offset."""
 
 
-class Place(msgspec.Struct):
+class ReplicaPosition(msgspec.Struct):
     """Where a checkpoint stands in the examples topic."""
 
     origin: Origin
     offset: int = 0  # The next to read.
-    last_order: int = -1  # The offset of the last one from an operator.
-    landmark: tuple[int, int] = (-1, 0)  # The last record's offset and checksum, which tell topics apart.
+    last_command: int = msgspec.field(default=-1, name="last_order")  # Its offset.
+    # The last record's offset and checksum, which tell topics apart.
+    fingerprint: tuple[int, int] = msgspec.field(default=(-1, 0), name="landmark")
     settings_hash: str = ""
     format: int = FORMAT  # The newest among the entries so far.
 
@@ -69,14 +70,14 @@ def settings_hash(settings: Settings) -> str:
 class Replica:
     """It changes its learner, or puts another in its place, only while it holds the lock."""
 
-    def __init__(self, examples: ExamplesLog, lock: threading.Lock) -> None:
+    def __init__(self, examples: ExamplesTopic, lock: threading.Lock) -> None:
         self.learner: Learner | None = None  # Like the next, None until the group is founded.
-        self.place: Place | None = None
+        self.place: ReplicaPosition | None = None
         self.remembered = stream_values({})  # The latest `input` and `join` settings in the log.
-        self.refusal: str | None = None  # Why the last order changed nothing, if so.
+        self.refusal: str | None = None  # Why an operator's last entry changed nothing, if so.
         self.rejected: list[Rejected] = []  # Those of which the log does not say that they are reported.
         self.midway = False  # Whether records were read that are not yet applied.
-        self.on_lessons: Callable[[Lessons, Decisions], None] = lambda *_: None
+        self.on_learned: Callable[[Entries, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self._numbering = Numbering(0)
         self.reader = examples.reader()
@@ -96,12 +97,12 @@ class Replica:
         assert checkpoint.replica
         own = checkpoint.replica
         require_known_format(own["group"]["format"], "the checkpoint")
-        place = msgspec.convert(own["group"], Place)
+        place = msgspec.convert(own["group"], ReplicaPosition)
         if place.offset < first:
             raise StateError(
                 f"the checkpoint is at offset {place.offset} of {topic}, which now starts at {first}"
             )
-        if place.offset > end or (place.landmark[0] >= first and not self._finds(*place.landmark)):
+        if place.offset > end or (place.fingerprint[0] >= first and not self._finds(*place.fingerprint)):
             raise StateError(f"the checkpoint was not learned from the records that {topic} holds")
         self.reader.seek(place.offset)
         self.remembered = checkpoint.remembered
@@ -145,7 +146,7 @@ class Replica:
         return [crc32c(value or b"") for value in values] == [checksum]
 
     def _apply(self, records: Records) -> None:
-        lessons: list[tuple[int, Examples]] = []
+        entries: list[tuple[int, Examples]] = []
         self.midway, reported = True, 0
         for offset, key, value in zip(
             records.places.tolist(), records.keys or (), records.values, strict=True
@@ -155,7 +156,7 @@ class Replica:
             entry = decode_entry(value or b"", f"{records.source}:{offset}")
             if entry and self.place:
                 self.place.format = max(self.place.format, entry.format)
-            if isinstance(entry, Founding):
+            if isinstance(entry, Bootstrap):
                 if not self.place:
                     self._found(entry)
             elif entry is None or not self.place:
@@ -164,59 +165,59 @@ class Replica:
             elif isinstance(entry, Reported):
                 reported = max(reported, entry.place)
             elif isinstance(entry, Examples):
-                lessons += [(offset, entry)] if entry.examples else []
+                entries += [(offset, entry)] if entry.examples else []
             elif isinstance(entry, Remembered):
                 self.remembered = stream_values(entry.settings)
-            elif isinstance(entry, Due):  # It bears on no lesson, so those need not be learned first.
+            elif isinstance(entry, Due):  # It bears on no label, so those need not be learned first.
                 assert self.learner
                 with self._lock:
                     self.learner.confirm(answers_of(entry))
             else:
-                self._learn(lessons)
-                lessons = []
-                self._obey(entry, offset)
-        self._learn(lessons)
+                self._learn(entries)
+                entries = []
+                self._execute(entry, offset)
+        self._learn(entries)
         if reported:
             self.rejected = [each for each in self.rejected if each.place >= reported]
         if self.place:
-            self.place.landmark = int(records.places[-1]), crc32c(records.values[-1] or b"")
+            self.place.fingerprint = int(records.places[-1]), crc32c(records.values[-1] or b"")
         self.midway = False
 
-    def _found(self, founding: Founding) -> None:
+    def _found(self, founding: Bootstrap) -> None:
         self._install(learner_in(Checkpoint(self._examples.download(founding.model))))
         self.place, self._numbering = (
-            Place(founding.origin, format=founding.format),
+            ReplicaPosition(founding.origin, format=founding.format),
             Numbering(founding.origin.serial),
         )
         self.remembered = stream_values(founding.remembered)
 
-    def _learn(self, lessons: Lessons) -> None:
-        if lessons:
+    def _learn(self, entries: Entries) -> None:
+        if entries:
             assert self.learner
-            keys = keys_of(lessons)  # First, since numbering overwrites the places.
-            numbered = [(self._numbering.number(offset, entry), entry) for offset, entry in lessons]
+            keys = keys_of(entries)  # First, since numbering overwrites the places.
+            numbered = [(self._numbering.number(offset, entry), entry) for offset, entry in entries]
             operations = operations_of(numbered, self.learner.settings)
             operations.keys, operations.previous_keys = keys
             with self._lock:
                 decisions = self.learner.apply(operations)
-            self._reject(lessons, decisions.refused)
-            self.on_lessons(lessons, decisions)
+            self._reject(entries, decisions.refused)
+            self.on_learned(entries, decisions)
 
-    def _reject(self, lessons: Lessons, refused: Sequence[tuple[int, str]]) -> None:
-        firsts = [0, *accumulate(len(entry.examples) for _, entry in lessons)]
+    def _reject(self, entries: Entries, refused: Sequence[tuple[int, str]]) -> None:
+        firsts = [0, *accumulate(len(entry.examples) for _, entry in entries)]
         for row, detail in refused:
             n = bisect_right(firsts, row) - 1
-            (offset, entry), i = lessons[n], row - firsts[n]
+            (offset, entry), i = entries[n], row - firsts[n]
             if entry.format > 1:  # The author of an earlier one has written its dead letter.
                 alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
                 self.rejected.append(Rejected(first_place(offset) + i, detail, alone))
 
-    def _obey(self, order: Order, offset: int) -> None:
-        """An order may be refused only for what the log holds, so that every worker refuses it."""
+    def _execute(self, entry: OperatorEntry, offset: int) -> None:
+        """It may be refused only for what the log holds, so that every worker refuses it."""
         assert self.learner and self.place
         self.refusal = None
-        match order:
-            case Change(command=command):
+        match entry:
+            case ModelCommand(command=command):
                 try:
                     with self._lock:
                         execute(self.learner, command)
@@ -228,15 +229,15 @@ class Replica:
                     self._install(rolled_back(self.learner, earlier))
                 except SettingsError as error:
                     self.refusal = str(error)
-            case Reconfiguration(after=after) if after != self.place.last_order:
+            case Reconfiguration(after=after) if after != self.place.last_command:
                 self.refusal = "another operator changed the model at the same time"
             case Reconfiguration(settings=settings):
                 self._install(Learner(settings_from(settings), self.learner.snapshot()))
-        self.place.last_order = offset
+        self.place.last_command = offset
         outcome = (
             f"changed nothing: {self.refusal}" if self.refusal else f"gave version {self.learner.version}"
         )
-        log.info("the %s at offset %d %s", type(order).__name__.lower(), offset, outcome)
+        log.info("the %s at offset %d %s", entry.__struct_config__.tag, offset, outcome)
 
     def _install(self, learner: Learner) -> None:
         learner.scorecard.watch.start(learner.settings.drift.detector)

@@ -28,19 +28,19 @@ from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
-from stream_cls.group import joining
+from stream_cls.group import bootstrap
+from stream_cls.group.commands import Address
+from stream_cls.group.committer import GroupCommitter
 from stream_cls.group.entries import Example, Examples, Reported, first_place
 from stream_cls.group.examples import entries_of
+from stream_cls.group.examples_topic import HELD_UP_SECONDS, ExamplesTopic
 from stream_cls.group.handover import hand_over
-from stream_cls.group.lanes import Lanes, Matched
-from stream_cls.group.ledger import GroupLedger
-from stream_cls.group.log import HELD_UP_SECONDS, ExamplesLog
 from stream_cls.group.membership import Membership
-from stream_cls.group.orders import Address
 from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run
-from stream_cls.group.replica import Lessons, Replica
+from stream_cls.group.replica import Entries, Replica
 from stream_cls.group.shared import SharedCheckpoints
+from stream_cls.group.tasks import Matched, Tasks
 from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
@@ -51,11 +51,11 @@ from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Assignment, Partition
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.merge import by_source, sizes_of
-from stream_cls.streams.kafka.sink import Parcel
+from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job, Worker
-from stream_cls.worker.patience import Stopped
 from stream_cls.worker.publisher import Processed
+from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
 from stream_cls.worker.status import Phase
 
@@ -95,7 +95,7 @@ class GroupRuntime:
         if settings.kafka.guarantee != "exactly_once" or settings.kafka.name not in ("", job.group):
             raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
         self._context, self._directory, self._stored = context, directory, stored
-        self._status, self._patience, self._budget = context.status, context.patience, context.budget
+        self._status, self._retry, self._budget = context.status, context.retry, context.budget
         self._name, self._topics, self._author = job.group, Topics.of(job.group), secrets.token_hex(8)
         self._servers, self._inputs = parse_topic(job.inputs[0]).servers, source
         kafka = msgspec.structs.replace(settings.kafka_for_reading, name=self._name)
@@ -104,7 +104,7 @@ class GroupRuntime:
         self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
         self._outbox.topics.add(self._topics.repartition)
         self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
-        self._lane_count, self._saved_offset, self._saved_durably = 0, 0, False
+        self._task_count, self._saved_offset, self._saved_durably = 0, 0, False
         self._received_bytes, self._next_time = 0, 0.0
         self._restoring_since: float | None = None
         self._failure: str | None = None  # Of the last batch, until another has got through.
@@ -112,34 +112,34 @@ class GroupRuntime:
 
         self.learner = Learner(settings)  # Blank, until the replica has the group's.
         self._use(settings)
-        self.lanes = Lanes(directory.documents_path)
-        self._examples = ExamplesLog(client, self._topics.examples, self._patience)
+        self.tasks = Tasks(directory.documents_path)
+        self._examples = ExamplesTopic(client, self._topics.examples, self._retry)
         self._replica = Replica(self._examples, context.lock)
-        self._replica.on_learner, self._replica.on_lessons = self._adopt, self._learned
-        self.committer = GroupLedger(client, self._topics, source, self._outbox, self.lanes, self._patience)
+        self._replica.on_learner, self._replica.on_learned = self._adopt, self._learned
+        self.committer = GroupCommitter(client, self._topics, source, self._outbox, self.tasks, self._retry)
         self._membership = Membership(client, self._name, [self._topics.repartition], settings)
-        for part in (self.lanes, self._replica, self.committer, self._membership):
+        for part in (self.tasks, self._replica, self.committer, self._membership):
             context.resources.callback(part.close)
 
     def join_report(self) -> JoinReport:
-        return self.lanes.report()
+        return self.tasks.report()
 
     def recover(self) -> None:
-        persist, replica, examples = self._patience.persist, self._replica, self._examples
+        retry, replica, examples = self._retry.call, self._replica, self._examples
         job, configure = self._context.job, self._context.configure
-        persist(self._prepare_topics)
+        retry(self._prepare_topics)
         self._status.phase = Phase.CATCHING_UP
-        joining.open_latest(replica, self._stored, self._shared)
+        bootstrap.open_latest(replica, self._stored, self._shared)
         self._stored = None
         replica.catch_up()
         self._context.streams.warn_of_topics(blank=not (replica.place or self.settings.group.initial_state))
         if not replica.place:
             send = partial(hand_over, self._client, self._topics.repartition)
             replica.catch_up(
-                persist(partial(joining.found, examples, job, configure, self._lane_count, send)) + 1
+                retry(partial(bootstrap.found, examples, job, configure, self._task_count, send)) + 1
             )
-        persist(partial(joining.agree, replica, examples, job, configure))
-        own = persist(partial(joining.recall_and_share, replica, examples, configure))
+        retry(partial(bootstrap.agree, replica, examples, job, configure))
+        own = retry(partial(bootstrap.recall_and_share, replica, examples, configure))
         with self._context.lock:
             self._use(with_values(self.settings, own, Scope.STREAM))
         Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
@@ -147,7 +147,7 @@ class GroupRuntime:
 
     def begin(self) -> None:
         self._status.phase = Phase.JOINING
-        self._patience.persist(self._outbox.connect)
+        self._retry.call(self._outbox.connect)
 
     def poll(self) -> Batch | None:
         try:
@@ -196,18 +196,18 @@ class GroupRuntime:
 
     def release(self, *, wait: bool) -> None:
         settled = self._context.checkpoints.settle(wait=wait)
-        if self._patience.stopping:
+        if self._retry.stopping:
             return
         if settled:
             self._saved_durably = True
             self.committer.trim()
         # Offered at every turn, since a group that falls idle writes no later checkpoint.
-        if self._shared and self._saved_durably and 0 in self.lanes.owned:
+        if self._shared and self._saved_durably and 0 in self.tasks.owned:
             self._shared.offer(self._directory.newest_path, self._saved_offset)
 
     def _fetch(self) -> Sequence[Records]:
         """Read the input, and then learn, so that the answers come from the latest model."""
-        assignment = self._patience.persist(self._membership.current)
+        assignment = self._retry.call(self._membership.current)
         fetched: Sequence[Records] = ()
         if assignment is None:
             self.committer.assignment = None
@@ -216,33 +216,33 @@ class GroupRuntime:
             if assignment is not self.committer.assignment:
                 self._take_over(assignment)
             fetched = self._exchange()
-        if self._replica.follow(lambda: not self._patience.stopping) or fetched or self._received_bytes:
+        if self._replica.follow(lambda: not self._retry.stopping) or fetched or self._received_bytes:
             self._context.checkpoints.note_change()
         return fetched
 
     def _exchange(self) -> Sequence[Records]:
         """Read from the other workers and from the input, unless there is enough in hand."""
-        persist, repartitioner = self._patience.persist, self.committer.repartitioner
+        retry, repartitioner = self._retry.call, self.committer.repartitioner
         self._received_bytes = 0 if repartitioner.has_due else self.committer.receive(self._budget.bytes)
         self._note_restoring()
         wait = _BRIEFLY_SECONDS if repartitioner.is_waiting or self._received_bytes else READ_SECONDS
         fetched: Sequence[Records] = ()
         if repartitioner.takes_input():
-            fetched = persist(partial(self._inputs.read, wait, self._budget.bytes))
+            fetched = retry(partial(self._inputs.read, wait, self._budget.bytes))
         else:  # The watermark must still show what has arrived.
-            self._inputs.put_back(persist(partial(self._inputs.read, 0, 1)))
+            self._inputs.put_back(retry(partial(self._inputs.read, 0, 1)))
             if not (repartitioner.has_due or self._received_bytes):
                 time.sleep(_BRIEFLY_SECONDS)
-        self._next_time = persist(self._inputs.next_time)
+        self._next_time = retry(self._inputs.next_time)
         return fetched
 
     def _take_over(self, assignment: Assignment) -> None:
         self.committer.assignment = None
-        if max(assignment.numbers, default=0) >= self._lane_count:
-            self._patience.persist(self._prepare_topics)
+        if max(assignment.numbers, default=0) >= self._task_count:
+            self._retry.call(self._prepare_topics)
         assert self._replica.place
-        settings, before = self.settings, set(self.lanes.owned)
-        self.committer.take_over(assignment, self._lane_count, self._replica.place.origin, settings)
+        settings, before = self.settings, set(self.tasks.owned)
+        self.committer.take_over(assignment, self._task_count, self._replica.place.origin, settings)
         self._replica.catch_up()  # At least as far as any earlier owner, so that no version falls.
         self._context.checkpoints.note_change()
         if self._status.unready or before != assignment.numbers:
@@ -293,7 +293,7 @@ class GroupRuntime:
         self.committer.abandon()
 
     def _is_idle(self) -> bool:
-        return not self.committer.repartitioner.is_waiting and self._patience.persist(self._inputs.is_drained)
+        return not self.committer.repartitioner.is_waiting and self._retry.call(self._inputs.is_drained)
 
     def _answer(self, records: Records) -> Processed:
         events, invalid = self._decoder.decode(records)
@@ -304,15 +304,15 @@ class GroupRuntime:
         return processed
 
     def _join(self, served: Sequence[Run]) -> list[Matched]:
-        """Send events to their lanes, and join those whose turn has come in this worker's."""
+        """Send events to their tasks, and join those whose turn has come in this worker's."""
         repartitioner, topic = self.committer.repartitioner, self._topics.repartition
-        for lane, value in repartitioner.route(served, self._next_time, time.time_ns() // 10**6):
-            self._outbox.add(Parcel(topic, lane, [None], [value]))
+        for task, value in repartitioner.route(served, self._next_time, time.time_ns() // 10**6):
+            self._outbox.add(ProduceBatch(topic, task, [None], [value]))
         taken, size = repartitioner.take(self._budget.bytes)
         self._work.size = max(self._work.size, size)
         with self._context.lock:
-            matched = [self.lanes.match(events, lane) for lane, events in taken.items()]
-        self._send_due(self.lanes.teach(matched, self._send))
+            matched = [self.tasks.match(events, task) for task, events in taken.items()]
+        self._send_due(self.tasks.teach(matched, self._send))
         repartitioner.write_waiting(
             lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
         )
@@ -327,15 +327,15 @@ class GroupRuntime:
         return self._output.of(matched.events, matched.plan, decisions, known)
 
     def _report_rejected(self) -> list[DeadLetter]:
-        """The owner of lane 0 writes these letters, and commits with them how far it has come."""
-        if not (lane := self.lanes.owned.get(0)):
+        """The owner of task 0 writes these letters, and commits with them how far it has come."""
+        if not (task := self.tasks.owned.get(0)):
             return []
         partition, rejected = self._examples.partition, self._replica.rejected
         letters, end = next_letters(
-            rejected, lane.reported, self._budget.bytes, self.settings, str(partition)
+            rejected, task.reported, self._budget.bytes, self.settings, str(partition)
         )
         if letters:
-            lane.reported, lane.stale = end, True
+            task.reported, task.stale = end, True
             self._work.size = max(self._work.size, sum(len(letter.payload) for letter in letters))
             self._outbox.append([(partition, None, msgspec.json.encode(Reported(end)))])
         return letters
@@ -349,10 +349,10 @@ class GroupRuntime:
         if values := [msgspec.json.encode(entry) for due in news for entry in entries_of(due)]:
             self._outbox.append([(self._examples.partition, None, value) for value in values])
 
-    def _learned(self, lessons: Lessons, decisions: Decisions) -> None:
+    def _learned(self, entries: Entries, decisions: Decisions) -> None:
         """Every worker learns every example, and the one that sent it counts it."""
-        sizes = [len(entry.examples) for _, entry in lessons]
-        own = np.repeat([entry.author == self._author for _, entry in lessons], sizes)
+        sizes = [len(entry.examples) for _, entry in entries]
+        own = np.repeat([entry.author == self._author for _, entry in entries], sizes)
         if decisions.learned:
             self._status.learned += int(np.count_nonzero(decisions.actions[own] & LEARN))
         for notice in decisions.notices if self._status.phase is Phase.RUNNING else ():
@@ -367,8 +367,8 @@ class GroupRuntime:
         if settings != self.settings:
             self._use(settings)
             self.committer.assignment = None
-            for lane in self.lanes.owned.values():
-                lane.stale = True
+            for task in self.tasks.owned.values():
+                task.stale = True
 
     def _use(self, settings: Settings) -> None:
         self.settings, self._decoder, self._output = settings, Decoder(settings), Output(settings)
@@ -376,6 +376,6 @@ class GroupRuntime:
     def _prepare_topics(self) -> None:
         job = self._context.job
         own_dead_letters = parse_topic(job.dead_letter or "").name == self._topics.dead_letters
-        self._lane_count = prepare_topics(
+        self._task_count = prepare_topics(
             self._client, self._name, job.topics, self.settings.group, dead_letters=own_dead_letters
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_cls.errors import StreamError
 from stream_cls.settings.process import GroupSettings
-from stream_cls.streams.kafka.client import Client, Layout, MissingTopic
+from stream_cls.streams.kafka.client import Client, MissingTopic, TopicLayout
 
 PIECE_BYTES = 512 << 10  # What is larger is cut into records of about this size.
 _LARGEST_RECORD = 4 << 20  # A piece, plus a document and a label of 1 MiB each, with room to spare.
@@ -34,19 +34,19 @@ class Topics(NamedTuple):
 def prepare_topics(
     client: Client, group: str, inputs: Sequence[str], settings: GroupSettings, *, dead_letters: bool
 ) -> int:
-    """Create or check the topics, and return the number of lanes. Partitions added later join those."""
+    """Create or check the topics, and return the number of tasks. Partitions added later join those."""
     topics = Topics.of(group)
     with contextlib.closing(client.admin()) as admin:
         shapes = {topic: admin.replicas(topic) for topic in inputs}
         if missing := [topic for topic, shape in shapes.items() if not shape]:
             raise MissingTopic(missing[0])
         replicas = settings.replication_factor or max(map(min, shapes.values()))
-        most = max(map(len, shapes.values()))  # A lane commits input offsets, for that is what fences it.
-        lanes = min(most, len(admin.replicas(topics.repartition) or admin.replicas(topics.documents)) or most)
-        for topic, count in {topics.examples: 1, topics.documents: lanes, topics.repartition: lanes}.items():
+        most = max(map(len, shapes.values()))  # A task commits input offsets, for that is what fences it.
+        tasks = min(most, len(admin.replicas(topics.repartition) or admin.replicas(topics.documents)) or most)
+        for topic, count in {topics.examples: 1, topics.documents: tasks, topics.repartition: tasks}.items():
             may_expire = topic == topics.examples and bool(settings.checkpoints)
             if (found := admin.layout(topic)) is None:
-                admin.create(topic, Layout(count, _CONFIGS), replicas)
+                admin.create(topic, TopicLayout(count, _CONFIGS), replicas)
                 continue
             if topic == topics.documents:  # Partitions cannot be removed, and further ones do no harm.
                 count = max(count, found.partitions)
@@ -54,12 +54,12 @@ def prepare_topics(
                 raise StreamError(f"the topic {topic} cannot serve the group {group}: {'; '.join(faults)}")
         if dead_letters and not admin.replicas(topics.dead_letters):
             admin.create(
-                topics.dead_letters, Layout(1, {"max.message.bytes": str(_LARGEST_RECORD)}), replicas
+                topics.dead_letters, TopicLayout(1, {"max.message.bytes": str(_LARGEST_RECORD)}), replicas
             )
-    return lanes
+    return tasks
 
 
-def _faults(layout: Layout, partitions: int, may_expire: bool) -> list[str]:
+def _faults(layout: TopicLayout, partitions: int, may_expire: bool) -> list[str]:
     configs, faults = layout.configs, []
     if layout.partitions != partitions:
         faults.append(f"its number of partitions is {layout.partitions} and must be {partitions}")

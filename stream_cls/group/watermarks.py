@@ -1,4 +1,4 @@
-"""How far in record time each lane has read, which says when an event may be joined."""
+"""How far in record time each task has read, which says when an event may be joined."""
 
 from collections import deque
 from collections.abc import Collection
@@ -15,12 +15,12 @@ _INTERVAL_MILLISECONDS = 250  # Well within the slack, so that live events need 
 class Watermarks:
     """Lasts for one assignment. Workers send theirs only while there is work, so an idle group is silent."""
 
-    def __init__(self, owned: Collection[int], lanes: int) -> None:
-        self.others = [lane for lane in range(lanes) if lane not in owned]
+    def __init__(self, owned: Collection[int], tasks: int) -> None:
+        self.others = [task for task in range(tasks) if task not in owned]
         self.own = self._before = NOT_HEARD
         self._owned, self._now = sorted(owned), 0
-        # A watermark vouches only for what came before it in the same partition, so each lane has its own.
-        self._heard = {lane: dict.fromkeys(self.others, NOT_HEARD) for lane in owned}
+        # A watermark vouches only for what came before it in the same partition, so each task has its own.
+        self._heard = {task: dict.fromkeys(self.others, NOT_HEARD) for task in owned}
         self._asks, self._asked = True, False
         self._sent, self._sent_at = NOT_HEARD, 0
         self._lead: deque[tuple[int, int]] = deque()  # The last order and the bytes of recent batches.
@@ -36,15 +36,15 @@ class Watermarks:
         reached = max(self.own, self._before)  # It dips when a partition that was quiet has more to fetch.
         return self._now if self.own == NOT_HEARD else min(self._now, reached + SLACK_MILLISECONDS)
 
-    def hear(self, lane: int, watermark: Watermark) -> None:
-        heard = self._heard[lane]
-        heard |= dict.fromkeys(heard.keys() & watermark.lanes, watermark.time)
+    def hear(self, task: int, watermark: Watermark) -> None:
+        heard = self._heard[task]
+        heard |= dict.fromkeys(heard.keys() & watermark.tasks, watermark.time)
         self._asked |= watermark.asks
 
-    def of(self, lane: int) -> int:
-        """Return the order up to which a lane may join. This worker's input was merged as it was read."""
+    def of(self, task: int) -> int:
+        """Return the order up to which a task may join. This worker's input was merged as it was read."""
         own = NOT_HEARD if self.own == NOT_HEARD else self.own + SLACK_MILLISECONDS
-        return min([own, *self._heard[lane].values()])
+        return min([own, *self._heard[task].values()])
 
     def ask(self) -> None:
         self._asks = True

@@ -9,14 +9,23 @@ from stream_cls.batch import FIRST_FIELD, Answers, DueAnswers, Events, Ints, Sna
 from stream_cls.distinct import distinct
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
-from stream_cls.join import ledger, planner, records, report
+from stream_cls.join import counters, planner, records, report
 from stream_cls.join.clock import CONFIRMATION, Timekeeper, horizon
+from stream_cls.join.counters import (
+    HEAD,
+    NOT_YET_DUE,
+    OPERATIONS,
+    SERIAL,
+    SUBJECT,
+    TAIL,
+    BatchProgress,
+    JoinCounters,
+)
+from stream_cls.join.dead_letters import DeadLetterWriter
 from stream_cls.join.due import DueFinder
 from stream_cls.join.fields import FieldOrder
 from stream_cls.join.gather import Gatherer, recalled_bytes
 from stream_cls.join.index import Index, index_of, latest_in_state, prefetch_records
-from stream_cls.join.ledger import HEAD, NOT_YET_DUE, OPERATIONS, SERIAL, SUBJECT, TAIL, Ledger, Progress
-from stream_cls.join.letters import LetterWriter
 from stream_cls.join.plan import Plan, Planned, Unsealed, count_answered, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
@@ -44,17 +53,17 @@ class Join:
         self._event_fields = settings.event_fields
         self._fields = FieldOrder(self._event_fields)
         self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
-        self._letters = LetterWriter(settings)
+        self._letters = DeadLetterWriter(settings)
         self._index, self._marks = Index.empty(), np.empty(MARKS, np.uint8)
         max_age = round(settings.join.max_age_days * 86_400_000)
         confirm_after = math.ceil(settings.quality.confirm_after_seconds * 1000)
         self._time = Timekeeper(max_age, confirm_after, settings.join.idle_events)
         self._due = DueFinder(settings, store) if confirm_after else None
         budget = int(settings.join.max_mib * 2**20)
-        self._ledger = Ledger(
+        self._counters = JoinCounters(
             np.zeros(4, np.int64), np.zeros(report.COUNTS, np.int64), budget, confirm_after > 0
         )
-        self._ledger.log[SERIAL] = PROVISIONAL if provisional else 0
+        self._counters.log[SERIAL] = PROVISIONAL if provisional else 0
         self._window, self._window_position = _NO_RECORDS, 0  # The oldest records, next to expire.
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
         self._answered = 0  # Documents since the last label, which tell a model how rare its labels are.
@@ -66,7 +75,7 @@ class Join:
         An event gives one operation at most, or two if it is predicted and labels a remembered version.
         """
         size, ids, labels = len(events.kinds), events.ids, events.labels
-        log, counts = self._ledger.log, self._ledger.counts
+        log, counts = self._counters.log, self._counters.counts
         results = np.empty(size, np.uint8), np.empty(size, np.float32), np.empty(size, np.int64)
         if planner.plan_without_ids(
             ids.starts, ids.ends, labels.starts, labels.ends, events.weights, log, counts, *results
@@ -93,7 +102,7 @@ class Join:
             raise ValueError(f"expected {len(plan.events)} answers of width {self._width}")
         buffer, start, end = plan.unsealed
         if serials is not None:
-            records.renumber(buffer, start, end, int(self._ledger.log[SERIAL]) - len(serials) + 1, serials)
+            records.renumber(buffer, start, end, int(self._counters.log[SERIAL]) - len(serials) + 1, serials)
         records.seal(buffer, start, end, answers)
         if self._written == 0:
             self.store.truncate(0)
@@ -107,7 +116,7 @@ class Join:
     def drain(self) -> list[DeadLetter]:
         """Give up every waiting label, and forget all documents. For the end of a run that keeps no state."""
         self._require_remembered()
-        log, letters = self._ledger.log, list[DeadLetter]()
+        log, letters = self._counters.log, list[DeadLetter]()
         if self._index.held[WAITING]:
             for position, window in read_windows(self.store, int(log[TAIL]), self._written):
                 found = np.empty(len(window.data) // records.HEADER_BYTES, np.int64)
@@ -120,7 +129,7 @@ class Join:
 
     def clear(self) -> None:
         """Forget all documents and waiting labels."""
-        self._ledger.log[TAIL], self._index = self._ledger.log[HEAD], Index.empty()
+        self._counters.log[TAIL], self._index = self._counters.log[HEAD], Index.empty()
         self._free_space()
 
     def adopt(self, data: bytes, fields: Sequence[str], serial_shift: int) -> None:
@@ -134,11 +143,11 @@ class Join:
         if self._written == 0:
             self.store.truncate(0)
         self.store.append(new.data)
-        self._ledger.log[HEAD] = self._written = self._written + len(new)
+        self._counters.log[HEAD] = self._written = self._written + len(new)
 
     def report(self) -> JoinReport:
-        tail, head, *_ = self._ledger.log.tolist()
-        return JoinReport.of(self._index.held.tolist(), head - tail, self._ledger.counts.tolist())
+        tail, head, *_ = self._counters.log.tolist()
+        return JoinReport.of(self._index.held.tolist(), head - tail, self._counters.counts.tolist())
 
     def snapshot(self) -> Snapshot:
         """Return positions, clocks and counts as plain values. Call `store.sync` before saving them.
@@ -146,7 +155,7 @@ class Join:
         The store keeps what this snapshot needs until `release` is given a later one.
         """
         self._require_remembered()
-        tail, head, serial, not_yet_due = self._ledger.log.tolist()
+        tail, head, serial, not_yet_due = self._counters.log.tolist()
         if self._kept_from is None:
             self._kept_from = tail
         return {
@@ -158,7 +167,7 @@ class Join:
             "serial": serial,
             "answered": self._answered,
             "held": self._index.held.tolist(),
-            "counts": self._ledger.counts.tolist(),
+            "counts": self._counters.counts.tolist(),
             "time": self._time.snapshot(),
             **({"not_yet_due": not_yet_due} if self._due else {}),
         }
@@ -178,10 +187,10 @@ class Join:
         self._index, self._written, self._kept_from = index, head, 0
         self._window, self._window_position = _NO_RECORDS, 0
         self._fields = FieldOrder(self._event_fields, snapshot["fields"])
-        self._ledger.log[[TAIL, HEAD, SERIAL]] = tail, head, snapshot["serial"]
+        self._counters.log[[TAIL, HEAD, SERIAL]] = tail, head, snapshot["serial"]
         # Answers from before confirming was turned on never fall due.
-        self._ledger.log[NOT_YET_DUE] = snapshot.get("not_yet_due", int(head))
-        self._ledger.counts[:] = snapshot["counts"]
+        self._counters.log[NOT_YET_DUE] = snapshot.get("not_yet_due", int(head))
+        self._counters.counts[:] = snapshot["counts"]
         self._time.restore(snapshot["time"])
         self._answered = snapshot.get("answered", 0)
 
@@ -203,29 +212,29 @@ class Join:
         incoming, buffer, start = self._gatherer.gather(
             events, documents, sources, self._index, self._written, self._time.rows_of(names)[codes]
         )
-        cursor = np.zeros(ledger.CURSOR_SIZE, np.int64)
+        cursor = np.zeros(counters.CURSOR_SIZE, np.int64)
         spans = np.empty((records.FIRST_PART + parts, 2), np.int64)
-        progress = Progress(cursor, spans, self._marks, self._written, start)
+        progress = BatchProgress(cursor, spans, self._marks, self._written, start)
         planned, letters = Planned.blank(2 * size, parts, self._width), []
         while True:
-            state = self._window, self._window_position, self._index, self._time.clocks, self._ledger
+            state = self._window, self._window_position, self._index, self._time.clocks, self._counters
             pause = planner.plan_events(incoming, buffer, *state, progress, planned)
             subject = int(cursor[SUBJECT])
-            unsealed = Unsealed(buffer, start, start + int(self._ledger.log[HEAD]) - self._written)
+            unsealed = Unsealed(buffer, start, start + int(self._counters.log[HEAD]) - self._written)
             match pause:
-                case ledger.NEEDS_ROOM:
+                case counters.NEEDS_ROOM:
                     buffer = Buffer.over(np.empty(2 * (unsealed.end + subject), np.uint8))
                     buffer.data[: unsealed.end] = unsealed.buffer.data[: unsealed.end]
-                case ledger.NEEDS_WINDOW:
+                case counters.NEEDS_WINDOW:
                     self._move_window(unsealed)
-                case ledger.ANSWERS_DUE:
+                case counters.ANSWERS_DUE:
                     self._note_due(unsealed)
-                case ledger.LABEL_EXPIRED:
+                case counters.LABEL_EXPIRED:
                     letters.append(self._give_up(self._window, subject, "before the label expired"))
-                case ledger.LABEL_DISPLACED:
+                case counters.LABEL_DISPLACED:
                     letters.append(self._give_up(buffer, subject, "before another id took its place"))
-                case ledger.NOTHING_TO_RETRACT:
-                    self._ledger.counts[report.UNMATCHED] += 1
+                case counters.NOTHING_TO_RETRACT:
+                    self._counters.counts[report.UNMATCHED] += 1
                     letters.append(self._letters.for_retraction(events, subject, names[codes[subject]]))
                 case _:
                     break
@@ -234,7 +243,7 @@ class Join:
         return Plan(operations, planned.events[: cursor[OPERATIONS]], letters, unsealed)
 
     def _move_window(self, unsealed: Unsealed) -> None:
-        tail = self._window_position = int(self._ledger.log[TAIL])
+        tail = self._window_position = int(self._counters.log[TAIL])
         if tail < self._written:
             self._window = read_window(self.store, tail, self._written)
         else:
@@ -245,7 +254,7 @@ class Join:
     def _note_due(self, unsealed: Unsealed) -> None:
         """Documents that were forgotten before their time are left out, with a label or without."""
         assert self._due
-        log, written = self._ledger.log, self._written
+        log, written = self._counters.log, self._written
         start, end = int(max(log[NOT_YET_DUE], log[TAIL])), horizon(self._time.clocks, CONFIRMATION)
         for position, window in read_windows(self.store, start, min(end, written)):
             self._due.note(self._index, window, position)
@@ -255,13 +264,13 @@ class Join:
         log[NOT_YET_DUE] = end
 
     def _give_up(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
-        self._ledger.counts[report.UNMATCHED] += 1
+        self._counters.counts[report.UNMATCHED] += 1
         return self._letters.for_label(buffer, record, why)
 
     def _free_space(self) -> None:
-        tail = min(int(self._ledger.log[TAIL]), self._written)
+        tail = min(int(self._counters.log[TAIL]), self._written)
         self.store.release(tail if self._kept_from is None else min(tail, self._kept_from))
 
     def _require_remembered(self) -> None:
-        if self._written != self._ledger.log[HEAD]:
+        if self._written != self._counters.log[HEAD]:
             raise RuntimeError("the last plan was not remembered, so the join must be restored")

@@ -6,8 +6,7 @@ The kernel cannot allocate or read the store, so it pauses when it needs either,
 from stream_cls.batch import DOCUMENT, PREDICT, Bytes, Floats, Ints
 from stream_cls.compiled import inlined, kernel
 from stream_cls.join.clock import CONFIRMATION, EXPIRY, Clocks, horizon, tick
-from stream_cls.join.index import Index, find, forget, is_at, key_of
-from stream_cls.join.ledger import (
+from stream_cls.join.counters import (
     ALLOWANCE,
     ANSWERS_DUE,
     DONE,
@@ -22,9 +21,10 @@ from stream_cls.join.ledger import (
     SERIAL,
     SUBJECT,
     TAIL,
-    Ledger,
-    Progress,
+    BatchProgress,
+    JoinCounters,
 )
+from stream_cls.join.index import Index, find, forget, is_at, key_of
 from stream_cls.join.plan import Incoming, Planned
 from stream_cls.join.records import ID, Buffer, size_of
 from stream_cls.join.report import count_event
@@ -69,22 +69,22 @@ def plan_events(
     window_position: int,
     index: Index,
     clocks: Clocks,
-    ledger: Ledger,
-    progress: Progress,
+    counters: JoinCounters,
+    progress: BatchProgress,
     planned: Planned,
 ) -> int:
     """Carry on with a batch, and say why it paused. The index must have room for every event."""
-    cursor, log = progress.cursor, ledger.log
+    cursor, log = progress.cursor, counters.log
     while True:
         if horizon(clocks, CONFIRMATION) > log[NOT_YET_DUE]:
             return ANSWERS_DUE
-        pause = _expire(window, window_position, index, horizon(clocks, EXPIRY), ledger, cursor)
+        pause = _expire(window, window_position, index, horizon(clocks, EXPIRY), counters, cursor)
         if pause:
             return pause
         e = cursor[EVENT]
         if e == len(events.kinds):
             break
-        pause = plan_event(e, events, buffer, index, ledger, progress, planned)
+        pause = plan_event(e, events, buffer, index, counters, progress, planned)
         if pause in (NEEDS_ROOM, LABEL_DISPLACED):
             return pause
         cursor[EVENT] += 1
@@ -102,10 +102,10 @@ def plan_events(
 
 @inlined
 def _expire(
-    window: Buffer, window_position: int, index: Index, too_old: int, ledger: Ledger, cursor: Ints
+    window: Buffer, window_position: int, index: Index, too_old: int, counters: JoinCounters, cursor: Ints
 ) -> int:
-    log = ledger.log
-    while log[HEAD] - log[TAIL] > ledger.budget or (log[TAIL] < too_old and cursor[ALLOWANCE] > 0):
+    log = counters.log
+    while log[HEAD] - log[TAIL] > counters.budget or (log[TAIL] < too_old and cursor[ALLOWANCE] > 0):
         record = log[TAIL] - window_position
         if record >= len(window.data):
             return NEEDS_WINDOW

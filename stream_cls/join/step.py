@@ -16,8 +16,7 @@ from stream_cls.batch import (
 )
 from stream_cls.compiled import inlined
 from stream_cls.join import records, report
-from stream_cls.join.index import LOCATOR, Index, find, forget, position_of, put
-from stream_cls.join.ledger import (
+from stream_cls.join.counters import (
     DONE,
     HEAD,
     LABEL_DISPLACED,
@@ -26,9 +25,10 @@ from stream_cls.join.ledger import (
     OPERATIONS,
     SERIAL,
     SUBJECT,
-    Ledger,
-    Progress,
+    BatchProgress,
+    JoinCounters,
 )
+from stream_cls.join.index import LOCATOR, Index, find, forget, position_of, put
 from stream_cls.join.plan import Incoming, Planned
 from stream_cls.join.records import FIRST_PART, ID, LABEL_TEXT, Buffer, cell, string_span, word
 from stream_cls.join.revisions import is_revision
@@ -44,7 +44,7 @@ from stream_cls.join.rules import (
 )
 
 
-class Change(NamedTuple):
+class Transition(NamedTuple):
     """What one event does to its id."""
 
     event: int
@@ -59,10 +59,16 @@ class Change(NamedTuple):
 
 @inlined
 def plan_event(
-    e: int, events: Incoming, buffer: Buffer, index: Index, ledger: Ledger, progress: Progress, out: Planned
+    e: int,
+    events: Incoming,
+    buffer: Buffer,
+    index: Index,
+    counters: JoinCounters,
+    progress: BatchProgress,
+    out: Planned,
 ) -> int:
     """Return DONE or a reason to pause. After NEEDS_ROOM and LABEL_DISPLACED, plan the event again."""
-    cursor, log, kind, key = progress.cursor, ledger.log, events.kinds[e], events.id_keys[e]
+    cursor, log, kind, key = progress.cursor, counters.log, events.kinds[e], events.id_keys[e]
     has_id = events.ends[e, ID] > events.starts[e, ID]
     labelled = events.ends[e, LABEL_TEXT] > events.starts[e, LABEL_TEXT]
     to_offset = progress.first_new_offset - progress.first_new
@@ -91,7 +97,7 @@ def plan_event(
     actions, next_state = transition(state, kind, labelled, same_label)
     is_repeat = kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION)
     if is_repeat and not actions:
-        ledger.counts[report.REPEATS] += 1
+        counters.counts[report.REPEATS] += 1
         return DONE
     keeps_label = (
         (has_label or next_state == RETRACTED) and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
@@ -99,7 +105,7 @@ def plan_event(
     # A learned document stays as it was learned, so that it can be unlearned.
     keeps_parts = state == LEARNED or (state >= UNLABELLED and not brings_document)
     writes_record = has_id and not is_repeat
-    change = Change(e, old, state, next_state, actions, keeps_label, keeps_parts, brings_document)
+    change = Transition(e, old, state, next_state, actions, keeps_label, keeps_parts, brings_document)
 
     spans = progress.spans[: _choose_strings(change, events, buffer, progress.spans)]
     width = out.recalled.classes.shape[1] if next_state >= UNLABELLED else 0
@@ -109,11 +115,11 @@ def plan_event(
         cursor[SUBJECT] = size
         return NEEDS_ROOM
 
-    report.count_event(ledger.counts, kind, state, next_state, labelled, same_label or overruled)
+    report.count_event(counters.counts, kind, state, next_state, labelled, same_label or overruled)
     if state == WAITING and kind == DOCUMENT:
-        report.count_delay(ledger.counts, events.times[e], buffer.words[word(old, records.TIME)])
+        report.count_delay(counters.counts, events.times[e], buffer.words[word(old, records.TIME)])
     elif state == UNLABELLED and next_state == LEARNED:
-        report.count_delay(ledger.counts, buffer.words[word(old, records.TIME)], events.times[e])
+        report.count_delay(counters.counts, buffer.words[word(old, records.TIME)], events.times[e])
     j, left = cursor[OPERATIONS], actions
     # An operation has one document, so a new version is predicted apart from the one that has the label.
     apart = (
@@ -131,7 +137,7 @@ def plan_event(
         _write_header(change, events, buffer, log[SERIAL], new)
         if has_past:
             _write_past(change, events, buffer, new)
-        if ledger.confirming and state < UNLABELLED <= next_state:
+        if counters.confirming and state < UNLABELLED <= next_state:
             buffer.data[new + records.ANSWER_FLAGS] = records.FIRST
         if actions and out.served[j] >= 0:
             buffer.words[word(new, records.ANSWERED_BY)] = out.served[j]
@@ -169,7 +175,9 @@ def _has_part(e: int, events: Incoming, part: int) -> bool:
 
 
 @inlined
-def _state_for(e: int, events: Incoming, buffer: Buffer, old: int, progress: Progress) -> tuple[int, bool]:
+def _state_for(
+    e: int, events: Incoming, buffer: Buffer, old: int, progress: BatchProgress
+) -> tuple[int, bool]:
     """Return the state that the event meets, and whether the event brings a whole document.
 
     A document with unrelated text starts afresh. One without text stands for the remembered one, unless
@@ -195,7 +203,7 @@ def _state_for(e: int, events: Incoming, buffer: Buffer, old: int, progress: Pro
 
 
 @inlined
-def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Ints) -> int:
+def _choose_strings(change: Transition, events: Incoming, buffer: Buffer, spans: Ints) -> int:
     """Take each string from the event or the old record, and return their number."""
     e = change.event
     for s in range(len(spans)):
@@ -210,7 +218,7 @@ def _choose_strings(change: Change, events: Incoming, buffer: Buffer, spans: Int
 
 
 @inlined
-def _weights(change: Change, events: Incoming, buffer: Buffer) -> tuple[float, float]:
+def _weights(change: Transition, events: Incoming, buffer: Buffer) -> tuple[float, float]:
     """Return the weights of the document and of its label."""
     given = events.weights[change.event]
     of_document = given if change.brings_document else 0.0
@@ -222,7 +230,7 @@ def _weights(change: Change, events: Incoming, buffer: Buffer) -> tuple[float, f
 
 @inlined
 def _write_operation(
-    change: Change,
+    change: Transition,
     actions: int,
     events: Incoming,
     buffer: Buffer,
@@ -247,7 +255,7 @@ def _write_operation(
 
 
 @inlined
-def _point_at_answer(change: Change, buffer: Buffer, first_new_offset: int, out: Planned, j: int) -> None:
+def _point_at_answer(change: Transition, buffer: Buffer, first_new_offset: int, out: Planned, j: int) -> None:
     """Name the operation that first answered the document, or write -1 and recall the stored answer."""
     if change.state < UNLABELLED:
         out.served[j] = j
@@ -260,7 +268,7 @@ def _point_at_answer(change: Change, buffer: Buffer, first_new_offset: int, out:
 
 
 @inlined
-def _write_header(change: Change, events: Incoming, buffer: Buffer, serial: int, new: int) -> None:
+def _write_header(change: Transition, events: Incoming, buffer: Buffer, serial: int, new: int) -> None:
     e, old, words = change.event, change.old, buffer.words
     time = words[word(old, records.TIME)] if change.state >= UNLABELLED else events.times[e]
     label_key = words[word(old, records.LABEL_KEY)] if change.keeps_label else events.label_keys[e]
@@ -277,7 +285,7 @@ def _write_header(change: Change, events: Incoming, buffer: Buffer, serial: int,
 
 
 @inlined
-def _write_past(change: Change, events: Incoming, buffer: Buffer, new: int) -> None:
+def _write_past(change: Transition, events: Incoming, buffer: Buffer, new: int) -> None:
     e, old, words = change.event, change.old, buffer.words
     own_label = events.label_keys[e] if change.brings_document else 0
     words[records.past_word(buffer, new, records.OWN_LABEL_KEY)] = own_label or records.own_label_key(

@@ -20,7 +20,7 @@ _LEXEME = re.compile(r"""(?P<string>"[^"]*"|'[^']*')|(?P<name>[\w@$][\w@$.-]*)|(
 
 @dataclass(frozen=True)
 class Check:
-    """One question about a document. A phrase with no field may be in the title or the text."""
+    """One test of a document. A phrase with no field may be in the title or the text."""
 
     test: Literal["has", "=", "in"]
     field: str | None

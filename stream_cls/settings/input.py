@@ -34,7 +34,9 @@ class InputSettings(Section, frozen=True):
     ] = "utf-8"
     label_separators: Annotated[
         str,
-        Meta(min_length=1, description="In multi-label mode, each of these parts the labels in a CSV cell."),
+        Meta(
+            min_length=1, description="In multi-label mode, each of these separates the labels in a CSV cell."
+        ),
     ] = ",;|"
 
     def __post_init__(self) -> None:

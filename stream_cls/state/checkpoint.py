@@ -18,7 +18,7 @@ class LastCommit(msgspec.Struct, frozen=True):
     group: str
     state_id: str
     number: int = 0
-    note: str = ""
+    metadata: str = msgspec.field(default="", name="note")
 
 
 class Undo(msgspec.Struct, frozen=True):

@@ -29,7 +29,8 @@ class Entry(msgspec.Struct, frozen=True):
     """What was read for one commit."""
 
     number: int  # Rises by one with each commit.
-    note: str  # Also committed with the offsets, which shows afterwards whether the commit happened.
+    # Also committed with the offsets, which shows afterwards whether the commit happened.
+    metadata: str = msgspec.field(name="note")
     reads: list[Read]
 
 

@@ -15,7 +15,7 @@ from stream_cls.events import MAX_EVENT_BYTES
 from stream_cls.settings import Settings
 from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
-from stream_cls.streams.kafka.sink import Outbox, Parcel
+from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Job
 
@@ -57,14 +57,16 @@ class TopicInbox:
     def __init__(self, address: str, settings: Settings) -> None:
         servers, self._topic = parse_topic(address)
         self._outbox = Outbox(client_for(servers, settings.kafka))
-        self._lock, self._patience = threading.Lock(), settings.kafka.timeout_seconds
+        self._lock, self._retry = threading.Lock(), settings.kafka.timeout_seconds
 
     def append(self, lines: list[bytes], ids: Strings) -> None:
         # In an outage, a queue of requests would otherwise hold every thread of the server.
-        if not self._lock.acquire(timeout=self._patience):
+        if not self._lock.acquire(timeout=self._retry):
             raise Refusal(503, "unavailable", "earlier events are still waiting for Kafka")
         try:
-            self._outbox.add(Parcel(self._topic, None, [ids.raw(i) or None for i in range(ids.size)], lines))
+            self._outbox.add(
+                ProduceBatch(self._topic, None, [ids.raw(i) or None for i in range(ids.size)], lines)
+            )
             self._outbox.flush()
         except StreamError as error:
             raise Refusal(503, "unavailable", str(error)) from error

@@ -20,7 +20,7 @@ from stream_cls.batch import (
     Events,
 )
 from stream_cls.engine import Outcome
-from stream_cls.engine.marking import mark
+from stream_cls.engine.scoring import score_labels
 
 KEPT = 20
 _LAST_OPERATIONS = 512  # Of a batch, that are looked at.
@@ -95,16 +95,16 @@ class Recent:
 
     def _mistakes(self, events: Events, outcome: Outcome, first: int) -> dict[int, Item]:
         classes, found = outcome.classes, {}
-        marks = mark(outcome, first)
-        published = marks.served.flags & (ABSTAINED | UNSERVED) == 0
-        for m in np.flatnonzero(~marks.right & published)[-KEPT:].tolist():
-            row = int(marks.rows[m])
-            columns = np.nonzero(marks.served.classes[m, :, None] == classes.ids)[1]
+        scored = score_labels(outcome, first)
+        published = scored.served.flags & (ABSTAINED | UNSERVED) == 0
+        for m in np.flatnonzero(~scored.right & published)[-KEPT:].tolist():
+            row = int(scored.rows[m])
+            columns = np.nonzero(scored.served.classes[m, :, None] == classes.ids)[1]
             found[row] = Item(
                 next(self._numbers),
                 *_document(events, outcome, row),
                 served=[classes.names[c] for c in columns.tolist()],
-                confidence=float(marks.served.confidences[m]),
+                confidence=float(scored.served.confidences[m]),
                 labels=classes.labels_in(outcome.plan.operations.labels.text(row)),
                 suggestions=[],
                 reason="mistake",

@@ -12,7 +12,7 @@ from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
 from stream_cls.streams.files import FileSource
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
-from stream_cls.streams.kafka.sink import Outbox, Parcel
+from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Feeder:
                 published, started = published + len(parcel.values), started or time.monotonic()
         return published
 
-    def _parcels(self, size: int) -> Iterator[Parcel]:
+    def _parcels(self, size: int) -> Iterator[ProduceBatch]:
         while not self.source.finished:
             for item in self.source.read(timeout=1.0):
                 if isinstance(item, DeadLetter):
@@ -59,7 +59,7 @@ class Feeder:
                 pairs = [(key, text) for key, text in zip(self._keys(item), texts, strict=True) if text]
                 for start in range(0, len(pairs), size):
                     keys, values = zip(*pairs[start : start + size], strict=True)
-                    yield Parcel(self._topic, None, keys, values)
+                    yield ProduceBatch(self._topic, None, keys, values)
 
     def _keys(self, records: Records) -> list[bytes | None]:
         events, _ = self._decoder.decode(records)

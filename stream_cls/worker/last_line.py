@@ -38,7 +38,7 @@ _NO_WEIGHT = 1e-7  # Below the least that a label can have.
 log = logging.getLogger(__name__)
 
 
-class Lesson(msgspec.Struct):
+class LineLabel(msgspec.Struct):
     id: str
     title: str
     text: str
@@ -48,27 +48,27 @@ class Lesson(msgspec.Struct):
     serial: int
 
 
-def lessons_of(events: Events, outcome: Outcome, fields: Sequence[str]) -> list[Lesson]:
+def labels_of(events: Events, outcome: Outcome, fields: Sequence[str]) -> list[LineLabel]:
     """List the events' own labels that were learned. One that waited for its document is not theirs."""
-    operations, lessons = outcome.plan.operations, []
+    operations, labels = outcome.plan.operations, []
     for i in np.flatnonzero(outcome.decisions.actions & LEARN).tolist():
         event, label = int(outcome.plan.events[i]), operations.labels.text(i)
         if label == events.labels.text(event):
             title, text, *values = (operations.documents.part(i, part) for part in range(2 + len(fields)))
             named = dict(zip(fields, values, strict=True))
             weight, serial = float(operations.weights[i]), int(operations.serials[i])
-            lessons.append(Lesson(events.ids.text(event), title, text, named, label, weight, serial))
-    return lessons
+            labels.append(LineLabel(events.ids.text(event), title, text, named, label, weight, serial))
+    return labels
 
 
-def unlearn(engine: Engine, lessons: Sequence[Lesson], new_classes: Sequence[str]) -> list[DeadLetter]:
-    """Retract the lessons, and drop each class that they began unless it has had other labels."""
+def unlearn(engine: Engine, labels: Sequence[LineLabel], new_classes: Sequence[str]) -> list[DeadLetter]:
+    """Retract the labels, and drop each class that they began unless it has had other labels."""
     letters = []
-    for lesson in lessons:
-        if lesson.id:
-            letters += _retract_by_id(engine, lesson)
+    for learned in labels:
+        if learned.id:
+            letters += _retract_by_id(engine, learned)
         else:
-            _retract_directly(engine, lesson)
+            _retract_directly(engine, learned)
     learner = engine.learner
     weights = learner.candidates[engine.settings.model.kind].model.columns.labels
     for label in new_classes:
@@ -77,18 +77,18 @@ def unlearn(engine: Engine, lessons: Sequence[Lesson], new_classes: Sequence[str
     return letters
 
 
-def _retract_by_id(engine: Engine, lesson: Lesson) -> list[DeadLetter]:
+def _retract_by_id(engine: Engine, learned: LineLabel) -> list[DeadLetter]:
     """The join must hear of it, or it would take the label back again when the id returns."""
     settings = msgspec.structs.replace(engine.settings, input=InputSettings())
-    retraction = msgspec.json.encode({"id": lesson.id, "retract": True})
+    retraction = msgspec.json.encode({"id": learned.id, "retract": True})
     events, _ = Decoder(settings).decode(Records("last line", [retraction], np.ones(1, np.int64)))
     return engine.process(events).dead_letters
 
 
-def _retract_directly(engine: Engine, lesson: Lesson) -> None:
-    learner, values = engine.learner, (lesson.fields.get(name, "") for name in engine.settings.event_fields)
-    document = Documents.of(*([part] for part in (lesson.title, lesson.text, *values)))
-    learner.apply(correction(learner.serial, document, "", (lesson.label, lesson.weight, lesson.serial)))
+def _retract_directly(engine: Engine, learned: LineLabel) -> None:
+    learner, values = engine.learner, (learned.fields.get(name, "") for name in engine.settings.event_fields)
+    document = Documents.of(*([part] for part in (learned.title, learned.text, *values)))
+    learner.apply(correction(learner.serial, document, "", (learned.label, learned.weight, learned.serial)))
 
 
 def is_provisional(position: Position) -> bool:
@@ -102,7 +102,7 @@ class LastLine:
         self._job, self._key, self._settings = job, source_key(job), settings
         self._directory, self._documents = directory, documents
         self._before: Snapshot | None = None  # Some of the state, once this run has come to such a line.
-        self._lessons: list[Lesson] = []
+        self._labels: list[LineLabel] = []
 
     def undo_if_continued(self, checkpoint: Checkpoint) -> bool:
         """Put the directory back to before a line that is to be read again, and return whether it was."""
@@ -132,8 +132,8 @@ class LastLine:
         if not (isinstance(source, FileSource) and source.reopened):
             return []
         _log_taking_back(source)
-        lessons = msgspec.convert(source.reopened.get("lessons", []), list[Lesson])
-        return unlearn(engine, lessons, source.reopened.get("classes", []))
+        labels = msgspec.convert(source.reopened.get("labels", []), list[LineLabel])
+        return unlearn(engine, labels, source.reopened.get("classes", []))
 
     def set_aside(self, checkpoint: Checkpoint) -> None:
         """Keep the state of a worker that has read a provisional line, and has yet to use it."""
@@ -145,14 +145,14 @@ class LastLine:
 
     def observe(self, events: Events, outcome: Outcome) -> None:
         if self._before:
-            self._lessons += lessons_of(events, outcome, self._settings.event_fields)
+            self._labels += labels_of(events, outcome, self._settings.event_fields)
 
     def annotate(self, checkpoint: Checkpoint) -> None:
         """Add how to take back this run's last line, or drop an "undo" that no longer applies."""
         if before := self._before:
             checkpoint.positions[self._key]["provisional"] |= {
                 "id": before["id"],
-                "lessons": msgspec.to_builtins(self._lessons),
+                "labels": msgspec.to_builtins(self._labels),
                 "classes": [name for name in _classes_in(checkpoint) if name not in before["classes"]],
             }
             checkpoint.undo = Undo(before["join"], _fingerprint(checkpoint))

@@ -20,13 +20,13 @@ from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Position
 from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.committer import BatchFailed, OffsetCommitter, committer_for
 from stream_cls.worker.last_line import LastLine, is_provisional
-from stream_cls.worker.ledger import BatchFailed, Ledger, ledger_for
-from stream_cls.worker.patience import Stopped
-from stream_cls.worker.pieces import within_memory
 from stream_cls.worker.publisher import Processed
 from stream_cls.worker.read_ahead import ReadAhead
+from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
+from stream_cls.worker.splitting import within_memory
 from stream_cls.worker.status import Phase
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class LocalRuntime:
     def recover(self) -> None:
         context = self._context
         self._streams.open(self._positions)
-        context.patience.persist(self._streams.connect)
+        context.retry.call(self._streams.connect)
         if context.job.endless:
             warm_up(self.settings)
         if self.committer:
@@ -98,7 +98,7 @@ class LocalRuntime:
 
     def poll(self) -> Batch | None:
         try:
-            return self._context.patience.persist(self._read)
+            return self._context.retry.call(self._read)
         except Stopped:
             return None
 
@@ -144,7 +144,7 @@ class LocalRuntime:
             checkpoint = Checkpoint(**self.engine.snapshot(), undo=self._undo)
         checkpoint.settings = values_in(self.settings, *OF_MODEL, Scope.STREAM)
         checkpoint.positions = self._streams.positions()
-        checkpoint.commit = self.committer.mark if self.committer else self._earlier_commit
+        checkpoint.commit = self.committer.last_commit if self.committer else self._earlier_commit
         if self._last_line:
             self._last_line.annotate(checkpoint)
         return checkpoint
@@ -162,8 +162,8 @@ class LocalRuntime:
         self._positions = stored.positions if stored else {}
         # A later checkpoint carries these over, even if this job has no use for them.
         self._earlier_commit, self._undo = (stored.commit, stored.undo) if stored else (None, None)
-        self.committer: Ledger | None = ledger_for(
-            context.job, settings, self._streams, self._checkpoints.directory, stored, context.patience
+        self.committer: OffsetCommitter | None = committer_for(
+            context.job, settings, self._streams, self._checkpoints.directory, stored, context.retry
         )
         if self.committer and stored and not stored.clean:  # Replay under the settings that published.
             settings = with_values(settings_from(stored.settings), settings, Scope.PROCESS)
@@ -198,9 +198,9 @@ class LocalRuntime:
         """No piece has both records that were counted and others."""
         cut = int(records.places.searchsorted(self._counted.get(records.source, 0)))
         if 0 < cut < len(records.places):
-            yield from self._context.pieces.of(records.take(slice(cut)))
+            yield from self._context.splitter.of(records.take(slice(cut)))
             records = records.take(slice(cut, None))
-        yield from self._context.pieces.of(records)
+        yield from self._context.splitter.of(records)
 
     def _prepare(self, lookahead: Lookahead | None, records: Records) -> _Prepared:
         """Do the work that needs no model. The documents of late labels are not known before the join."""

@@ -16,9 +16,9 @@ from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.kafka.budget import Budget
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
-from stream_cls.worker.patience import Patience
-from stream_cls.worker.pieces import Pieces
 from stream_cls.worker.publisher import Publisher
+from stream_cls.worker.retry import Retry
+from stream_cls.worker.splitting import BatchSplitter
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
@@ -35,12 +35,12 @@ class Context:
     configure: Configure
     status: Status
     lock: threading.Lock  # Held while the learner or a join changes, since other threads read them.
-    patience: Patience
+    retry: Retry
     streams: Streams
     publisher: Publisher
     checkpoints: Checkpoints
     budget: Budget
-    pieces: Pieces
+    splitter: BatchSplitter
     resources: ExitStack  # Closed with the worker.
 
 

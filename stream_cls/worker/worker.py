@@ -24,10 +24,10 @@ from stream_cls.streams.kafka.budget import Budget
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.job import Job
 from stream_cls.worker.local import LocalRuntime
-from stream_cls.worker.patience import Patience, Stopped
-from stream_cls.worker.pieces import Pieces
 from stream_cls.worker.publisher import Publisher
+from stream_cls.worker.retry import Retry, Stopped
 from stream_cls.worker.runtime import Context, Runtime
+from stream_cls.worker.splitting import BatchSplitter
 from stream_cls.worker.status import Phase, Status
 from stream_cls.worker.streams import Streams
 
@@ -60,7 +60,7 @@ class Worker:
     ) -> None:
         configure = settings if callable(settings) else lambda _: settings
         self.job, self.status = job, Status()
-        self._patience, self._lock, self._pieces = Patience(self.status), threading.Lock(), Pieces()
+        self._retry, self._lock, self._splitter = Retry(self.status), threading.Lock(), BatchSplitter()
         self._at_start: Reports | None = None
         self._writer: tuple[Settings, PredictionWriter] | None = None  # For requests. Guarded by the lock.
         with contextlib.ExitStack() as guard:
@@ -80,12 +80,12 @@ class Worker:
                 configure=configure,
                 status=self.status,
                 lock=self._lock,
-                patience=self._patience,
+                retry=self._retry,
                 streams=streams,
                 publisher=publisher,
                 checkpoints=checkpoints,
                 budget=Budget(quick_seconds=own.kafka.timeout_seconds / 10),
-                pieces=self._pieces,
+                splitter=self._splitter,
                 resources=resources,
             )
             self.runtime = runtime(context, own, stored)
@@ -104,7 +104,7 @@ class Worker:
         """Work until the input ends or `stop` is called."""
         try:
             self._start()
-            while not self._patience.stopping and not self.source.finished:
+            while not self._retry.stopping and not self.source.finished:
                 self._turn()
                 if not self.status.up_to_date:
                     self._start()
@@ -120,14 +120,14 @@ class Worker:
 
     def stop(self) -> None:
         """Ask `run` to finish its batch, save and return. Any thread or signal handler may call this."""
-        self._patience.stopping = True
+        self._retry.stopping = True
 
     def close(self) -> None:
         self._resources.close()
 
     def predict(self, events: Events, read_under: Settings) -> list[bytes]:
         """Return each document's prediction as JSON, and change nothing."""
-        self._pieces.expect_questions()
+        self._splitter.expect_requests()
         with self._lock:
             decisions = self._learner_for(read_under).predict(events.documents)
             if not self._writer or self._writer[0] is not read_under:
@@ -136,7 +136,7 @@ class Worker:
         return [lines.raw(i) for i in range(lines.size)]
 
     def explain(self, documents: Documents, i: int, top: int, read_under: Settings) -> Explanation:
-        self._pieces.expect_questions()
+        self._splitter.expect_requests()
         with self._lock:
             return explain(self._learner_for(read_under), documents, i, top)
 
@@ -177,7 +177,7 @@ class Worker:
         """
         saving, committer = last or self._checkpoints.due(), self.runtime.committer
         for sink in self._streams.sinks:
-            self._patience.persist(sink.flush)
+            self._retry.call(sink.flush)
         visible_at = time.monotonic()
         if committer and committer.due(urgent=saving):
             committer.write_journal()

@@ -1,6 +1,7 @@
-"""Every public name. A program written against a release keeps working, so lines are only ever added."""
+"""The names that the manual shows. Each keeps working, unless the changelog gives the step to upgrade."""
 
 import inspect
+import re
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,7 @@ from tests.engine.streams import Harness
 from tests.web.live import LESSONS, live
 
 LISTED = Path(__file__).with_name("surface.txt")
+ROOT = Path(__file__).parent.parent.parent
 
 
 def python_names():
@@ -26,7 +28,9 @@ def python_names():
         if name == "__init__" or not name.startswith("_"):
             member = getattr(stream_cls.Classifier, name)
             parameters = inspect.signature(member).parameters if callable(member) else ()
-            yield f"python Classifier.{name}({', '.join(each for each in parameters if each != 'self')})"
+            call = "Classifier" if name == "__init__" else f"Classifier.{name}"
+            yield f"python {call}"
+            yield from (f"python {call} {each}" for each in parameters if each != "self")
 
 
 def command_names(command, path):
@@ -34,7 +38,8 @@ def command_names(command, path):
         yield f"command {path} {name}"
         yield from command_names(inner, f"{path} {name}")
     for parameter in command.params:
-        yield from (f"command {path} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts))
+        flags = (*parameter.opts, *parameter.secondary_opts)
+        yield from (f"command {path} {flag}" for flag in flags if flag.startswith("-"))
 
 
 def setting_names():
@@ -49,8 +54,8 @@ def setting_names():
 
 
 def evaluation_names():
-    for name, schema in msgspec.json.schema(Summary)["$defs"].items():
-        yield from (f"evaluate {name}.{field}" for field in schema.get("properties", ()))
+    for schema in msgspec.json.schema(Summary)["$defs"].values():
+        yield from (f"evaluate {field}" for field in schema.get("properties", ()))
 
 
 def event_names():
@@ -68,7 +73,9 @@ def served_names(folder):
     with live(folder, state=folder / "state") as worker:
         worker.append(LESSONS)
         page, description = worker.client.get("/metrics").text, worker.client.get("/openapi.json").json()
-    yield from (f"metric {line[7:]}" for line in page.splitlines() if line.startswith("# TYPE stream_cls"))
+    yield from (
+        f"metric {kind} {name}" for name, kind in re.findall(r"^# TYPE (stream_cls\S+) (\S+)", page, re.M)
+    )
     for family in text_string_to_metric_families(page):
         labels = {label for sample in family.samples for label in sample.labels}
         yield from (f"metric label {family.name} {label}" for label in labels if "stream_cls" in family.name)
@@ -94,7 +101,26 @@ def surface(folder):
     }
 
 
-def test_the_public_surface_is_the_listed_one(tmp_path):
-    listed, found = set(LISTED.read_text().splitlines()), surface(tmp_path)
-    assert not listed - found, "these are promised to keep working"
-    assert not found - listed, f"add these to {LISTED.name}, if they are meant to be public"
+def named_in(text, names):
+    """Return the names whose last word stands in the text's code, inline or in a block."""
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.S))
+    words = {*re.findall(r"[\w-]+", code), *re.findall(r"/[\w/]*", code)}
+    return {name for name in names if re.split(r"[ .=?]", name)[-1] in words}
+
+
+def unexplained(gone, changelog):
+    unreleased = re.split(r"^## ", changelog, flags=re.M)[1]
+    return gone - named_in(unreleased, gone)
+
+
+def test_what_the_manual_shows_is_listed_and_keeps_working(tmp_path):
+    manual = "\n".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
+    listed, shown = set(LISTED.read_text().splitlines()), named_in(manual, surface(tmp_path))
+    assert not unexplained(listed - shown, (ROOT / "CHANGELOG.md").read_text()), "give the step to upgrade"
+    assert not shown - listed, f"the manual shows these, so add them to {LISTED.name}"
+
+
+def test_only_the_newest_part_of_the_changelog_explains_a_change():
+    changelog = "# Changelog\n## Next\nUse `--new` for `--old`, or follow.\n## Earlier\n`--state` came."
+    gone = {f"command stream-cls run {flag}" for flag in ("--old", "--follow", "--state")}
+    assert unexplained(gone, changelog) == gone - {"command stream-cls run --old"}

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_cls.group.ledger import GroupLedger
+from stream_cls.group.committer import GroupCommitter
 from tests.encoder.examples import MODEL
 from tests.group.team import Team, differences
 from tests.worker.events import labelled
@@ -27,13 +27,13 @@ def test_a_worker_that_joins_late_comes_to_the_same_encoded_model(broker, tmp_pa
 
 
 def test_a_worker_that_inherits_the_encoder_keeps_its_batches_short(broker, tmp_path, monkeypatch):
-    sizes, has_read = [], GroupLedger.has_read
+    sizes, has_read = [], GroupCommitter.has_read
 
     def measuring(ledger, records):
         sizes.append(len(records.places))
         has_read(ledger, records)
 
-    monkeypatch.setattr(GroupLedger, "has_read", measuring)
+    monkeypatch.setattr(GroupCommitter, "has_read", measuring)
     with Team(broker, tmp_path, partitions=1) as team:
         team.start("founder", features__encoder=MODEL, encoder__max_tokens=12)
         team.stop("founder")

@@ -11,7 +11,7 @@ from stream_cls.events import MAX_EVENT_BYTES, DeadLetter
 from stream_cls.reading import read_events
 from stream_cls.settings import Settings
 from stream_cls.streams.files.formats import JsonLines
-from stream_cls.streams.files.table import Table
+from stream_cls.streams.files.table import CsvFormat
 from tests.decode.decoding import plain, settings_with
 from tests.files.reading import pairs
 
@@ -151,7 +151,7 @@ def in_pieces(new_format, pieces):
 
 
 def new_table(**state):
-    return Table("in.csv", Settings(), **state)
+    return CsvFormat("in.csv", Settings(), **state)
 
 
 @settings(deadline=None, derandomize=True)

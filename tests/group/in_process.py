@@ -1,4 +1,4 @@
-"""A group of one lane and one replica, with a list for its examples topic and no broker."""
+"""A group of one task and one replica, with a list for its examples topic and no broker."""
 
 import threading
 from types import SimpleNamespace
@@ -11,9 +11,9 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
 from stream_cls.engine.engine import answer
 from stream_cls.group.answered import Answered
-from stream_cls.group.entries import Examples, Founding, Origin, Upload, first_place
-from stream_cls.group.lanes import Lanes
+from stream_cls.group.entries import Bootstrap, Examples, Origin, Upload, first_place
 from stream_cls.group.replica import Replica
+from stream_cls.group.tasks import Tasks
 from tests.engine.streams import Harness
 
 
@@ -22,11 +22,11 @@ class GroupHarness(Harness):
 
     def __init__(self, folder, **changes):
         super().__init__(**changes)
-        self.lanes, self._offset = Lanes(folder), 0
-        self.lanes.renew(0, self.settings)
+        self.tasks, self._offset = Tasks(folder), 0
+        self.tasks.renew(0, self.settings)
         topic = SimpleNamespace(reader=lambda: None, download=lambda _: Learner(self.settings).snapshot())
         self._replica = Replica(topic, threading.Lock())
-        self._append(Founding(Origin([]), Upload("", 0, 0)))
+        self._append(Bootstrap(Origin([]), Upload("", 0, 0)))
 
     @property
     def learner(self):
@@ -36,8 +36,8 @@ class GroupHarness(Harness):
         values = [msgspec.json.encode(event) for event in events]
         decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
         outcome = answer(self.learner, self.engine.output, decoded)
-        matched = self.lanes.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
-        self.lanes.teach([matched], lambda examples: self._append(Examples("", [], examples)))
+        matched = self.tasks.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
+        self.tasks.teach([matched], lambda examples: self._append(Examples("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):

@@ -15,12 +15,12 @@ from stream_cls.engine.commands import Drop, Merge, Promote, Rename
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 from stream_cls.group import entries
+from stream_cls.group.commands import Address
 from stream_cls.group.entries import Example, Origin, Upload, decode_entry
 from stream_cls.group.examples import answers_of, operations_of
-from stream_cls.group.lanes import Lane
-from stream_cls.group.log import ExamplesLog
-from stream_cls.group.orders import Address
+from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.replica import Replica
+from stream_cls.group.tasks import Task
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.checkpoint_file import read_checkpoint
@@ -33,7 +33,7 @@ ENTRIES = (STORED / "examples.jsonl").read_bytes().splitlines()
 NEWER = {"format": 3, "shape": "unforeseen"}
 
 
-class StoredLog(ExamplesLog):
+class StoredLog(ExamplesTopic):
     """The stored entries at their offsets, and its own reader. Each uploaded model is a blank one."""
 
     def __init__(self):
@@ -59,7 +59,7 @@ class StoredLog(ExamplesLog):
 def test_every_kind_of_entry_opens_whole():
     founding, first, second, *orders = (decode_entry(value, "here") for value in ENTRIES)
     origin = Origin(["events"], {"events/0": 5}, serial=0, seeded=True)
-    assert founding == entries.Founding(origin, Upload("0123456789abcdef", start=0, end=1), format=1)
+    assert founding == entries.Bootstrap(origin, Upload("0123456789abcdef", start=0, end=1), format=1)
     assert (first.author, first.fields, len(first.examples)) == ("fedcba9876543210", [], 3)
     assert first.examples[2] == Example(
         actions=UNLEARN | LEARN,
@@ -78,10 +78,10 @@ def test_every_kind_of_entry_opens_whole():
     assert [each.actions for each in second.examples] == [UNLEARN | LEARN, LEARN, UNLEARN]
     assert second.examples[0].previous == entries.first_place(2)
     assert [msgspec.structs.replace(each, format=entries.FORMAT) for each in orders] == [
-        entries.Change(Rename(label="repair", name="hardware")),
-        entries.Change(Merge(label="refunds", into="billing")),
-        entries.Change(Drop(label="account")),
-        entries.Change(Promote(model="blend")),
+        entries.ModelCommand(Rename(label="repair", name="hardware")),
+        entries.ModelCommand(Merge(label="refunds", into="billing")),
+        entries.ModelCommand(Drop(label="account")),
+        entries.ModelCommand(Promote(model="blend")),
         entries.Rollback(Upload("00112233aabbccdd", start=8, end=9)),
         entries.Reconfiguration({"model": {"memory_mib": 8, "frozen": True}}, after=9),
     ]
@@ -122,13 +122,13 @@ def test_a_shared_checkpoint_gives_its_place_and_numbering():
 def test_stored_documents_meet_their_labels(tmp_path):
     pieces = [(STORED / f"documents-{n}.msgpack").read_bytes() for n in range(2)]
     late = [{"id": "b", "label": "account"}, {"id": "a", "label": "billing"}, {"id": "d", "text": "win"}]
-    with contextlib.closing(Lane(tmp_path, settings())) as lane:
-        lane.take_in(records_of(pieces))
-        lane.settle(settings(), offset=3)
-        assert lane.standing.offsets == {"events": 13}
-        report = lane.join.report()
+    with contextlib.closing(Task(tmp_path, settings())) as task:
+        task.take_in(records_of(pieces))
+        task.settle(settings(), offset=3)
+        assert task.snapshot.offsets == {"events": 13}
+        report = task.join.report()
         assert (report.documents_remembered, report.labels_waiting, report.corrections) == (4, 1, 2)
-        operations = lane.join.plan(Decoder(settings()).decode(records_of(late))[0]).operations
+        operations = task.join.plan(Decoder(settings()).decode(records_of(late))[0]).operations
     assert [
         (operations.documents.part(i, 1), operations.labels.text(i), operations.previous_labels.text(i))
         for i in range(3)
@@ -144,7 +144,7 @@ def test_a_newer_format_is_refused_as_such_whatever_its_shape(tmp_path):
     (tmp_path / GROUP_FILE).write_bytes(msgspec.json.encode(NEWER))
     for read in (
         lambda: decode_entry(msgspec.json.encode(NEWER), "here"),
-        lambda: Lane(tmp_path, settings()).take_in(records_of([msgspec.msgpack.encode(NEWER)])),
+        lambda: Task(tmp_path, settings()).take_in(records_of([msgspec.msgpack.encode(NEWER)])),
         lambda: Address.read(tmp_path),
     ):
         with pytest.raises(StateError, match=r"format 3.*upgrade"):

@@ -15,11 +15,11 @@ from stream_cls.group import watermarks
 from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS, first_place
 from stream_cls.group.handover import handover_of
-from stream_cls.group.lanes import Lane
-from stream_cls.group.messages import Forwarded, Watermark, decode_message, lanes_of
+from stream_cls.group.messages import Forwarded, Watermark, decode_message, tasks_of
+from stream_cls.group.tasks import Task
 from stream_cls.join import Join, MemoryStore
 from tests.decode.decoding import records_of
-from tests.group.lanes_in_process import NOW, Cluster
+from tests.group.tasks_in_process import NOW, Cluster
 from tests.group.test_formats import STORED
 from tests.worker.running import settings
 
@@ -31,7 +31,7 @@ def decoded(events, chosen):
     return Decoder(chosen).decode(records_of(events))[0]
 
 
-def lessons(cluster):
+def entries(cluster):
     """Return each id's examples in their order."""
     taught = [
         (each.id, each.actions, each.parts, each.label, each.previous_label) for each in cluster.examples
@@ -41,18 +41,18 @@ def lessons(cluster):
 
 def deal_out(cluster, store, join, seed=""):
     for batch in handover_of(store, join, len(cluster.inputs), 1, seed):
-        for lane, value in batch:
-            cluster.repartition[lane].append(value)
+        for task, value in batch:
+            cluster.repartition[task].append(value)
 
 
 def test_an_id_goes_where_javas_producer_puts_it():
     ids = ["é📱ticket-0123456789"[:size] for size in range(1, 20)]
     expected = [(murmur2(each.encode()) & 0x7FFFFFFF) % 1009 for each in ids]
-    assert lanes_of(Strings.of(ids), 1009).tolist() == expected
+    assert tasks_of(Strings.of(ids), 1009).tolist() == expected
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_any_partitions_speeds_and_rebalances_teach_what_one_lane_does(tmp_path, seed):
+def test_any_partitions_speeds_and_rebalances_teach_what_one_task_does(tmp_path, seed):
     rng, history = random.Random(seed), []
     for i in range(200):
         id_, label = f"d{i // 8 + rng.randrange(3)}", {"label": rng.choice("ab")}
@@ -70,7 +70,7 @@ def test_any_partitions_speeds_and_rebalances_teach_what_one_lane_does(tmp_path,
         for _ in range(6):
             rng.choice(many.workers).turn(most=rng.choice([3, 10]), room=rng.choice([1, 1000, 10_000]))
     many.settle()
-    assert lessons(many) == lessons(one) and len(one.examples) > 50
+    assert entries(many) == entries(one) and len(one.examples) > 50
     assert sorted(each.payload for each in many.letters) == sorted(each.payload for each in one.letters)
 
 
@@ -110,16 +110,16 @@ def test_an_idle_group_falls_silent(tmp_path):
     assert sizes[0] == sizes[1] and len(cluster.examples) == 1
 
 
-def test_documents_in_format_1_meet_their_labels_in_any_lane(tmp_path):
+def test_documents_in_format_1_meet_their_labels_in_any_task(tmp_path):
     late = [{"id": "b", "label": "account"}, {"id": "a", "label": "billing"}, {"id": "d", "text": "win"}]
     cluster = Cluster(tmp_path, settings(), [[(NOW, event)] for event in late])
-    with contextlib.closing(Lane(tmp_path / "old", settings())) as lane:
-        lane.take_in(records_of([(STORED / f"documents-{n}.msgpack").read_bytes() for n in range(2)]))
+    with contextlib.closing(Task(tmp_path / "old", settings())) as task:
+        task.take_in(records_of([(STORED / f"documents-{n}.msgpack").read_bytes() for n in range(2)]))
         for _ in range(2):  # As after a crash before the commit.
-            deal_out(cluster, lane.join.store, lane.standing.join)
+            deal_out(cluster, task.join.store, task.snapshot.join)
     cluster.assign([0], [1], [2])
     cluster.settle()
-    assert lessons(cluster) == [
+    assert entries(cluster) == [
         ("a", UNLEARN | LEARN, ["Invoice", "charged twice"], "billing", "refunds"),
         ("b", LEARN, ["", "cannot sign in"], "account", ""),
         ("d", LEARN, ["", "win"], "spam", ""),
@@ -131,11 +131,11 @@ def test_stored_messages_open_whole(tmp_path):
     cluster = Cluster(tmp_path, settings(), [[], []])
     stored = STORED.with_name("format-2") / "repartition.msgpack"
     handover, forwarded, watermark = msgspec.msgpack.decode(stored.read_bytes())
-    assert decode_message(watermark, "here") == Watermark(lanes=[1], time=NOW, asks=True)
+    assert decode_message(watermark, "here") == Watermark(tasks=[1], time=NOW, asks=True)
     cluster.repartition[0] += [handover, forwarded]
     cluster.assign([0, 1])
     cluster.settle()
-    assert lessons(cluster) == [
+    assert entries(cluster) == [
         ("a", LEARN, ["", "charged twice"], "billing", ""),
         ("b", LEARN, ["Écran", "cassé"], "repair", ""),
     ]
@@ -155,7 +155,7 @@ def test_only_the_founders_seed_counts_and_its_fields_keep_their_names(tmp_path)
         deal_out(cluster, join.store, join.snapshot(), seed)
     cluster.assign([0], [1])
     cluster.settle()
-    assert lessons(cluster) == [("a", UNLEARN | LEARN, ["", "founder", "2", ""], "new", "old")]
+    assert entries(cluster) == [("a", UNLEARN | LEARN, ["", "founder", "2", ""], "new", "old")]
     assert cluster.examples[0].previous == SEED_SERIALS + 1
 
 
@@ -167,10 +167,10 @@ def test_events_sent_before_a_change_of_fields_keep_those_that_are_left(tmp_path
     cluster.repartition[0].append(msgspec.msgpack.encode(message))
     cluster.assign([0])
     cluster.settle()
-    assert lessons(cluster) == [("a", LEARN, ["", "words", "2", ""], "b", "")]
+    assert entries(cluster) == [("a", LEARN, ["", "words", "2", ""], "b", "")]
 
 
-def test_a_foreign_record_stops_the_lane_and_is_named(tmp_path):
+def test_a_foreign_record_stops_the_task_and_is_named(tmp_path):
     cluster = Cluster(tmp_path, settings(), [[]])
     cluster.repartition[0].append(b"stray")
     cluster.assign([0])

@@ -41,7 +41,7 @@ def test_documents_follow_their_partitions_to_new_owners(broker, tmp_path, libra
     pairs = [document(i) for i in range(300)]
     with Team(broker, tmp_path, inputs=2, kafka__client=library) as team:
         team.start("a", "b")
-        team.until(lambda: all(each.worker.runtime.lanes.owned for each in team.members.values()))
+        team.until(lambda: all(each.worker.runtime.tasks.owned for each in team.members.values()))
         team.publish([doc for doc, _ in pairs[:100]])
         team.publish([label for _, label in pairs[:100]] + [label for _, label in pairs[250:]], topic=1)
         team.until_version(100)
@@ -133,7 +133,7 @@ def test_labels_find_their_documents_whatever_their_partitions(broker, tmp_path,
             producer.produce(team.inputs[0], json.dumps(doc), doc["id"])
         assert producer.flush(30) == 0
         team.start("a", "b")
-        team.until(lambda: all(each.worker.runtime.lanes.owned for each in team.members.values()))
+        team.until(lambda: all(each.worker.runtime.tasks.owned for each in team.members.values()))
         team.publish([label for _, label in pairs[100:]], topic=1)
         assert sum(c.labels_learned for c in team.until_version(300).report().classes) == 300
         with broker.admin() as admin:

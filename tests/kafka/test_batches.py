@@ -11,7 +11,7 @@ from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import budget
 from stream_cls.streams.kafka.cluster import client_for
-from stream_cls.streams.kafka.sink import Outbox, Parcel
+from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 from tests.group.team import Team
 from tests.kafka.broker import PRODUCERS
 from tests.kafka.pipeline import Pipeline
@@ -86,7 +86,7 @@ def test_outside_a_transaction_records_go_in_portions(broker, monkeypatch, libra
     throttle(monkeypatch, library, 3000)
     with contextlib.closing(Outbox(client_for([broker.address], KafkaSettings(client=library)))) as outbox:
         for part in (values[:60], values[60:]):
-            outbox.add(Parcel(topic, 0, [None] * len(part), part))
+            outbox.add(ProduceBatch(topic, 0, [None] * len(part), part))
         for _ in range(10):
             with contextlib.suppress(Outage):
                 outbox.flush()

@@ -9,7 +9,7 @@ import pytest
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.client import Commit, Layout, OffsetOutOfRange, Partition
+from stream_cls.streams.kafka.client import Commit, OffsetOutOfRange, Partition, TopicLayout
 from stream_cls.streams.kafka.cluster import client_for
 from stream_cls.streams.kafka.refusals import TooLarge
 from tests.kafka.broker import LIBRARIES, wait_until
@@ -216,7 +216,7 @@ def test_a_member_cannot_commit_once_its_generation_is_over(broker, client):
 
 
 def test_topics_are_made_described_and_trimmed(broker, client, library):
-    topic, layout = f"made-by-{library}", Layout(2, {"retention.ms": "-1"})
+    topic, layout = f"made-by-{library}", TopicLayout(2, {"retention.ms": "-1"})
     with contextlib.closing(client.admin()) as admin:
         assert admin.layout(topic) is None
         for _ in range(2):

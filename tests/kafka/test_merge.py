@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cls.batch import Records
 from stream_cls.streams.kafka.client import Partition
-from stream_cls.streams.kafka.merge import HELD_BYTES, Merge
+from stream_cls.streams.kafka.merge import HELD_BYTES, TimeMerge
 
 A, B, C = (Partition("t", number) for number in range(3))
 
@@ -21,7 +21,7 @@ def minutes_taken(merge, behind=(), most=1000, room=1 << 30):
 
 
 def test_any_order_of_fetches_gives_the_order_of_time():
-    rng, merge, taken = random.Random(0), Merge(), []
+    rng, merge, taken = random.Random(0), TimeMerge(), []
     unfetched, offsets = {A: [], B: [], C: []}, dict.fromkeys((A, B, C), 0)
     for minute in range(1, 600):
         unfetched[rng.choice([A, A, A, B, C])].append(minute)
@@ -36,14 +36,14 @@ def test_any_order_of_fetches_gives_the_order_of_time():
 
 
 def test_a_stray_time_moves_no_other_record():
-    merge = Merge()
+    merge = TimeMerge()
     merge.add(fetched(A, [1, 3, 10**6, 5, 7, 0, 11]))
     merge.add(fetched(B, [2, 8, 12]))
     assert minutes_taken(merge) == [1, 2, 3, 10**6, 5, 7, 0, 8, 11, 12]
 
 
 def test_what_is_held_and_what_is_taken_are_bounded_by_bytes():
-    merge, value = Merge(), bytes(HELD_BYTES // 16)
+    merge, value = TimeMerge(), bytes(HELD_BYTES // 16)
     merge.add(fetched(A, range(1, 11), value=value))
     assert minutes_taken(merge, behind=[B]) == [] and merge.with_room([A, B]) == {B}
     assert minutes_taken(merge, room=int(2.5 * len(value))) == [1, 2]

@@ -20,7 +20,7 @@ from kafka.admin import (
 
 from stream_cls.engine.commands import Rename
 from stream_cls.errors import SettingsError, StreamError
-from stream_cls.group.orders import send_command
+from stream_cls.group.commands import send_command
 from stream_cls.settings import load_settings
 from stream_cls.worker import Job
 from tests.group.team import Team

@@ -8,7 +8,7 @@ from stream_cls.engine import Engine
 from stream_cls.errors import SettingsError
 from stream_cls.join import MemoryStore
 from stream_cls.settings import Settings, changed
-from stream_cls.web import serve, uploads
+from stream_cls.web import serve, submissions
 from stream_cls.web.monitoring import STALLED_SECONDS
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.status import Phase
@@ -81,14 +81,14 @@ def stalled_upload(url, size):
 
 
 def test_a_stalled_upload_is_refused_and_hung_up_on(worker, monkeypatch):
-    monkeypatch.setattr(uploads, "UPLOAD_SECONDS", 0.1)
+    monkeypatch.setattr(submissions, "UPLOAD_SECONDS", 0.1)
     with serve(worker, "127.0.0.1:0") as url, stalled_upload(url, 10) as connection:
         reply = b"".join(iter(lambda: connection.recv(4096), b""))
     assert reply.startswith(b"HTTP/1.1 408") and b'"reason":"timeout"' in reply
 
 
 def test_stalled_uploads_share_a_limit_that_leaves_small_requests_alone(worker, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_HELD_BYTES", 300_000)
+    monkeypatch.setattr(submissions, "MAX_HELD_BYTES", 300_000)
     with serve(worker, "127.0.0.1:0") as url, httpx.Client(base_url=url, trust_env=False) as client:
 
         def status(size):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_cls.worker import Job, Worker, pieces
+from stream_cls.worker import Job, Worker, splitting
 from tests.worker.events import as_lines, read_lines
 from tests.worker.running import settings
 
@@ -25,6 +25,6 @@ def run(folder, events):
 @pytest.mark.parametrize("events", [LATE, CORRECTED], ids=["late", "corrected"])
 def test_labels_are_cut_by_the_size_of_their_documents_and_no_answer_changes(tmp_path, monkeypatch, events):
     whole, most_when_whole = run(tmp_path, events)
-    monkeypatch.setattr(pieces, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(splitting, "MOST_BYTES", 200_000)
     cut, most = run(tmp_path, events)
     assert cut == whole and most <= 200_000 < most_when_whole

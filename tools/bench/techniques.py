@@ -24,7 +24,7 @@ import numpy as np
 import typer
 
 from stream_cls.batch import TEXT
-from stream_cls.evaluation.examples import Examples
+from stream_cls.evaluation.dataset import Examples
 from stream_cls.evaluation.metrics import Tally
 from stream_cls.evaluation.predictions import Predictions
 from stream_cls.evaluation.reading import read_examples

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
+from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
 from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
-from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
 from stream_cls.streams.files.table_writer import TableWriter
 from stream_cls.streams.interface import Position
 
@@ -73,7 +73,7 @@ class FileSink:
             return None
         with self._explaining_errors():
             os.fsync(self._descriptor)
-            end = self._landmark(os.fstat(self._descriptor).st_size).stored()
+            end = self._fingerprint(os.fstat(self._descriptor).st_size).stored()
         return end | {"columns": self._table.columns} if self._table else end
 
     def close(self) -> None:
@@ -91,14 +91,14 @@ class FileSink:
         except OSError as error:
             raise StreamError(f"cannot write to {self.name}: {error.strerror or error}") from error
 
-    def _landmark(self, offset: int) -> Landmark:
+    def _fingerprint(self, offset: int) -> Fingerprint:
         size = min(offset, SAMPLE_BYTES)
         head, tail = (os.pread(self._descriptor, size, at) for at in (0, offset - size))
-        return Landmark(offset, head, tail)
+        return Fingerprint(offset, head, tail)
 
     def _length_at(self, position: Position) -> int:
         length: int = position["offset"]
-        if self._landmark(length).matches(position):
+        if self._fingerprint(length).matches(position):
             return length
         if os.fstat(self._descriptor).st_size == 0:
             logger.warning("%s was moved or emptied since the last checkpoint; starting it afresh", self.name)

@@ -12,10 +12,10 @@ from typing import Any
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.streams.files.content import READ_BYTES, Content
+from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
 from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, JsonLines, delimiter_of
-from stream_cls.streams.files.landmark import SAMPLE_BYTES, Landmark
 from stream_cls.streams.files.rotation import file_after, rotated_files
-from stream_cls.streams.files.table import Table
+from stream_cls.streams.files.table import CsvFormat
 from stream_cls.streams.interface import Position
 
 _POLL_SECONDS = 0.01
@@ -42,7 +42,7 @@ class FileSource:
         self._follow = follow
         self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
         self._opened: Content | None = None
-        self._landmark = Landmark()  # Just after the last whole record.
+        self._fingerprint = Fingerprint()  # Just after the last whole record.
         self._pending = b""  # Read, and not yet a whole record.
         self._format = self._new_format({})
 
@@ -68,7 +68,7 @@ class FileSource:
     def position(self) -> Position:
         if not self._content.regular:
             return None
-        position: Position = self._landmark.stored() | {"format": self._format.state()}
+        position: Position = self._fingerprint.stored() | {"format": self._format.state()}
         return position | {"provisional": dict(self._provisional)} if self._provisional else position
 
     def progress(self) -> tuple[int, int] | None:
@@ -98,14 +98,14 @@ class FileSource:
 
     def _new_format(self, state: dict[str, Any]) -> Format:
         if delimiter_of(self._path):
-            return Table(self.name, self._settings, **state)
+            return CsvFormat(self.name, self._settings, **state)
         return JsonLines(self.name, **state)
 
     def _start(self, path: str) -> None:
         content = Content(path, self._settings.input.encoding)
         self.close()
         self._opened, self.finished = content, False
-        self._landmark, self._pending, self._format = Landmark(), b"", self._new_format({})
+        self._fingerprint, self._pending, self._format = Fingerprint(), b"", self._new_format({})
 
     def _read_once(self, timeout: float) -> Items:
         if self._provisional:  # Whatever has come since `open` is left for the next one to judge.
@@ -140,10 +140,10 @@ class FileSource:
 
     def _parse(self, data: bytes, *, last: bool) -> Items:
         data = self._pending + data
-        if self._landmark.offset == 0 and data.startswith(codecs.BOM_UTF8):
-            self._landmark, data = self._landmark.after(codecs.BOM_UTF8), data[len(codecs.BOM_UTF8) :]
+        if self._fingerprint.offset == 0 and data.startswith(codecs.BOM_UTF8):
+            self._fingerprint, data = self._fingerprint.after(codecs.BOM_UTF8), data[len(codecs.BOM_UTF8) :]
         items, used = self._format.parse(data, last=last)
-        self._landmark, self._pending = self._landmark.after(memoryview(data)[:used]), data[used:]
+        self._fingerprint, self._pending = self._fingerprint.after(memoryview(data)[:used]), data[used:]
         return items
 
     def _review_last_line(self, provisional: dict[str, Any]) -> None:
@@ -178,14 +178,14 @@ class FileSource:
 
     def _find(self, position: Position) -> bool:
         """Go to a position, and return whether the content up to it is what it was."""
-        while (left := position["offset"] - self._landmark.offset) > 0:
-            if len(self._landmark.head) == SAMPLE_BYTES:
+        while (left := position["offset"] - self._fingerprint.offset) > 0:
+            if len(self._fingerprint.head) == SAMPLE_BYTES:
                 jumped = self._content.jump(left - SAMPLE_BYTES)
-                self._landmark = self._landmark._replace(offset=self._landmark.offset + jumped)
+                self._fingerprint = self._fingerprint._replace(offset=self._fingerprint.offset + jumped)
                 left -= jumped
             data = self._content.read(0, min(left, READ_BYTES))
             if self._content.ended:
                 return False
-            self._landmark, self._pending = self._landmark.after(data[:left]), data[left:]
+            self._fingerprint, self._pending = self._fingerprint.after(data[:left]), data[left:]
         self._format = self._new_format(position["format"])
-        return self._landmark.matches(position)
+        return self._fingerprint.matches(position)

@@ -56,7 +56,7 @@ class _Lines:
         return line.decode(errors="surrogateescape")
 
 
-class Table:
+class CsvFormat:
     def __init__(
         self,
         source: str,
@@ -86,7 +86,7 @@ class Table:
         """Only a line ending outside quotes ends a row."""
         if not rest.endswith(_LINE_ENDS):
             return not rest
-        _, used = Table(self._source, self._settings, **self.state()).parse(rest + b"\n", last=False)
+        _, used = CsvFormat(self._source, self._settings, **self.state()).parse(rest + b"\n", last=False)
         return used > len(rest)
 
     def parse(self, data: bytes, *, last: bool) -> tuple[Items, int]:

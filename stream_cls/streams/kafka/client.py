@@ -35,7 +35,7 @@ def topics_of(partitions: Collection[Partition]) -> set[str]:
 
 class Commit(NamedTuple):
     offset: int
-    note: str  # Kafka's "offset metadata".
+    metadata: str
 
 
 class Assignment(NamedTuple):
@@ -45,7 +45,7 @@ class Assignment(NamedTuple):
     generation: object  # The library's proof of it. A later generation refuses a commit that shows this.
 
 
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     partitions: int
     configs: Mapping[str, str]
 
@@ -91,7 +91,7 @@ class Consumer(Protocol):
     def committed(self, partitions: Collection[Partition]) -> Mapping[Partition, Commit]:
         """Return the group's commits, once no open transaction can change them."""
 
-    def commit(self, offsets: Offsets, note: str) -> None: ...
+    def commit(self, offsets: Offsets, metadata: str) -> None: ...
 
     def close(self) -> None:
         """Let go of the connections, within a second and without fail."""
@@ -114,7 +114,7 @@ class Producer(Protocol):
 
     def begin(self) -> None: ...
 
-    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, metadata: str) -> None:
         """Flush, then commit the transaction with these offsets. After an error the outcome is unknown."""
 
     def close(self) -> None:
@@ -139,13 +139,13 @@ class Admin(Protocol):
     def replicas(self, topic: str) -> list[int]:
         """Count the replicas of each partition, which takes only Describe. A missing topic has none."""
 
-    def layout(self, topic: str) -> Layout | None:
+    def layout(self, topic: str) -> TopicLayout | None:
         """Describe a topic, if it exists. That takes DescribeConfigs."""
 
     def topic_id(self, topic: str) -> str | None:
         """Return what tells a topic from an earlier one of its name. Brokers before 2.8 have nothing."""
 
-    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
         """Create a topic, unless it exists by now."""
 
     def delete_before(self, offsets: Offsets) -> None: ...

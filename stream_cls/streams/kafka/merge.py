@@ -80,7 +80,7 @@ class _Queue:
         return int(min(by_time, by_bytes)) - self.start
 
 
-class Merge:
+class TimeMerge:
     """As in Kafka Streams, the partition with the earliest next record goes first, each in its own order."""
 
     def __init__(self) -> None:

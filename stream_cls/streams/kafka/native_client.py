@@ -13,15 +13,21 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, Resourc
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import (
     Assignment,
-    Layout,
     Listener,
     Offsets,
     Partition,
     Receipt,
+    TopicLayout,
     topics_of,
 )
 from stream_cls.streams.kafka.native_consumer import NativeConsumer, NativeMember
-from stream_cls.streams.kafka.native_handle import CLOSING_SECONDS, Handle, is_refusal, places, timed_out
+from stream_cls.streams.kafka.native_handle import (
+    CLOSING_SECONDS,
+    Handle,
+    is_refusal,
+    native_offsets,
+    timed_out,
+)
 from stream_cls.streams.kafka.native_options import (
     RECORDS_PER_POLL,
     Options,
@@ -94,10 +100,10 @@ class NativeProducer(Handle):
     ) -> None:
         # The library itself fails a transaction that lacks a record, which spares a callback for each.
         callbacks = () if self._transactional else (repeat(self._delivered),)
-        lanes = repeat(_BY_KEY if partition is None else partition)
+        partitions = repeat(_BY_KEY if partition is None else partition)
         self._topics.add(topic)
         with self._explained():
-            deque(map(self._inner.produce, repeat(topic), values, keys, lanes, *callbacks), maxlen=0)
+            deque(map(self._inner.produce, repeat(topic), values, keys, partitions, *callbacks), maxlen=0)
 
     def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
         offsets: list[int] = []
@@ -122,12 +128,12 @@ class NativeProducer(Handle):
         with self._explained():
             self._inner.begin_transaction()
 
-    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, metadata: str) -> None:
         self.flush()
         self._used = self._used._replace(group=group if isinstance(group, str) else None)
         if offsets:
             committer = group.generation if isinstance(group, Assignment) else self._outsider(group)
-            self._guarded("send_offsets_to_transaction", places(offsets, note), committer)
+            self._guarded("send_offsets_to_transaction", native_offsets(offsets, metadata), committer)
         self._guarded("commit_transaction")
 
     def _guarded(self, method: str, *arguments: object) -> None:
@@ -174,13 +180,13 @@ class NativeProducer(Handle):
 
 
 class NativeAdmin(Handle):
-    def layout(self, topic: str) -> Layout | None:
+    def layout(self, topic: str) -> TopicLayout | None:
         if not (count := self.partitions(topic)):
             return None
         resources = [ConfigResource(ResourceType.TOPIC, topic)]
         futures = self._inner.describe_configs(resources, request_timeout=self._timeout)
         [configs] = self._results(futures, [topic])
-        return Layout(count, {name: entry.value for name, entry in configs.items()})
+        return TopicLayout(count, {name: entry.value for name, entry in configs.items()})
 
     def topic_id(self, topic: str) -> str | None:
         futures = self._inner.describe_topics(TopicCollection([topic]), request_timeout=self._timeout)
@@ -188,7 +194,7 @@ class NativeAdmin(Handle):
         high, low = id_.get_most_significant_bits() % 2**64, id_.get_least_significant_bits() % 2**64
         return f"{high:016x}{low:016x}" if high or low else None
 
-    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
         wanted = NewTopic(topic, layout.partitions, replicas or -1, config=dict(layout.configs))
         with self._explained([topic]):
             try:
@@ -198,7 +204,7 @@ class NativeAdmin(Handle):
                     raise
 
     def delete_before(self, offsets: Offsets) -> None:
-        futures = self._inner.delete_records(places(offsets), request_timeout=self._timeout)
+        futures = self._inner.delete_records(native_offsets(offsets), request_timeout=self._timeout)
         self._results(futures, topics_of(offsets))
 
     def _results(self, futures: dict[Any, Any], topics: Collection[str]) -> list[Any]:

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from stream_cls.batch import Records
 from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition, topics_of
-from stream_cls.streams.kafka.native_handle import Handle, checked, is_refusal, places
+from stream_cls.streams.kafka.native_handle import Handle, checked, is_refusal, native_offsets
 from stream_cls.streams.kafka.native_options import Options
 
 _POLL_BYTES = 4 << 20
@@ -38,7 +38,7 @@ class NativeConsumer(Handle):
         self._used = self._used._replace(topics=topics_of(offsets))
         with self._explained():
             self._resume(set(self._paused))
-            self._inner.assign(places(offsets))
+            self._inner.assign(native_offsets(offsets))
         self._starts, self._held = dict(offsets), {}
 
     def poll(self, timeout: float, only: Collection[Partition] | None = None) -> list[Records]:
@@ -75,9 +75,9 @@ class NativeConsumer(Handle):
             if p.offset >= 0
         }
 
-    def commit(self, offsets: Offsets, note: str) -> None:
+    def commit(self, offsets: Offsets, metadata: str) -> None:
         with self._explained():
-            checked(self._inner.commit(offsets=places(offsets, note), asynchronous=False))
+            checked(self._inner.commit(offsets=native_offsets(offsets, metadata), asynchronous=False))
 
     def _find_cause(self, error: Any) -> Any:
         """A call for a forbidden group times out, while the reason waits among the records."""

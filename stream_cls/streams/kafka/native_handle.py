@@ -120,9 +120,9 @@ class Handle:
         self._inner.close()
 
 
-def places(offsets: Mapping[Partition, int], note: str | None = None) -> list[Any]:
-    noted: dict[str, Any] = {} if note is None else {"metadata": note}
-    return [TopicPartition(*partition, offset, **noted) for partition, offset in offsets.items()]
+def native_offsets(offsets: Mapping[Partition, int], metadata: str | None = None) -> list[Any]:
+    extra: dict[str, Any] = {} if metadata is None else {"metadata": metadata}
+    return [TopicPartition(*partition, offset, **extra) for partition, offset in offsets.items()]
 
 
 def checked(partitions: list[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ class _Silence(NamedTuple):
     expects_records: bool = True
 
 
-class Progress:
+class FetchProgress:
     """Lasts as long as one assignment of a consumer."""
 
     def __init__(self, consumer: Consumer, offsets: Offsets) -> None:

@@ -25,12 +25,12 @@ from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import (
     Assignment,
     Commit,
-    Layout,
     Listener,
     MissingTopic,
     Offsets,
     Partition,
     Receipt,
+    TopicLayout,
     topics_of,
 )
 from stream_cls.streams.kafka.python_errors import is_refusal, translate
@@ -47,8 +47,8 @@ from stream_cls.streams.kafka.watchdog import Watchdog
 
 T = TypeVar("T")
 
-# confluent-kafka writes this after a note, and reads on through memory until it finds one.
-_END_OF_NOTE = "\0"
+# confluent-kafka writes this after the metadata, and reads on through memory until it finds one.
+_END_OF_METADATA = "\0"
 
 
 class PythonClient:
@@ -162,13 +162,15 @@ class PythonConsumer(_Guarded):
             return self._call(lambda: self._inner.committed(TopicPartition(*partition), metadata=True))
 
         return {
-            partition: Commit(found.offset, (found.metadata or "").removesuffix(_END_OF_NOTE))
+            partition: Commit(found.offset, (found.metadata or "").removesuffix(_END_OF_METADATA))
             for partition in partitions
             if (found := commit_of(partition))
         }
 
-    def commit(self, offsets: Offsets, note: str) -> None:
-        self._call(lambda: self._inner.commit(_noted(offsets, note), timeout_ms=1000 * self._timeout))
+    def commit(self, offsets: Offsets, metadata: str) -> None:
+        self._call(
+            lambda: self._inner.commit(_with_metadata(offsets, metadata), timeout_ms=1000 * self._timeout)
+        )
 
     def _look_up(self, method: Any, partitions: Collection[Partition]) -> Offsets:
         found = self._call(lambda: method([TopicPartition(*p) for p in partitions]), topics_of(partitions))
@@ -214,12 +216,12 @@ class PythonProducer(_Guarded):
     def begin(self) -> None:
         self._call(self._inner.begin_transaction)
 
-    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, metadata: str) -> None:
         def commit() -> None:
             self._confirm()
             if offsets:
                 committer = group.generation if isinstance(group, Assignment) else group
-                self._inner.send_offsets_to_transaction(_noted(offsets, note), committer)
+                self._inner.send_offsets_to_transaction(_with_metadata(offsets, metadata), committer)
             self._inner.commit_transaction()
 
         self._used = self._used._replace(group=group if isinstance(group, str) else None)
@@ -301,16 +303,16 @@ class PythonAdmin(_Guarded):
 
         return self._call(describe, [topic])
 
-    def layout(self, topic: str) -> Layout | None:
+    def layout(self, topic: str) -> TopicLayout | None:
         if not (count := len(self.replicas(topic))):
             return None
 
-        def describe() -> Layout:
+        def describe() -> TopicLayout:
             resource = ConfigResource(ConfigResourceType.TOPIC, topic)
             configs = self._inner.describe_configs([resource], config_filter="all")["topic"][topic]
             if not configs:  # The library drops this request's error.
                 raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {topic}")
-            return Layout(count, {name: each["value"] for name, each in configs.items()})
+            return TopicLayout(count, {name: each["value"] for name, each in configs.items()})
 
         return self._call(describe, [topic])
 
@@ -321,7 +323,7 @@ class PythonAdmin(_Guarded):
         number = uuid.UUID(str(found.get("topic_id") or uuid.UUID(int=0))).int
         return f"{number:032x}" if number else None
 
-    def create(self, topic: str, layout: Layout, replicas: int | None) -> None:
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
         def create() -> None:
             wanted = {"num_partitions": layout.partitions, "replication_factor": replicas or -1}
             with contextlib.suppress(errors.TopicAlreadyExistsError):
@@ -348,5 +350,8 @@ def _records(partition: Partition, messages: list[Any]) -> Records:
     )
 
 
-def _noted(offsets: Offsets, note: str) -> dict[Any, Any]:
-    return {TopicPartition(*p): OffsetAndMetadata(at, note + _END_OF_NOTE, -1) for p, at in offsets.items()}
+def _with_metadata(offsets: Offsets, metadata: str) -> dict[Any, Any]:
+    return {
+        TopicPartition(*p): OffsetAndMetadata(at, metadata + _END_OF_METADATA, -1)
+        for p, at in offsets.items()
+    }

@@ -27,15 +27,15 @@ Shorten = Callable[[bytes, int], bytes]
 """Cuts a value to a number of bytes, as far as it can."""
 
 
-class Parcel(NamedTuple):
+class ProduceBatch(NamedTuple):
     topic: str
-    lane: int | None  # Modulo the topic's partitions, it picks one. None leaves that to each key.
+    partition: int | None  # Modulo the topic's partitions, it picks one. None leaves that to each key.
     keys: Sequence[bytes | None]
     values: Sequence[bytes]
     fit: Callable[[Record, int], Record] | None = None  # For a record that takes more than so many bytes.
     may_add_keys: bool = False  # If its topic is compacted.
 
-    def take(self, part: slice) -> "Parcel":
+    def take(self, part: slice) -> "ProduceBatch":
         return self._replace(keys=self.keys[part], values=self.values[part])
 
 
@@ -52,7 +52,7 @@ class Outbox:
         self.topics: set[str] = set()
         self._client = client
         self._producer: Producer | None = None
-        self._parcels: list[Parcel] = []
+        self._batches: list[ProduceBatch] = []
         self._in_transaction = False
         self._limits = Limits(client)
         self._compaction = Compaction(client)
@@ -61,11 +61,11 @@ class Outbox:
 
     @property
     def waiting(self) -> bool:
-        return bool(self._parcels)
+        return bool(self._batches)
 
-    def add(self, parcel: Parcel) -> None:
-        self.topics.add(parcel.topic)
-        self._parcels.append(parcel)
+    def add(self, batch: ProduceBatch) -> None:
+        self.topics.add(batch.topic)
+        self._batches.append(batch)
 
     def connect(self) -> None:
         """Make sure of the topics. Any earlier transaction under this id is settled when this returns."""
@@ -74,8 +74,8 @@ class Outbox:
 
     def flush(self) -> None:
         """Outside a transaction, what has arrived is not sent again if a later portion fails."""
-        while self._parcels and not self.transactional_id:
-            portion, rest, size = _split(self._parcels, self._budget.bytes)
+        while self._batches and not self.transactional_id:
+            portion, rest, size = _split(self._batches, self._budget.bytes)
             with self._connected() as producer:
                 began = time.monotonic()
                 try:
@@ -85,28 +85,28 @@ class Outbox:
                     self._budget.failed(size)
                     raise
             self._budget.succeeded(size, time.monotonic() - began)
-            self._parcels = rest
+            self._batches = rest
 
     def append(self, records: Sequence[tuple[Partition, bytes | None, bytes]]) -> list[int]:
-        """Send records now, with the parcels that wait, and return their offsets. None is ever sent anew."""
+        """Send records now, with the batches that wait, and return their offsets. None is ever sent anew."""
         with self._connected() as producer:
             self._begin(producer)
-            self._send(producer, self._parcels)
+            self._send(producer, self._batches)
             self.discard()
             receipts = [producer.append(*record) for record in records]
             producer.flush()
             return [receipt() for receipt in receipts]
 
-    def commit(self, group: str | Assignment, offsets: Offsets, note: str) -> None:
+    def commit(self, group: str | Assignment, offsets: Offsets, metadata: str) -> None:
         with self._connected() as producer:
             self._begin(producer)
-            self._send(producer, self._parcels)
-            producer.commit(group, offsets, note)
+            self._send(producer, self._batches)
+            producer.commit(group, offsets, metadata)
         self._in_transaction = False
         self.discard()
 
     def discard(self) -> None:
-        self._parcels.clear()
+        self._batches.clear()
 
     def close(self) -> None:
         if self._producer:
@@ -146,47 +146,47 @@ class Outbox:
                 return self._new_producer()
         return self._producer
 
-    def _send(self, producer: Producer, parcels: list[Parcel]) -> None:
-        counts = _count_partitions(producer, {parcel.topic for parcel in parcels})
+    def _send(self, producer: Producer, batches: list[ProduceBatch]) -> None:
+        counts = _count_partitions(producer, {batch.topic for batch in batches})
         self._overfull = set()
-        for topic, lane, keys, values, *_ in map(self._fitted, map(self._keyed, parcels)):
-            producer.send(topic, None if lane is None else lane % counts[topic], keys, values)
+        for topic, partition, keys, values, *_ in map(self._fitted, map(self._keyed, batches)):
+            producer.send(topic, None if partition is None else partition % counts[topic], keys, values)
 
-    def _keyed(self, parcel: Parcel) -> Parcel:
-        if not parcel.may_add_keys:
-            return parcel
-        return parcel._replace(keys=self._compaction.keys_for(parcel.topic, parcel.keys, parcel.values))
+    def _keyed(self, batch: ProduceBatch) -> ProduceBatch:
+        if not batch.may_add_keys:
+            return batch
+        return batch._replace(keys=self._compaction.keys_for(batch.topic, batch.keys, batch.values))
 
-    def _fitted(self, parcel: Parcel) -> Parcel:
+    def _fitted(self, batch: ProduceBatch) -> ProduceBatch:
         """What cannot be made to fit is sent all the same, since compression may get it in."""
-        room = self._limits.room(parcel.topic)
-        if _longest(parcel.keys) + _longest(parcel.values) <= room:
-            return parcel
-        records = list(zip(parcel.keys, parcel.values, strict=True))
-        if parcel.fit:
-            records = [parcel.fit(record, room) if _size(record) > room else record for record in records]
+        room = self._limits.room(batch.topic)
+        if _longest(batch.keys) + _longest(batch.values) <= room:
+            return batch
+        records = list(zip(batch.keys, batch.values, strict=True))
+        if batch.fit:
+            records = [batch.fit(record, room) if _size(record) > room else record for record in records]
         if max(map(_size, records)) > room:
-            self._overfull.add(parcel.topic)
+            self._overfull.add(batch.topic)
         keys, values = zip(*records, strict=True)
-        return parcel._replace(keys=keys, values=values)
+        return batch._replace(keys=keys, values=values)
 
 
-def _split(parcels: list[Parcel], room: int) -> tuple[list[Parcel], list[Parcel], int]:
+def _split(batches: list[ProduceBatch], room: int) -> tuple[list[ProduceBatch], list[ProduceBatch], int]:
     """Return the leading records that fit, the others, and the size of the first."""
     size = 0
-    for i, parcel in enumerate(parcels):
-        own = sum(map(len, parcel.values)) + sum(map(len, filter(None, parcel.keys)))
-        if size + own > room and parcel.values:
-            sizes = np.array(list(map(_size, zip(parcel.keys, parcel.values, strict=True))))
+    for i, batch in enumerate(batches):
+        own = sum(map(len, batch.values)) + sum(map(len, filter(None, batch.keys)))
+        if size + own > room and batch.values:
+            sizes = np.array(list(map(_size, zip(batch.keys, batch.values, strict=True))))
             count = count_within(sizes, room - size)
-            rest = [parcel.take(slice(count, None))] if count < len(sizes) else []
+            rest = [batch.take(slice(count, None))] if count < len(sizes) else []
             return (
-                [*parcels[:i], parcel.take(slice(count))],
-                rest + parcels[i + 1 :],
+                [*batches[:i], batch.take(slice(count))],
+                rest + batches[i + 1 :],
                 size + int(sizes[:count].sum()),
             )
         size += own
-    return parcels, [], size
+    return batches, [], size
 
 
 def _longest(parts: Sequence[bytes | None]) -> int:
@@ -220,8 +220,8 @@ class KafkaSink:
         keys: list[bytes | None] = [None] * len(values)
         if origin and origin.keys and records is not None:
             keys = list(map(origin.keys.__getitem__, records.tolist()))
-        lane = origin.partition if origin else 0
-        self._outbox.add(Parcel(self._topic, lane, keys, values, self._fit, may_add_keys=True))
+        partition = origin.partition if origin else 0
+        self._outbox.add(ProduceBatch(self._topic, partition, keys, values, self._fit, may_add_keys=True))
 
     def flush(self) -> None:
         self._outbox.flush()

@@ -18,8 +18,8 @@ from stream_cls.streams.kafka.client import (
     Offsets,
     Partition,
 )
-from stream_cls.streams.kafka.merge import Merge
-from stream_cls.streams.kafka.progress import Progress
+from stream_cls.streams.kafka.merge import TimeMerge
+from stream_cls.streams.kafka.progress import FetchProgress
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ class KafkaSource:
         self._is_wanted: Callable[[int], bool] = lambda _: True  # Of a partition's number.
         self._offsets: dict[Partition, int] = {}  # Just after what was returned.
         self._assigned: list[Partition] = []
-        self._held = Merge()  # Fetched, but not yet returned.
-        self._fetched: Progress
+        self._held = TimeMerge()  # Fetched, but not yet returned.
+        self._fetched: FetchProgress
         self._checked_at = self._heard_at = self._read_at = 0.0
         self._lag: dict[tuple[str, int], int] = {}
 
@@ -173,14 +173,14 @@ class KafkaSource:
                 "and check that the cluster has as many brokers as its offsets.topic.replication.factor"
             ) from outage
 
-    def commit(self, note: str) -> None:
+    def commit(self, metadata: str) -> None:
         with self._connected() as consumer:
-            consumer.commit(self.offsets(), note)
+            consumer.commit(self.offsets(), metadata)
 
     def close(self) -> None:
         if self._consumer:
             self._consumer.close()
-        self._consumer, self._held = None, Merge()
+        self._consumer, self._held = None, TimeMerge()
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Consumer]:
@@ -206,9 +206,9 @@ class KafkaSource:
         self._check_topic_ids()
         if new := [partition for partition in partitions if partition not in self._offsets]:
             self._offsets |= consumer.first_offsets(new)
-        self._assigned, self._held = partitions, Merge()
+        self._assigned, self._held = partitions, TimeMerge()
         consumer.assign(self.offsets())
-        self._fetched = Progress(consumer, self.offsets())
+        self._fetched = FetchProgress(consumer, self.offsets())
         self._heard_at = time.monotonic()
 
     def _next_offset(self, partition: Partition) -> int:

@@ -1,4 +1,4 @@
-"""What a group's worker commits, and how it comes to stand where its lanes were last committed."""
+"""What a group's worker commits, and how it comes to stand where its tasks were last committed."""
 
 import contextlib
 import logging
@@ -8,24 +8,24 @@ from functools import partial
 from stream_cls.batch import Records
 from stream_cls.errors import StateError, StreamError
 from stream_cls.group.entries import Origin
+from stream_cls.group.examples_topic import Reader
 from stream_cls.group.handover import hand_over, handover_of
-from stream_cls.group.lanes import Lane, Lanes, Standing
-from stream_cls.group.log import Reader
 from stream_cls.group.repartition import Repartitioner
+from stream_cls.group.tasks import Task, Tasks, TaskSnapshot
 from stream_cls.group.topics import Topics
 from stream_cls.settings import Settings, changed
 from stream_cls.streams.kafka.client import Assignment, Client, Offsets, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource, RecordsLost
-from stream_cls.worker.patience import Patience
+from stream_cls.worker.retry import Retry
 
 log = logging.getLogger(__name__)
 
 _MOST_UNCOMMITTED = 1000  # Offsets of the repartition topic. Watermarks alone are seldom worth a commit.
 
 
-class GroupLedger:
-    """Its journal is the documents topic. A failed commit is not repeated: the lanes go back instead."""
+class GroupCommitter:
+    """Its journal is the documents topic. A failed commit is not repeated: the tasks go back instead."""
 
     transactional = True
 
@@ -35,20 +35,20 @@ class GroupLedger:
         topics: Topics,
         source: KafkaSource,
         outbox: Outbox,
-        lanes: Lanes,
-        patience: Patience,
+        tasks: Tasks,
+        retry: Retry,
     ) -> None:
-        self.assignment: Assignment | None = None  # For which the lanes and the source stand ready.
-        self._client, self._topic, self._patience = client, topics.documents, patience
+        self.assignment: Assignment | None = None  # For which the tasks and the source stand ready.
+        self._client, self._topic, self._retry = client, topics.documents, retry
         self._repartition, self._forwarded = topics.repartition, KafkaSource(client, [topics.repartition])
-        self._count = 1  # Of the group's lanes.
+        self._count = 1  # Of the group's tasks.
         self.repartitioner = Repartitioner({}, self._count, {}, (), "")
-        self._source, self._outbox, self._lanes = source, outbox, lanes
+        self._source, self._outbox, self._tasks = source, outbox, tasks
         source.topic_ids = {}
-        self._reader = Reader(client, topics.documents, patience)
+        self._reader = Reader(client, topics.documents, retry)
         self._read: set[int] = set()
         self._committed: Offsets = {}
-        self._journalled: dict[int, tuple[Standing, int, int]] = {}
+        self._journalled: dict[int, tuple[TaskSnapshot, int, int]] = {}
         self._trimmed: dict[Partition, int] = {}
 
     def abandon(self) -> None:
@@ -56,43 +56,43 @@ class GroupLedger:
         self.assignment, self._read = None, set()
         self._outbox.discard()
         self._outbox.close()
-        self._patience.persist(self._outbox.connect)
+        self._retry.call(self._outbox.connect)
 
     def take_over(self, assignment: Assignment, count: int, origin: Origin, settings: Settings) -> None:
-        """Restore the lanes, of which the group has `count`, and turn to where they were committed."""
-        persist, numbers = self._patience.persist, assignment.numbers
-        self._lanes.keep(numbers)
+        """Restore the tasks, of which the group has `count`, and turn to where they were committed."""
+        retry, numbers = self._retry.call, assignment.numbers
+        self._tasks.keep(numbers)
         self._count, self._read = count, set()
-        inputs = [p for p in persist(self._source.partitions) if p.number % count in numbers]
+        inputs = [p for p in retry(self._source.partitions) if p.number % count in numbers]
         # This waits for any transaction of an earlier owner that can still commit.
-        commits = persist(partial(self._source.committed, inputs))
+        commits = retry(partial(self._source.committed, inputs))
         share = changed(settings, {"join.max_mib": settings.join.max_mib / count})
         offsets = {Partition.parse(name): offset for name, offset in origin.offsets.items()}
-        for number, end in persist(partial(self._ends, self._topic, numbers)).items():
-            standing = self._restore(number, end, share).standing
+        for number, end in retry(partial(self._ends, self._topic, numbers)).items():
+            snapshot = self._restore(number, end, share).snapshot
             self._deal_out(number, settings)
-            for name, offset in standing.offsets.items():
+            for name, offset in snapshot.offsets.items():
                 offsets[Partition.parse(name) if "/" in name else Partition(name, number)] = offset
             for topic in self._source.remade_since(
-                standing.topic_ids if standing.offsets else origin.topic_ids
+                snapshot.topic_ids if snapshot.offsets else origin.topic_ids
             ):
                 offsets = {
                     p: at for p, at in offsets.items() if (p.topic, p.number % count) != (topic, number)
                 }
                 self._read.add(number)  # So that the new id is committed, even with no record to read.
         offsets |= {partition: commit.offset for partition, commit in commits.items()}
-        persist(partial(self._source.select, lambda number: number % count in numbers, offsets))
+        retry(partial(self._source.select, lambda number: number % count in numbers, offsets))
 
-        owned, ends = self._lanes.owned, persist(partial(self._ends, self._repartition, numbers))
+        owned, ends = self._tasks.owned, retry(partial(self._ends, self._repartition, numbers))
         self.repartitioner = Repartitioner(owned, count, ends, settings.event_fields, origin.seed)
-        starts = {Partition(self._repartition, n): lane.inbox.read_to for n, lane in owned.items()}
-        persist(partial(self._forwarded.select, numbers.__contains__, starts))
+        starts = {Partition(self._repartition, n): task.inbox.read_to for n, task in owned.items()}
+        retry(partial(self._forwarded.select, numbers.__contains__, starts))
         self.assignment, self._committed = assignment, self._source.offsets()
 
     def receive(self, room: int) -> int:
-        """Take in what was forwarded to these lanes, and return its bytes."""
+        """Take in what was forwarded to these tasks, and return its bytes."""
         try:
-            runs: Sequence[Records] = self._patience.persist(partial(self._forwarded.read, 0, room))
+            runs: Sequence[Records] = self._retry.call(partial(self._forwarded.read, 0, room))
         except RecordsLost as error:
             raise StateError(f"{error.problem}, and the group still needs them") from None
         self.repartitioner.receive(runs, {p.number: at for p, at in self._forwarded.offsets().items()})
@@ -100,9 +100,9 @@ class GroupLedger:
 
     def lag(self) -> dict[tuple[str, int], int]:
         """Messages that wait for their turn count as not yet read."""
-        lanes = self._lanes.owned
+        tasks = self._tasks.owned
         lag = self._forwarded.lag().items()
-        return {p: count + len(lanes[p[1]].inbox) for p, count in lag if p[1] in lanes}
+        return {p: count + len(tasks[p[1]].inbox) for p, count in lag if p[1] in tasks}
 
     def has_read(self, records: Records) -> None:
         self._read.add(records.partition % self._count)
@@ -111,25 +111,25 @@ class GroupLedger:
         return self.assignment is not None and (bool(self._moved()) or self._outbox.waiting)
 
     def write_journal(self) -> None:
-        offsets, standings, records = self._source.offsets(), {}, []
+        offsets, snapshots, records = self._source.offsets(), {}, []
         for number in self._moved():
-            lane, ids = self._lanes.owned[number], dict(self._source.topic_ids or {})
+            task, ids = self._tasks.owned[number], dict(self._source.topic_ids or {})
             own = {str(p): at for p, at in offsets.items() if p.number % self._count == number}
-            standings[number] = Standing(
-                lane.join.snapshot(),
+            snapshots[number] = TaskSnapshot(
+                task.join.snapshot(),
                 own,
                 ids,
                 self._count,
-                lane.inbox.position(),
-                lane.reported,
+                task.inbox.position(),
+                task.reported,
             )
             records += [
-                (Partition(self._topic, number), None, each) for each in lane.pieces(standings[number])
+                (Partition(self._topic, number), None, each) for each in task.pieces(snapshots[number])
             ]
-        places: dict[int, list[int]] = {number: [] for number in standings}
+        places: dict[int, list[int]] = {number: [] for number in snapshots}
         for (partition, _, _), offset in zip(records, self._outbox.append(records), strict=True):
             places[partition.number].append(offset)
-        self._journalled = {n: (standing, places[n][0], places[n][-1]) for n, standing in standings.items()}
+        self._journalled = {n: (snapshot, places[n][0], places[n][-1]) for n, snapshot in snapshots.items()}
 
     def commit(self) -> None:
         assert self.assignment
@@ -140,14 +140,14 @@ class GroupLedger:
         }
         self._outbox.commit(self.assignment, offsets, "")
         for number, journalled in self._journalled.items():
-            self._lanes.committed(number, *journalled)
+            self._tasks.committed(number, *journalled)
         self._read, self._committed = set(), self._source.offsets()
 
     def trim(self) -> None:
         """Have Kafka delete expired documents and joined events. If it does not, the next time will do."""
-        needed = {Partition(self._topic, n): lane.first_needed() for n, lane in self._lanes.owned.items()}
-        for number, lane in self._lanes.owned.items():
-            needed[Partition(self._repartition, number)] = lane.standing.inbox.first_needed
+        needed = {Partition(self._topic, n): task.first_needed() for n, task in self._tasks.owned.items()}
+        for number, task in self._tasks.owned.items():
+            needed[Partition(self._repartition, number)] = task.snapshot.inbox.first_needed
         if due := {p: offset for p, offset in needed.items() if offset > self._trimmed.get(p, 0)}:
             try:
                 with contextlib.closing(self._client.admin()) as admin:
@@ -161,15 +161,15 @@ class GroupLedger:
         self._forwarded.close()
 
     def _moved(self) -> set[int]:
-        """Return the lanes to commit. Transaction markers move an offset without a record being read."""
+        """Return the tasks to commit. Transaction markers move an offset without a record being read."""
         offsets = self._source.offsets().items()
         return {
             *self._read,
             *(p.number % self._count for p, at in offsets if at != self._committed.get(p, at)),
             *(
                 number
-                for number, lane in self._lanes.owned.items()
-                if lane.stale or lane.inbox.read_to > lane.standing.inbox.offset + _MOST_UNCOMMITTED
+                for number, task in self._tasks.owned.items()
+                if task.stale or task.inbox.read_to > task.snapshot.inbox.offset + _MOST_UNCOMMITTED
             ),
         }
 
@@ -182,32 +182,32 @@ class GroupLedger:
         return {partition.number: end for partition, end in sorted(ends.items())}
 
     def _deal_out(self, number: int, settings: Settings) -> None:
-        """Send a lane's documents to the lanes of their ids, unless they are there."""
-        lane = self._lanes.owned[number]
-        join, count = lane.standing.join, lane.standing.lanes
+        """Send a task's documents to the tasks of their ids, unless they are there."""
+        task = self._tasks.owned[number]
+        join, count = task.snapshot.join, task.snapshot.tasks
         if count not in (0, self._count):
             raise StateError(
-                f"{self._repartition} has {self._count} partitions, but the group has {count} lanes"
+                f"{self._repartition} has {self._count} partitions, but the group has {count} tasks"
             )
         if not count and any(join["held"]):
             log.info("dealing out the documents of %s by their ids", Partition(self._topic, number))
-            batches = partial(handover_of, lane.join.store, join, self._count, settings.answer_width)
-            self._patience.persist(lambda: hand_over(self._client, self._repartition, batches()))
-            lane.join.clear()
-            lane.stale = True
+            batches = partial(handover_of, task.join.store, join, self._count, settings.answer_width)
+            self._retry.call(lambda: hand_over(self._client, self._repartition, batches()))
+            task.join.clear()
+            task.stale = True
 
-    def _restore(self, number: int, end: int, settings: Settings) -> Lane:
-        lane = self._lanes.owned.get(number)
+    def _restore(self, number: int, end: int, settings: Settings) -> Task:
+        task = self._tasks.owned.get(number)
         while True:
-            if lane is None or lane.offset is None:
-                lane = self._lanes.renew(number, settings)
-            start = self._reader.bounds(number)[0] if lane.offset is None else lane.offset
+            if task is None or task.offset is None:
+                task = self._tasks.renew(number, settings)
+            start = self._reader.bounds(number)[0] if task.offset is None else task.offset
             try:
                 self._reader.seek(start, number)
                 for records in self._reader.read_until(end):
-                    lane.take_in(records)
+                    task.take_in(records)
             except RecordsLost:  # Another owner has trimmed the topic past this copy.
-                lane = None
+                task = None
             else:
-                lane.settle(settings, max(start, end))
-                return lane
+                task.settle(settings, max(start, end))
+                return task

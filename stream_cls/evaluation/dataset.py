@@ -36,7 +36,7 @@ class LabelSets:
 
 
 @dataclass(frozen=True)
-class Examples:
+class Dataset:
     """Each document once, with the label that it had in the end."""
 
     source: str

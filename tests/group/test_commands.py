@@ -5,7 +5,7 @@ import pytest
 from stream_cls.engine.commands import Drop, Merge, Promote
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
-from stream_cls.group.orders import send_command, send_rollback
+from stream_cls.group.commands import send_command, send_rollback
 from tests.group.team import Team, differences
 from tests.worker.events import document, labelled
 from tests.worker.running import checkpoint, command

@@ -19,7 +19,7 @@ from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource, RecordsLost
-from stream_cls.worker.patience import Patience
+from stream_cls.worker.retry import Retry
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ HELD_UP_SECONDS = 60.0
 class Reader:
     """Reads one partition of a group's own topic, waiting out outages."""
 
-    def __init__(self, client: Client, topic: str, patience: Patience) -> None:
-        self._source, self._patience = KafkaSource(client, [topic]), patience
+    def __init__(self, client: Client, topic: str, retry: Retry) -> None:
+        self._source, self._retry = KafkaSource(client, [topic]), retry
         self.partition = Partition(topic, 0)
 
     @property
@@ -39,20 +39,20 @@ class Reader:
 
     def bounds(self, number: int = 0) -> tuple[int, int]:
         """Return a partition's first offset, and its last stable one."""
-        return self._patience.persist(partial(self._source.bounds, self.partition._replace(number=number)))
+        return self._retry.call(partial(self._source.bounds, self.partition._replace(number=number)))
 
     def seek(self, offset: int, number: int = 0) -> None:
         self.partition = self.partition._replace(number=number)
-        self._patience.persist(partial(self._source.select, lambda n: n == number, {self.partition: offset}))
+        self._retry.call(partial(self._source.select, lambda n: n == number, {self.partition: offset}))
 
     def read(self, timeout: float) -> Sequence[Records]:
-        return self._patience.persist(partial(self._source.read, timeout))
+        return self._retry.call(partial(self._source.read, timeout))
 
     def read_until(self, end: int) -> Iterator[Records]:
         moved_at = time.monotonic()
         while not self._source.has_reached(self.partition, end):
-            self._patience.give_up_if_stopping()
-            if records := self._patience.persist(partial(self._source.read_until, self.partition, end)):
+            self._retry.give_up_if_stopping()
+            if records := self._retry.call(partial(self._source.read_until, self.partition, end)):
                 yield records
                 moved_at = time.monotonic()
             elif time.monotonic() > moved_at + HELD_UP_SECONDS:
@@ -71,12 +71,12 @@ class Reader:
         self._source.close()
 
 
-class ExamplesLog:
+class ExamplesTopic:
     """Writes outside transactions, and makes a new reader for each thing that it looks up."""
 
-    def __init__(self, client: Client, topic: str, patience: Patience) -> None:
+    def __init__(self, client: Client, topic: str, retry: Retry) -> None:
         self.partition = Partition(topic, 0)
-        self.reader = partial(Reader, client, topic, patience)
+        self.reader = partial(Reader, client, topic, retry)
         self._client = client
 
     def append(self, entry: Entry) -> int:

@@ -1,4 +1,4 @@
-"""Several workers' lanes, with lists for their topics, and the examples that they commit."""
+"""Several workers' tasks, with lists for their topics, and the examples that they commit."""
 
 import itertools
 import math
@@ -13,8 +13,8 @@ from stream_cls.engine import Learner
 from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
 from stream_cls.group.entries import first_place
-from stream_cls.group.lanes import Lanes, Standing
 from stream_cls.group.repartition import Repartitioner
+from stream_cls.group.tasks import Tasks, TaskSnapshot
 
 NOW = 1_800_000_000_000
 
@@ -25,7 +25,7 @@ def records(topic, number, values, start, times=None):
 
 
 class Cluster:
-    """Each lane reads one input partition, which is a list of (time, event)."""
+    """Each task reads one input partition, which is a list of (time, event)."""
 
     def __init__(self, folder, settings, inputs, seed=""):
         self.folder, self.settings, self.inputs, self.seed = folder, settings, inputs, seed
@@ -36,7 +36,7 @@ class Cluster:
     def assign(self, *shares):
         """New workers with empty disks take over."""
         for worker in self.workers:
-            worker.lanes.close()
+            worker.tasks.close()
         self.workers = [Member(self, share) for share in shares]
 
     def settle(self):
@@ -51,27 +51,27 @@ class Cluster:
 class Member:
     def __init__(self, cluster, numbers):
         self.cluster, settings = cluster, cluster.settings
-        self.lanes = Lanes(cluster.folder / str(numbers[0]))
+        self.tasks = Tasks(cluster.folder / str(numbers[0]))
         self.learner, self.output = Learner(settings), Output(settings)
         for n in numbers:
-            lane = self.lanes.renew(n, settings)
-            lane.take_in(records("documents", n, cluster.documents[n], 0))
-            lane.settle(settings, 0)
+            task = self.tasks.renew(n, settings)
+            task.take_in(records("documents", n, cluster.documents[n], 0))
+            task.settle(settings, 0)
         ends = {n: len(cluster.repartition[n]) for n in numbers}
         self.repartitioner = Repartitioner(
-            self.lanes.owned, len(cluster.inputs), ends, settings.event_fields, cluster.seed
+            self.tasks.owned, len(cluster.inputs), ends, settings.event_fields, cluster.seed
         )
 
     def is_idle(self):
         unread = (
-            len(self.cluster.repartition[n]) - each.inbox.read_to for n, each in self.lanes.owned.items()
+            len(self.cluster.repartition[n]) - each.inbox.read_to for n, each in self.tasks.owned.items()
         )
         return not (self.repartitioner.is_waiting or any(unread))
 
     def turn(self, most=20, room=1 << 20):
         cluster, repartitioner, runs = self.cluster, self.repartitioner, []
-        for n, lane in self.lanes.owned.items():
-            at = lane.inbox.read_to
+        for n, task in self.tasks.owned.items():
+            at = task.inbox.read_to
             values = cluster.repartition[n][at : at + most]
             repartitioner.receive([records("repartition", n, values, at)], {n: at + len(values)})
         for _ in range(most * repartitioner.takes_input()):
@@ -82,18 +82,18 @@ class Member:
                 events, _ = Decoder(cluster.settings).decode(records("in", n, [value], at, np.array([time])))
                 runs.append((n, events, answer(self.learner, self.output, events).decisions.answers))
         self._append(repartitioner.route(runs, self._next()[0], next(cluster.clock)))
-        matched = [self.lanes.match(events, n) for n, events in repartitioner.take(room)[0].items()]
-        self.lanes.teach(matched, self._send)
+        matched = [self.tasks.match(events, n) for n, events in repartitioner.take(room)[0].items()]
+        self.tasks.teach(matched, self._send)
         cluster.letters += [letter for each in matched for letter in each.plan.dead_letters]
         repartitioner.write_waiting(self._append)
-        for n, lane in self.lanes.owned.items():
-            standing = Standing(lane.join.snapshot(), {}, inbox=lane.inbox.position())
-            cluster.documents[n] += lane.pieces(standing)
-            lane.committed(standing, 0, 0)
+        for n, task in self.tasks.owned.items():
+            standing = TaskSnapshot(task.join.snapshot(), {}, inbox=task.inbox.position())
+            cluster.documents[n] += task.pieces(standing)
+            task.committed(standing, 0, 0)
 
     def _next(self):
         inputs, offsets = self.cluster.inputs, self.cluster.offsets
-        heads = [(inputs[n][offsets[n]][0], n) for n in self.lanes.owned if offsets[n] < len(inputs[n])]
+        heads = [(inputs[n][offsets[n]][0], n) for n in self.tasks.owned if offsets[n] < len(inputs[n])]
         return min(heads, default=(math.inf, 0))
 
     def _append(self, outgoing):

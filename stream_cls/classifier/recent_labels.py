@@ -10,36 +10,34 @@ from stream_cls.batch import Snapshot
 from stream_cls.classifier.arguments import Parts
 
 
-class Lesson(NamedTuple):
+class RecentLabel(NamedTuple):
     label: str
     weight: float
     serial: int
 
 
-class History:
+class RecentLabels:
     def __init__(self, size: int, stored: Snapshot | None = None) -> None:
         self._size = size
-        self._lessons = OrderedDict(
-            (key, tuple(rest)) for key, *rest in (stored["lessons"] if stored else ())
-        )
+        self._labels = OrderedDict((key, tuple(rest)) for key, *rest in (stored["lessons"] if stored else ()))
 
-    def add(self, key: int, lesson: tuple[str, float, int]) -> None:
-        """Take the fields of a `Lesson`, since making one is a cost that a short text would notice."""
-        self._lessons[key] = lesson
-        self._lessons.move_to_end(key)
-        if len(self._lessons) > self._size:
-            self._lessons.popitem(last=False)
+    def add(self, key: int, recent: tuple[str, float, int]) -> None:
+        """Take the fields of a `RecentLabel`, since making one is a cost that a short text would notice."""
+        self._labels[key] = recent
+        self._labels.move_to_end(key)
+        if len(self._labels) > self._size:
+            self._labels.popitem(last=False)
 
-    def last(self, key: int) -> Lesson:
-        if key not in self._lessons:
+    def last(self, key: int) -> RecentLabel:
+        if key not in self._labels:
             raise ValueError(f"the document is not among the last {self._size:,} that were learned")
-        return Lesson(*self._lessons[key])
+        return RecentLabel(*self._labels[key])
 
     def remove(self, key: int) -> None:
-        del self._lessons[key]
+        del self._labels[key]
 
     def snapshot(self) -> Snapshot:
-        return {"lessons": [[key, *lesson] for key, lesson in self._lessons.items()]}
+        return {"lessons": [[key, *recent] for key, recent in self._labels.items()]}
 
 
 def key_of(parts: Parts) -> int:

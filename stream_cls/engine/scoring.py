@@ -9,7 +9,7 @@ from stream_cls.engine.output import Outcome
 from stream_cls.engine.targets import Targets
 
 
-class Marks(NamedTuple):
+class Scored(NamedTuple):
     """One entry for each label."""
 
     rows: Ints  # Of the operations.
@@ -17,7 +17,7 @@ class Marks(NamedTuple):
     right: Flags  # The answer was exactly the labels, and no abstention.
 
 
-def mark(outcome: Outcome, first: int = 0) -> Marks:
+def score_labels(outcome: Outcome, first: int = 0) -> Scored:
     """Mark the operations from `first` on."""
     operations, decisions, classes = outcome.plan.operations, outcome.decisions, outcome.classes
     rows = first + np.flatnonzero((decisions.actions[first:] & LEARN > 0) & (operations.served[first:] >= 0))
@@ -32,4 +32,4 @@ def mark(outcome: Outcome, first: int = 0) -> Marks:
     said = served.classes * (served.flags & ABSTAINED == 0)[:, None]
     hits = ((said[:, :, None] == truths[:, None, :]).any(axis=2) & (said != 0)).sum(axis=1)
     right = (hits == np.count_nonzero(truths, axis=1)) & (hits == np.count_nonzero(said, axis=1))
-    return Marks(rows, served, right)
+    return Scored(rows, served, right)

@@ -12,7 +12,7 @@ from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings
 
 
-class LetterWriter:
+class DeadLetterWriter:
     """A payload is what the join knows of an event, under the user's field names, fit to be sent again."""
 
     def __init__(self, settings: Settings) -> None:

@@ -1,7 +1,7 @@
 """From topic to topic: ties the state directory to the offsets that Kafka holds.
 
-Each commit carries a note that no other commit has, and the same note is first put in the journal.
-So the note that Kafka shows says how far the journal must be replayed, whether a commit whose answer
+Each commit carries metadata that no other commit has, and the same is first put in the journal.
+So the metadata that Kafka shows says how far the journal must be replayed, whether a commit whose answer
 was lost has happened, and whether someone else has committed.
 """
 
@@ -25,7 +25,7 @@ from stream_cls.streams.kafka.cluster import is_topic, parse_topic
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.job import Job
-from stream_cls.worker.patience import Patience
+from stream_cls.worker.retry import Retry
 from stream_cls.worker.streams import Streams
 
 log = logging.getLogger(__name__)
@@ -39,20 +39,20 @@ class BatchFailed(Exception):
     """The brokers answer, but a batch keeps failing and was not committed. A smaller one may get through."""
 
 
-class Ledger:
+class OffsetCommitter:
     def __init__(
         self,
         job: Job,
         source: KafkaSource,
         outbox: Outbox,
         journal: Journal,
-        mark: LastCommit,
-        patience: Patience,
+        last_commit: LastCommit,
+        retry: Retry,
     ) -> None:
-        self.mark = mark
+        self.last_commit = last_commit
         self.transactional = outbox.transactional_id is not None
         self._job, self._source, self._outbox = job, source, outbox
-        self._journal, self._patience = journal, patience
+        self._journal, self._retry = journal, retry
         self._run_id = secrets.token_hex(4)  # Tells apart workers on copies of one state directory.
         self._reads: list[Read] = []
         self._committed: Offsets = {}
@@ -62,7 +62,7 @@ class Ledger:
 
     def recover(self) -> Iterator[Records]:
         """Yield the records committed since the checkpoint, in the order in which they were read."""
-        commits = self._patience.persist(self._settled_commits)
+        commits = self._retry.call(self._settled_commits)
         # A topic's commits are deleted with it, so any for one that was made anew are not this state's.
         entries = None if topics_of(commits) & self._source.remade else self._committed_entries(commits)
         if entries is None:
@@ -72,7 +72,7 @@ class Ledger:
             for entry in entries:
                 for read in entry.reads:
                     yield from self._replay(read)
-                self._advance(entry.note)
+                self._advance(entry.metadata)
         self._committed = self._source.offsets()
 
     def has_read(self, records: Records) -> None:
@@ -84,34 +84,36 @@ class Ledger:
         return (bool(self._reads) or moved) and (urgent or waited or self.transactional)
 
     def write_journal(self) -> None:
-        self._journal.append(Entry(self.mark.number + 1, self._next_note(), self._reads))
+        self._journal.append(Entry(self.last_commit.number + 1, self._next_metadata(), self._reads))
 
     def commit(self) -> None:
         """Commit what the journal's last entry says. Under transactions, that publishes its output."""
-        note = self._next_note()
-        self._patience.persist(partial(self._attempt_commit, note))
-        self._advance(note)
+        metadata = self._next_metadata()
+        self._retry.call(partial(self._attempt_commit, metadata))
+        self._advance(metadata)
         self._reads, self._committed, self._committed_at = [], self._source.offsets(), time.monotonic()
 
     def claim(self) -> None:
-        """Once adopted offsets are in a checkpoint, commit them again under this state's own note."""
+        """Once adopted offsets are in a checkpoint, commit them again under this state's own metadata."""
         if self._adopted:
-            self._patience.persist(partial(self._attempt_commit, self.mark.note))
+            self._retry.call(partial(self._attempt_commit, self.last_commit.metadata))
             self._adopted = False
 
     def trim(self, after: int) -> None:
         """Keep in the journal only what was committed since the commit of this number."""
-        self._journal.keep(after, self.mark.number)
+        self._journal.keep(after, self.last_commit.number)
 
-    def _next_note(self) -> str:
-        return f"{self.mark.state_id}:{self._run_id}:{self.mark.number + 1}"
+    def _next_metadata(self) -> str:
+        return f"{self.last_commit.state_id}:{self._run_id}:{self.last_commit.number + 1}"
 
-    def _advance(self, note: str) -> None:
-        self.mark = msgspec.structs.replace(self.mark, number=self.mark.number + 1, note=note)
+    def _advance(self, metadata: str) -> None:
+        self.last_commit = msgspec.structs.replace(
+            self.last_commit, number=self.last_commit.number + 1, metadata=metadata
+        )
 
-    def _attempt_commit(self, note: str) -> None:
+    def _attempt_commit(self, metadata: str) -> None:
         if self.transactional and self._failures:
-            if self._has_happened(note):
+            if self._has_happened(metadata):
                 self._outbox.discard()
                 self._failures = 0
                 return
@@ -119,23 +121,23 @@ class Ledger:
                 raise BatchFailed
         try:
             if self.transactional:
-                self._outbox.commit(self.mark.group, self._source.offsets(), note)
+                self._outbox.commit(self.last_commit.group, self._source.offsets(), metadata)
             else:
-                self._source.commit(note)
+                self._source.commit(metadata)
         except Outage:
             self._failures += 1
-            self._patience.status.failed_commits += 1
+            self._retry.status.failed_commits += 1
             raise
         self._failures = 0
 
-    def _has_happened(self, note: str) -> bool:
-        notes = {commit.note for commit in self._settled_commits().values()}
-        if notes - {note, self.mark.note} and not self._adopted:
+    def _has_happened(self, metadata: str) -> bool:
+        found = {commit.metadata for commit in self._settled_commits().values()}
+        if found - {metadata, self.last_commit.metadata} and not self._adopted:
             raise StateError(
-                f"another worker has taken over the Kafka group {self.mark.group}, so this one stops; "
+                f"another worker has taken over the Kafka group {self.last_commit.group}, so this one stops; "
                 "give each worker its own kafka.name"
             )
-        return note in notes
+        return metadata in found
 
     def _settled_commits(self) -> Mapping[Partition, Commit]:
         self._outbox.connect()
@@ -143,14 +145,16 @@ class Ledger:
 
     def _committed_entries(self, commits: Mapping[Partition, Commit]) -> list[Entry] | None:
         """Return the part of the journal that was committed, or None if the commits are not this state's."""
-        entries = self._journal.entries(after=self.mark.number)
+        entries = self._journal.entries(after=self.last_commit.number)
         if not commits:  # There never was one, or they have expired. Only the last entry can be in doubt.
             if entries and entries[-1].number > 1:
-                log.warning("the group %s has lost its offsets; one batch may be repeated", self.mark.group)
+                log.warning(
+                    "the group %s has lost its offsets; one batch may be repeated", self.last_commit.group
+                )
             return entries[:-1]
-        known = [self.mark.note or None, *(entry.note for entry in entries)]
-        note, *others = {commit.note for commit in commits.values()}
-        return entries[: known.index(note)] if note in known and not others else None
+        known = [self.last_commit.metadata or None, *(entry.metadata for entry in entries)]
+        metadata, *others = {commit.metadata for commit in commits.values()}
+        return entries[: known.index(metadata)] if metadata in known and not others else None
 
     def _replay(self, read: Read) -> Iterator[Records]:
         partition, count = Partition.parse(read.partition), 0
@@ -167,57 +171,59 @@ class Ledger:
         """Move to offsets that this state did not commit, if a flag allows it."""
         if not (self._job.relearn or self._job.skip_ahead):
             raise StateError(self._explain_mismatch(commits))
-        log.warning("going on from the offsets that the group %s has committed", self.mark.group)
+        log.warning("going on from the offsets that the group %s has committed", self.last_commit.group)
         position = self._source.position()
         if self._job.relearn:
             yield from self._relearn({partition: commit.offset for partition, commit in commits.items()})
         self._source.open(position | {str(p): commit.offset for p, commit in commits.items()})
-        self._patience.persist(self._source.connect)
-        self._advance(self._next_note())
+        self._retry.call(self._source.connect)
+        self._advance(self._next_metadata())
         self._adopted = True
 
     def _relearn(self, ends: dict[Partition, int]) -> Iterator[Records]:
         """Read as a worker does, and leave out what lies past the offsets."""
         while not all(self._source.has_reached(partition, end) for partition, end in ends.items()):
-            self._patience.give_up_if_stopping()
-            for records in self._patience.persist(partial(self._source.read, _RELEARN_READ_SECONDS)):
+            self._retry.give_up_if_stopping()
+            for records in self._retry.call(partial(self._source.read, _RELEARN_READ_SECONDS)):
                 end = ends.get(Partition.parse(records.source), 0)
                 if count := int(records.places.searchsorted(end)):
                     yield records.take(slice(count))
 
     def _read_until(self, partition: Partition, end: int) -> Records | None:
-        self._patience.give_up_if_stopping()
-        return self._patience.persist(partial(self._source.read_until, partition, end))
+        self._retry.give_up_if_stopping()
+        return self._retry.call(partial(self._source.read_until, partition, end))
 
     def _explain_mismatch(self, commits: Mapping[Partition, Commit]) -> str:
-        ours = all(commit.note.startswith(self.mark.state_id) for commit in commits.values())
+        ours = all(commit.metadata.startswith(self.last_commit.state_id) for commit in commits.values())
         author = "another copy of this state, or a later one" if ours else "another state directory or a tool"
         return (
-            f"the offsets of the Kafka group {self.mark.group} do not match {self._job.state_folder}: "
+            f"the offsets of the Kafka group {self.last_commit.group} do not match {self._job.state_folder}: "
             f"they were committed by {author}. Use --relearn to learn silently from the records up to those "
             "offsets, or --skip-ahead to start there with the model as it is, which in a new directory is "
             "blank. A separate worker needs its own kafka.name"
         )
 
 
-def ledger_for(
+def committer_for(
     job: Job,
     settings: Settings,
     streams: Streams,
     directory: StateDirectory | None,
     checkpoint: Checkpoint | None,
-    patience: Patience,
-) -> Ledger | None:
+    retry: Retry,
+) -> OffsetCommitter | None:
     """Set up commits for a job from topics to a topic. Any other job goes back to its checkpoint."""
     if not (isinstance(streams.source, KafkaSource) and is_topic(job.output) and directory):
         return None
     blank = LastCommit(group=f"stream-cls.{job.name}", state_id=secrets.token_hex(8))
-    mark = (checkpoint and checkpoint.commit) or blank
-    if settings.kafka.name not in ("", mark.group):
+    last_commit = (checkpoint and checkpoint.commit) or blank
+    if settings.kafka.name not in ("", last_commit.group):
         if checkpoint and checkpoint.commit and not checkpoint.clean:
-            raise StateError(f"kafka.name can change only after a clean stop under the name {mark.group}")
-        mark = msgspec.structs.replace(mark, group=settings.kafka.name)
-    streams.source.group = mark.group
+            raise StateError(
+                f"kafka.name can change only after a clean stop under the name {last_commit.group}"
+            )
+        last_commit = msgspec.structs.replace(last_commit, group=settings.kafka.name)
+    streams.source.group = last_commit.group
     servers = parse_topic(job.output).servers
     outbox = streams.outboxes[servers]
     if settings.kafka.guarantee == "exactly_once":
@@ -226,5 +232,5 @@ def ledger_for(
                 "a transaction cannot span clusters: write --input and --output with the same brokers, "
                 "or set kafka.guarantee=at_least_once"
             )
-        outbox.transactional_id = mark.group
-    return Ledger(job, streams.source, outbox, Journal(directory.journal_path), mark, patience)
+        outbox.transactional_id = last_commit.group
+    return OffsetCommitter(job, streams.source, outbox, Journal(directory.journal_path), last_commit, retry)

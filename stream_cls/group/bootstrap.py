@@ -10,9 +10,9 @@ import msgspec
 
 from stream_cls.engine import Learner
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import FORMAT, Founding, Origin, Reconfiguration, Remembered
+from stream_cls.group.entries import FORMAT, Bootstrap, Origin, Reconfiguration, Remembered
+from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.handover import handover_of
-from stream_cls.group.log import ExamplesLog
 from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
@@ -47,7 +47,7 @@ def open_latest(replica: Replica, own: Checkpoint | None, shared: SharedCheckpoi
         raise StateError(f"{error}; start with an empty state directory") if own else error from None
 
 
-def found(examples: ExamplesLog, job: Job, configure: Configure, lanes: int, hand_over: HandOver) -> int:
+def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, hand_over: HandOver) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
     settings, stored, origin = configure(Settings()), None, Origin(job.topics)
     if settings.group.initial_state:
@@ -65,12 +65,12 @@ def found(examples: ExamplesLog, job: Job, configure: Configure, lanes: int, han
             StateDirectory(Path(settings.group.initial_state), settings, read_only=True) as directory,
             contextlib.closing(DocumentFiles(directory.documents_path)) as store,
         ):
-            hand_over(handover_of(store, seed.join, lanes, settings.answer_width, origin.seed))
+            hand_over(handover_of(store, seed.join, tasks, settings.answer_width, origin.seed))
     model = examples.upload(Learner(settings, stored).snapshot())
-    return examples.append(Founding(origin, model, to_remember(settings)))
+    return examples.append(Bootstrap(origin, model, to_remember(settings)))
 
 
-def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configure) -> None:
+def agree(replica: Replica, examples: ExamplesTopic, job: Job, configure: Configure) -> None:
     """Refuse to join on other terms than the group's, unless the job says to change its settings."""
     assert replica.learner and replica.place
     origin, theirs = replica.place.origin, replica.learner.settings
@@ -91,11 +91,11 @@ def agree(replica: Replica, examples: ExamplesLog, job: Job, configure: Configur
             "Give this worker the same, or add --change-settings to change them for all"
         )
     Learner(own, replica.learner.snapshot())  # Raises here what would otherwise stop every worker.
-    replica.catch_up(examples.append(Reconfiguration(describe(own), replica.place.last_order)) + 1)
+    replica.catch_up(examples.append(Reconfiguration(describe(own), replica.place.last_command)) + 1)
     agree(replica, examples, job, configure)
 
 
-def recall_and_share(replica: Replica, examples: ExamplesLog, configure: Configure) -> Settings:
+def recall_and_share(replica: Replica, examples: ExamplesTopic, configure: Configure) -> Settings:
     """Lay the worker's settings over those that the group remembers, and have it remember any change.
 
     The first entry in a newer format also stops older workers, which must not serve beside this one.

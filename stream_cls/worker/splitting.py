@@ -1,4 +1,4 @@
-"""Cuts reads into pieces: to bound their memory, and to give questions over HTTP a turn."""
+"""Cuts reads into pieces: to bound their memory, and to give requests over HTTP a turn."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from stream_cls.streams.kafka.budget import MOST_BYTES, count_within
 
 _SECONDS = 0.007
 _FEWEST = 32
-_QUIET_SECONDS = 600  # Whole reads cost less, so they return after this long without a question.
+_QUIET_SECONDS = 600  # Whole reads cost less, so they return after this long without a request.
 
 
 def within_memory(events: Events, join: Join) -> list[Events]:
@@ -24,13 +24,13 @@ def within_memory(events: Events, join: Join) -> list[Events]:
     return pieces
 
 
-class Pieces:
+class BatchSplitter:
     """Where the cuts fall depends on the clock, which is safe because no result depends on them."""
 
     def __init__(self) -> None:
         self._size, self._until = _FEWEST, 0.0
 
-    def expect_questions(self) -> None:
+    def expect_requests(self) -> None:
         """Any thread may call this."""
         self._until = time.perf_counter() + _QUIET_SECONDS
 

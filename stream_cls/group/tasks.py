@@ -1,4 +1,4 @@
-"""A lane is a share of a group's work: it reads some input partitions, and joins the events of some ids.
+"""A task is a share of a group's work: it reads some input partitions, and joins the events of some ids.
 
 Its partition of the documents topic repeats the join's log byte for byte. The last record of each
 commit also says where the join and the input stood.
@@ -29,13 +29,13 @@ from stream_cls.state.documents import DocumentFiles
 _MARK_BYTES = 1 << 16
 
 
-class Standing(msgspec.Struct):
+class TaskSnapshot(msgspec.Struct):
     join: Snapshot
     offsets: dict[str, int]  # By partition, or in format 1 by topic. They outlast the consumer group's.
     topic_ids: dict[str, str] = {}  # Those that the offsets belong to.
-    lanes: int = 0  # Among how many the ids are dealt out. In format 1 they stayed where they were read.
+    tasks: int = 0  # Among how many the ids are dealt out. In format 1 they stayed where they were read.
     inbox: InboxPosition = InboxPosition()
-    reported: int = 0  # In lane 0: the place in the examples topic up to which dead letters are written.
+    reported: int = 0  # In task 0: the place in the examples topic up to which dead letters are written.
 
 
 class Piece(msgspec.Struct):
@@ -43,30 +43,30 @@ class Piece(msgspec.Struct):
 
     position: int
     data: bytes
-    standing: Standing | None = None
+    snapshot: TaskSnapshot | None = msgspec.field(default=None, name="standing")
     format: int = FORMAT
 
 
 class Matched(NamedTuple):
-    """Events that a lane has joined, and has yet to remember."""
+    """Events that a task has joined, and has yet to remember."""
 
-    lane: int
+    task: int
     events: Events
     plan: Plan
     served: Answers  # For each operation.
 
 
-class Lane:
-    """`standing`, `offset` and the marks are as of the last commit. The rest may be ahead of them."""
+class Task:
+    """`snapshot`, `offset` and the marks are as of the last commit. The rest may be ahead of them."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._folder, self._store = folder, DocumentFiles(folder)
         self.join = Join(settings, self._store, provisional=True)
-        self.standing = Standing(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
+        self.snapshot = TaskSnapshot(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
         self.reported = 0
-        self.inbox = Inbox(self.standing.inbox)
+        self.inbox = Inbox(self.snapshot.inbox)
         self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
-        self.stale = False  # Whether it differs from `standing`.
+        self.stale = False  # Whether it differs from `snapshot`.
         self._end: int | None = None  # Of the store, while it is being filled.
         self._marks: deque[tuple[int, int]] = deque()  # The position and offset of some pieces.
 
@@ -81,43 +81,43 @@ class Lane:
                 raise StateError(f"{place} was not written by this group: {error}") from None
             require_known_format(piece.format, place)
             if self._end is None:
-                self._end = self.standing.join["head"] if self._marks else piece.position
+                self._end = self.snapshot.join["head"] if self._marks else piece.position
                 self._store.truncate(self._end)
             if piece.position != self._end:
                 raise StateError(f"remembered documents are missing before {place}")
             self._store.append(memoryview(piece.data))
             self._end, self.stale = self._end + len(piece.data), True
             self._mark(piece.position, offset)
-            if piece.standing:
-                self.standing = piece.standing
-                self._store.release(piece.standing.join["tail"])
+            if piece.snapshot:
+                self.snapshot = piece.snapshot
+                self._store.release(piece.snapshot.join["tail"])
 
     def settle(self, settings: Settings, offset: int) -> None:
         """Make the join that of the last commit."""
-        if self._marks and self._marks[0][0] > self.standing.join["tail"]:
+        if self._marks and self._marks[0][0] > self.snapshot.join["tail"]:
             raise StateError("the documents topic has lost records that are still needed")
         if self.stale:
             join = Join(settings, self._store)
-            join.restore(self.standing.join)
-            self.join, self.reported = join, self.standing.reported
+            join.restore(self.snapshot.join)
+            self.join, self.reported = join, self.snapshot.reported
         self.offset, self.stale, self._end = offset, False, None
 
-    def pieces(self, standing: Standing) -> Iterator[bytes]:
-        """Return the records that lead from the last commit to this standing."""
-        start, end = self.standing.join["head"], standing.join["head"]
+    def pieces(self, snapshot: TaskSnapshot) -> Iterator[bytes]:
+        """Return the records that lead from the last commit to this snapshot."""
+        start, end = self.snapshot.join["head"], snapshot.join["head"]
         for position in range(start, end, PIECE_BYTES) or [start]:
             size = min(PIECE_BYTES, end - position)
             data = self._store.read(position, size) if size else b""
-            yield msgspec.msgpack.encode(Piece(position, data, standing if position + size == end else None))
+            yield msgspec.msgpack.encode(Piece(position, data, snapshot if position + size == end else None))
 
-    def committed(self, standing: Standing, first_offset: int, last_offset: int) -> None:
-        self._mark(self.standing.join["head"], first_offset)
-        self.standing, self.offset, self.stale = standing, last_offset + 1, False
-        self.join.release(standing.join)
+    def committed(self, snapshot: TaskSnapshot, first_offset: int, last_offset: int) -> None:
+        self._mark(self.snapshot.join["head"], first_offset)
+        self.snapshot, self.offset, self.stale = snapshot, last_offset + 1, False
+        self.join.release(snapshot.join)
 
     def first_needed(self) -> int:
         """Return an offset of the documents topic before which no record is needed."""
-        while len(self._marks) > 1 and self._marks[1][0] <= self.standing.join["tail"]:
+        while len(self._marks) > 1 and self._marks[1][0] <= self.snapshot.join["tail"]:
             self._marks.popleft()
         return self._marks[0][1] if self._marks else 0
 
@@ -126,59 +126,59 @@ class Lane:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _mark(self, position: int, offset: int) -> None:
-        if position <= self.standing.join["tail"]:
+        if position <= self.snapshot.join["tail"]:
             self._marks.clear()
         if not self._marks or position >= self._marks[-1][0] + _MARK_BYTES:
             self._marks.append((position, offset))
 
 
-class Lanes:
-    """The lanes that this worker owns. Their files are only a copy, and last no longer than the process."""
+class Tasks:
+    """The tasks that this worker owns. Their files are only a copy, and last no longer than the process."""
 
     def __init__(self, folder: Path) -> None:
-        self.owned: dict[int, Lane] = {}  # Replaced whole, so any thread may read it.
+        self.owned: dict[int, Task] = {}  # Replaced whole, so any thread may read it.
         self._folder = folder
         self._counts = np.zeros(COUNTS, np.int64)
         shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, numbers: Collection[int]) -> None:
-        before, self.owned = self.owned, {n: lane for n, lane in self.owned.items() if n in numbers}
+        before, self.owned = self.owned, {n: task for n, task in self.owned.items() if n in numbers}
         for number in before.keys() - self.owned.keys():
             before[number].close()
 
-    def renew(self, number: int, settings: Settings) -> Lane:
+    def renew(self, number: int, settings: Settings) -> Task:
         self.keep(self.owned.keys() - {number})
-        self.owned = self.owned | {number: Lane(self._folder / str(number), settings)}
+        self.owned = self.owned | {number: Task(self._folder / str(number), settings)}
         return self.owned[number]
 
     def match(self, answered: Answered, number: int) -> Matched:
-        """Join events that were answered. The lane can take no more until `teach` is given the result."""
-        lane, (events, sources, served) = self.owned[number], answered.unpack()
-        lane.stale = True
-        plan = lane.join.plan(events, sources)
+        """Join events that were answered. The task can take no more until `teach` is given the result."""
+        task, (events, sources, served) = self.owned[number], answered.unpack()
+        task.stale = True
+        plan = task.join.plan(events, sources)
         return Matched(number, events, plan, served.take(plan.events))
 
     def teach(self, matched: Sequence[Matched], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
-        """Send some lanes' examples, and have each remember its documents under their places in the log.
+        """Send some tasks' examples, and have each remember its documents under their places in the log.
 
         Return the answers that fell due.
         """
-        by_lane = [examples_of(each.plan, each.events.ids, each.served) for each in matched]
-        places = send_examples([example for examples in by_lane for example in examples], send)
+        by_task = [examples_of(each.plan, each.events.ids, each.served) for each in matched]
+        places = send_examples([example for examples in by_task for example in examples], send)
         news = []
-        for each, examples in zip(matched, by_lane, strict=True):
+        for each, examples in zip(matched, by_task, strict=True):
             own, places = places[: len(examples)], places[len(examples) :]
-            news.append(self.owned[each.lane].join.remember(each.plan, each.served, own))
+            news.append(self.owned[each.task].join.remember(each.plan, each.served, own))
         return [due for due in news if due]
 
-    def committed(self, number: int, standing: Standing, first_offset: int, last_offset: int) -> None:
-        lane = self.owned[number]
-        self._counts += np.subtract(standing.join["counts"], lane.standing.join["counts"])
-        lane.committed(standing, first_offset, last_offset)
+    def committed(self, number: int, snapshot: TaskSnapshot, first_offset: int, last_offset: int) -> None:
+        task = self.owned[number]
+        self._counts += np.subtract(snapshot.join["counts"], task.snapshot.join["counts"])
+        task.committed(snapshot, first_offset, last_offset)
 
     def report(self) -> JoinReport:
-        """Describe the lanes owned now, and count what this process has committed."""
-        joins = [lane.standing.join for lane in self.owned.values()]
+        """Describe the tasks owned now, and count what this process has committed."""
+        joins = [task.snapshot.join for task in self.owned.values()]
         held = [sum(join["held"][state] for join in joins) for state in range(STATES)]
         return JoinReport.of(held, sum(join["head"] - join["tail"] for join in joins), self._counts.tolist())
 

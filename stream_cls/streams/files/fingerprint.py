@@ -7,13 +7,13 @@ from crc32c import crc32c
 SAMPLE_BYTES = 4096
 
 
-class Landmark(NamedTuple):
+class Fingerprint(NamedTuple):
     offset: int = 0
     head: bytes = b""
     tail: bytes = b""
 
-    def after(self, data: bytes | memoryview) -> "Landmark":
-        return Landmark(
+    def after(self, data: bytes | memoryview) -> "Fingerprint":
+        return Fingerprint(
             self.offset + len(data),
             self.head + data[: SAMPLE_BYTES - len(self.head)],
             (self.tail + data[-SAMPLE_BYTES:])[-SAMPLE_BYTES:],

@@ -11,8 +11,8 @@ import msgspec
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import Command, execute
 from stream_cls.errors import StateError
-from stream_cls.group.entries import FORMAT, Change, Order, Rollback, refuse_if_newer
-from stream_cls.group.log import ExamplesLog
+from stream_cls.group.entries import FORMAT, ModelCommand, OperatorEntry, Rollback, refuse_if_newer
+from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.replica import Replica
 from stream_cls.group.topics import Topics
 from stream_cls.settings.kafka import KafkaSettings
@@ -23,7 +23,7 @@ from stream_cls.state.kept_models import KeptModel
 from stream_cls.state.models import earlier_model, learner_in, read_state
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.cluster import client_for
-from stream_cls.worker.patience import Patience
+from stream_cls.worker.retry import Retry
 from stream_cls.worker.status import Status
 
 T = TypeVar("T")
@@ -63,37 +63,37 @@ def send_command(
     Only the sender runs `check`, so that an entry in the log means the same to every release.
     """
 
-    def order(_: ExamplesLog, present: Learner) -> Order:
+    def entry(_: ExamplesTopic, present: Learner) -> OperatorEntry:
         check(present)
         execute(learner_in(Checkpoint(present.snapshot())), command)
-        return Change(command)
+        return ModelCommand(command)
 
-    return _send(folder, order)
+    return _send(folder, entry)
 
 
 def send_rollback(folder: Path, version: int | None) -> KeptModel:
     """Put a model that this directory keeps into the log, and have every worker return to it."""
     chosen: list[KeptModel] = []
 
-    def order(examples: ExamplesLog, present: Learner) -> Order:
+    def entry(examples: ExamplesTopic, present: Learner) -> OperatorEntry:
         chosen.append(earlier_model(folder, present, version))
         return Rollback(examples.upload(chosen[0].learner()))
 
-    _send(folder, order)
+    _send(folder, entry)
     return chosen[0]
 
 
-def _send(folder: Path, order_for: Callable[[ExamplesLog, Learner], Order]) -> Learner:
+def _send(folder: Path, entry_for: Callable[[ExamplesTopic, Learner], OperatorEntry]) -> Learner:
     address = Address.read(folder)
     client = client_for(address.servers, msgspec.structs.replace(address.kafka, name=address.group))
-    examples = ExamplesLog(client, Topics.of(address.group).examples, _Impatience(Status()))
+    examples = ExamplesTopic(client, Topics.of(address.group).examples, _NoRetry(Status()))
     with contextlib.closing(Replica(examples, threading.Lock())) as replica:
         replica.open(read_state(folder))
         replica.catch_up()
         assert replica.learner
-        order = order_for(examples, replica.learner)
+        entry = entry_for(examples, replica.learner)
         try:
-            replica.catch_up(examples.append(order) + 1)
+            replica.catch_up(examples.append(entry) + 1)
         except Outage as outage:
             raise Outage(
                 f"{outage}; the change may have been made, and the workers' logs say if so"
@@ -103,6 +103,6 @@ def _send(folder: Path, order_for: Callable[[ExamplesLog, Learner], Order]) -> L
         return replica.learner
 
 
-class _Impatience(Patience):
-    def persist(self, attempt: Callable[[], T]) -> T:
+class _NoRetry(Retry):
+    def call(self, attempt: Callable[[], T]) -> T:
         return attempt()

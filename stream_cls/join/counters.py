@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from stream_cls.batch import Bytes, Ints
 
-# The places in `Ledger.log`.
+# The places in `JoinCounters.log`.
 TAIL, HEAD, SERIAL = 0, 1, 2
 NOT_YET_DUE = 3  # The position from which answers still wait to be confirmed.
-# The places in `Progress.cursor`.
+# The places in `BatchProgress.cursor`.
 EVENT, OPERATIONS, ALLOWANCE, SUBJECT, CURSOR_SIZE = range(5)
 
 # Why a kernel returned.
@@ -20,7 +20,7 @@ NOTHING_TO_RETRACT = 5  # For event SUBJECT.
 ANSWERS_DUE = 6  # From NOT_YET_DUE up to the horizon of confirmation.
 
 
-class Ledger(NamedTuple):
+class JoinCounters(NamedTuple):
     """What lasts from batch to batch, beside the index and the clocks."""
 
     log: Ints
@@ -29,7 +29,7 @@ class Ledger(NamedTuple):
     confirming: bool
 
 
-class Progress(NamedTuple):
+class BatchProgress(NamedTuple):
     """Where the work on a batch stands."""
 
     cursor: Ints

@@ -19,12 +19,12 @@ class Stopped(Exception):
     """A stop was asked for in the middle of something that cannot be finished now."""
 
 
-class Patience:
+class Retry:
     def __init__(self, status: Status) -> None:
         self.stopping = False  # A plain flag, since a signal handler may not take a lock.
         self.status = status
 
-    def persist(self, attempt: Callable[[], T]) -> T:
+    def call(self, attempt: Callable[[], T]) -> T:
         """Repeat an attempt for as long as it meets an `Outage`, or until a stop is asked for."""
         pause, said, said_at = _FIRST_PAUSE, None, 0.0
         while True:
