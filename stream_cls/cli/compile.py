@@ -14,9 +14,11 @@ def compile(config: Config = None, assignments: Assignments = None) -> None:
     The machine code goes to NUMBA_CACHE_DIR, or else to the user's cache directory.
     """
     from stream_cls.engine import warm_up
+    from stream_cls.group.repartition import warm_up_kernels
     from stream_cls.settings import load_settings
 
     warm_up(load_settings(config, assignments or ()))
+    warm_up_kernels()
     with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
         logging.getLogger("stream_cls.worker").setLevel(
             logging.ERROR

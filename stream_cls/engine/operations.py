@@ -10,14 +10,24 @@ from stream_cls.compiled import kernel
 
 
 def direct_operations(
-    last_serial: int, documents: Documents, labels: Strings, weights: Floats | Sequence[float] | None = None
+    last_serial: int,
+    documents: Documents,
+    labels: Strings,
+    weights: Floats | Sequence[float] | None = None,
+    *,
+    all_labelled: bool = False,
 ) -> Operations:
-    """Predict each document, and then learn it if it has a label. A weight of 0 means 1."""
+    """Predict each document, and then learn it if it has a label. A weight of 0 means 1.
+
+    `all_labelled` says that no document was answered without its label, which is otherwise not known.
+    """
     size = documents.size
     importance = np.zeros(size, np.float32) if weights is None else np.array(weights, np.float32)
     actions, serials = np.empty(size, np.uint8), np.empty(size, np.int64)
     _number(labels.starts, labels.ends, last_serial, importance, actions, serials)
-    return Operations.without_past(actions, documents, labels, importance, serials)
+    operations = Operations.without_past(actions, documents, labels, importance, serials)
+    operations.answered = np.ones(size, np.int64) if all_labelled else None
+    return operations
 
 
 def correction(serial: int, document: Documents, label: str, old: tuple[str, float, int]) -> Operations:

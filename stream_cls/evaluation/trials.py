@@ -22,8 +22,9 @@ def batches(rows: Ints, size: int = _BATCH) -> Iterator[Ints]:
 
 
 def operations_for(learner: Learner, examples: Dataset, rows: Ints) -> Operations:
+    """Return those of a worker that is sent these examples and nothing else."""
     documents, labels = examples.documents.take(rows), examples.labels.take(rows)
-    return direct_operations(learner.serial, documents, labels, examples.weights[rows])
+    return direct_operations(learner.serial, documents, labels, examples.weights[rows], all_labelled=True)
 
 
 def teach(

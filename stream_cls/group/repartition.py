@@ -6,9 +6,9 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Answers, Events, Ints, Records
+from stream_cls.batch import Answers, Events, Ints, Records, Strings
 from stream_cls.errors import StateError
-from stream_cls.group.answered import Answered
+from stream_cls.group.answered import Answered, packed
 from stream_cls.group.entries import SEED_SERIALS
 from stream_cls.group.inbox import NOT_HEARD, Inbox
 from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, tasks_of
@@ -152,3 +152,10 @@ class Repartitioner:
 
 def _costs(task: Task, events: Answered) -> Ints:
     return events.sizes + task.join.recalled_bytes(events.unpack()[0])
+
+
+def warm_up_kernels() -> None:
+    """Compile them before a transaction has to wait for that."""
+    ids = Strings.of(["id"])
+    tasks_of(ids, 1)
+    packed(*ids)

@@ -37,7 +37,7 @@ from stream_cls.group.examples_topic import HELD_UP_SECONDS, ExamplesTopic
 from stream_cls.group.handover import hand_over
 from stream_cls.group.membership import Membership
 from stream_cls.group.rejected import next_letters
-from stream_cls.group.repartition import Run
+from stream_cls.group.repartition import Run, warm_up_kernels
 from stream_cls.group.replica import Entries, Replica
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.tasks import Matched, Tasks
@@ -144,6 +144,7 @@ class GroupRuntime:
             self._use(with_values(self.settings, own, Scope.STREAM))
         Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
         warm_up(self.settings)
+        warm_up_kernels()
 
     def begin(self) -> None:
         self._status.phase = Phase.JOINING

@@ -139,7 +139,7 @@ def test_rollback_restores_the_answers_and_forgets_that_the_bad_labels_were_lear
     harness.send(
         [{"id": f"bad{i}", "text": e["text"], "label": "junk"} for i, e in enumerate(labelled(1000))]
     )
-    assert harness.test(TEST) < 0.5
+    assert all("junk" in each["probabilities"] for each in harness.send(unlabelled(TEST)))
     harness.engine.learner = rolled_back(harness.learner, earlier)
     assert harness.send(unlabelled(TEST)) == [each | {"model_version": 1601} for each in answers]
     harness.send(

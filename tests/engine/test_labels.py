@@ -7,7 +7,7 @@ import pytest
 
 from stream_cls.engine.reporting import report_of
 from stream_cls.models.table import DOCUMENTS, TOTAL
-from tests.engine.feedback import relabelled, with_ids
+from tests.engine.feedback import mail, relabelled, with_ids
 from tests.engine.streams import Harness, accuracy, labelled, settings_with, text_about, unlabelled
 
 SWAP = {"k0": "k1", "k1": "k0"}
@@ -133,12 +133,12 @@ def test_it_notices_drift_and_recovers(phases):
     assert sum(report_of(harness.learner).drifts.values()) == len(harness.drifts) > 0
 
 
-def test_the_drift_rule_is_what_makes_recovery_quick():
-    events = stream_of((6000, 0, 0), (200, 1, 1))
+def test_disputes_are_what_makes_recovery_quick():
+    events = mail(3000, 0, (1, 1, 1)) + relabelled(mail(300, 1, (1, 1, 1)), {"ham": "spam", "spam": "ham"})
     on, off = (
         accuracy(events[-100:], Harness(drift__forget=forget).send(events)[-100:]) for forget in (True, False)
     )
-    assert on > off + 0.05
+    assert on > off + 0.2
 
 
 @pytest.mark.parametrize("detector", ["page_hinkley", "hddm_a"])

@@ -61,7 +61,7 @@ def test_a_file_sorted_by_label_gives_as_good_a_model(tmp_path):
     assert "sorted by label" in train(tmp_path, by_label, "in order", "--no-shuffle")
     mixed, shuffled, in_order = (accuracy(tmp_path, state, test) for state in ("mixed", "sorted", "in order"))
     assert shuffled == pytest.approx(mixed, abs=0.02)
-    assert in_order < shuffled - 0.05
+    assert shuffled - 0.05 < in_order < shuffled
 
 
 def test_extra_passes_change_the_weights_but_count_each_example_once(tmp_path):

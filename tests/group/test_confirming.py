@@ -27,7 +27,7 @@ def test_complaints_alone_give_every_worker_the_true_accuracy(broker, tmp_path):
 
     def let_time_pass(second):
         for partition in range(2):
-            publish([{"id": "none", "retract": True}] * 16, second, partition)
+            publish([{"id": f"none{i}", "retract": True} for i in range(64)], second, partition)
 
     def until_figures(window, confirmed):
         def figures():

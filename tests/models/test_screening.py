@@ -48,6 +48,7 @@ def test_the_usual_weight_follows_the_median(seed):
         assert 1 / 3 < state.usual[0] / statistics.median(weights) < 3
 
 
+@pytest.mark.filterwarnings("ignore:overflow")  # Its hash runs uncompiled here, and wraps on purpose.
 def test_a_thinned_sample_is_even_over_time_and_keeps_the_rare_class():
     rng, sample, columns = random.Random(0), ExampleStore.opened(1 << 14, False, None), Columns.blank(2)
     document = features_of([rng.getrandbits(64) for _ in range(20)])
