@@ -182,6 +182,8 @@ class Answers(NamedTuple):
         return Answers(self.classes[chosen], self.confidences[chosen], self.flags[chosen])
 
     def followed_by(self, more: "Answers") -> "Answers":
+        if not len(more.flags):  # Then its width means nothing.
+            return self
         pairs: Any = zip(self, more, strict=True)
         return Answers._make(np.concatenate(pair) for pair in pairs)
 

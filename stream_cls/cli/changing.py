@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stream_cls.cli.options import State
-from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 
 if TYPE_CHECKING:
@@ -44,6 +43,7 @@ def carry_out(state: Path, command: "Command", check: Callable[["Learner"], None
 def list_classes(state: State) -> None:
     """Show each class, with its labels learned and its recent precision and recall."""
     from stream_cls.cli.terminal import percent, print_table
+    from stream_cls.engine.reporting import report_of
     from stream_cls.state.models import learner_in, read_state
 
     rows = [

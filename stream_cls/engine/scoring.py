@@ -22,12 +22,7 @@ def score_labels(outcome: Outcome, first: int = 0) -> Scored:
     operations, decisions, classes = outcome.plan.operations, outcome.decisions, outcome.classes
     rows = first + np.flatnonzero((decisions.actions[first:] & LEARN > 0) & (operations.served[first:] >= 0))
     recalled = operations.recalled._replace(classes=classes.current_ids(operations.recalled.classes))
-    places, fresh = operations.served[rows], decisions.answers
-    served = Answers(
-        np.concatenate((fresh.classes, recalled.classes))[places],
-        np.concatenate((fresh.confidences, recalled.confidences))[places],
-        np.concatenate((fresh.flags, recalled.flags))[places],
-    )
+    served = decisions.answers.followed_by(recalled).take(operations.served[rows])
     truths = Targets.of(operations.labels.take(rows), classes).ids(slice(None))
     said = served.classes * (served.flags & ABSTAINED == 0)[:, None]
     hits = ((said[:, :, None] == truths[:, None, :]).any(axis=2) & (said != 0)).sum(axis=1)

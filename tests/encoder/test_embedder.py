@@ -121,7 +121,7 @@ def test_other_vectors_are_refused(change, message, tmp_path):
 
 def test_the_stored_revision_is_the_one_fetched(monkeypatch, tmp_path):
     harness, asked, download = encoded(), [], files.snapshot_download
-    revision = harness.model.embedder.identity["revision"]
+    revision = harness.head.embedder.identity["revision"]
     monkeypatch.setattr(
         files, "snapshot_download", lambda *a, **k: asked.append(k["revision"]) or download(*a, **k)
     )

@@ -114,7 +114,7 @@ def test_batch_boundaries_and_restarts_change_nothing(changes, tmp_path):
             pieces.restart(tmp_path)
         start = end
     assert output == whole.raw(events)
-    assert frozen(pieces.model.snapshot()["encoder"]) == frozen(whole.model.snapshot()["encoder"])
+    assert frozen(pieces.head.snapshot()["encoder"]) == frozen(whole.head.snapshot()["encoder"])
 
 
 @variants
@@ -122,7 +122,7 @@ def test_the_words_learn_as_they_would_alone(changes):
     changes = changes | {"encoder__descriptions": {}}
     both, alone = encoded(**changes), encoded(**changes, features__encoder="")
     both.send(stream_for(changes)), alone.send(stream_for(changes))
-    assert frozen(both.model.snapshot() | {"encoder": 0}) == frozen(alone.model.snapshot() | {"encoder": 0})
+    assert frozen(both.model.snapshot()) == frozen(alone.model.snapshot())
 
 
 @variants

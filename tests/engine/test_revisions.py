@@ -68,7 +68,7 @@ def test_one_label_stands(events, standing, version, group, tmp_path):
     harness.send([RETRACT])
     assert not harness.model.table.plane("counts").any()
     if group:
-        harness.engine.join.close()
+        harness.tasks.close()
 
 
 def test_a_label_teaches_the_whole_of_the_latest_version():

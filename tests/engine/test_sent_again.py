@@ -24,7 +24,7 @@ def harness(request, tmp_path):
     else:
         group = GroupHarness(tmp_path)
         yield group
-        group.engine.join.close()
+        group.tasks.close()
 
 
 def counts(harness):
@@ -124,7 +124,7 @@ def test_labels_too_old_for_exact_serials_are_each_learned_again(tmp_path, monke
     execute(harness.learner, Drop("k"))
     for event in EVENTS * 2:
         harness.send([{"id": event["id"], "label": "k"}])
-    harness.engine.join.close()
+    harness.tasks.close()
     assert counts(harness) == {"k": len(EVENTS)}
 
 

@@ -135,7 +135,7 @@ def test_labels_find_their_documents_whatever_their_partitions(broker, tmp_path,
         team.start("a", "b")
         team.until(lambda: all(each.worker.runtime.tasks.owned for each in team.members.values()))
         team.publish([label for _, label in pairs[100:]], topic=1)
-        assert sum(c.labels_learned for c in team.until_version(300).report().classes) == 300
+        assert sum(c.labels_learned for c in report_of(team.until_version(300)).classes) == 300
         with broker.admin() as admin:
             admin.create_partitions({team.inputs[2]: 8})
         wait_until(lambda: team.partitions(team.inputs[2]) == 8)
@@ -143,7 +143,7 @@ def test_labels_find_their_documents_whatever_their_partitions(broker, tmp_path,
         team.stop("a")
         team.stop("b")
         team.start("c")
-        report = team.until_version(600).report()
+        report = report_of(team.until_version(600))
         assert ids(team.predictions(300)) == list(range(300))
         assert broker.records(f"{team.name}-dead-letters") == []
     assert {c.label: c.labels_learned for c in report.classes} == dict.fromkeys(LABELS, 0) | {"other": 300}
@@ -225,7 +225,7 @@ def test_a_single_worker_seeds_a_group(broker, tmp_path):
         team.start("b")
         team.until_version(150)
         team.publish([{"id": f"d{i}", "retract": True} for i in range(10)])
-        assert sum(c.labels_learned for c in team.until_version(160).report().classes) == 140
+        assert sum(c.labels_learned for c in report_of(team.until_version(160)).classes) == 140
         served = team.predictions(150)
     assert ids(served) == list(range(150))
     assert min(p["model_version"] for p in served if int(p["id"][1:]) >= 120) >= 100

@@ -83,7 +83,7 @@ class Driver:
         plan, width = self.join.plan(pack(events, self.fed)), self.settings.answer_width
         ops, numbers = plan.operations, plan.events + self.fed
         answers = answers_to(np.where(ops.actions & PREDICT, numbers, -1), width)
-        pool = Answers(*(np.concatenate(pair) for pair in zip(answers, ops.recalled, strict=True)))
+        pool = answers.followed_by(ops.recalled)
         served = pool.classes[ops.served, 0]
         for column, expected in zip(pool, answers_to(served, width), strict=True):
             assert np.array_equal(column[ops.served], expected)

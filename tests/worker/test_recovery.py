@@ -163,7 +163,7 @@ def test_a_checkpoint_of_a_model_alone_is_accepted_with_its_settings(tmp_path):
     trained = Worker(job_in(tmp_path, state=None), settings(model__kind="logistic"))
     trained.run()
     with StateDirectory(tmp_path / "state", Settings()) as directory:
-        directory.save({"engine": trained.engine.snapshot(), "clean": True}, 20)
+        directory.save({"engine": trained.runtime.engine.snapshot(), "clean": True}, 20)
     Worker(job_in(tmp_path), lambda stored: stored).run()
     assert read_lines(tmp_path / "out.jsonl")[0]["model_version"] == 20
     assert stored_settings(checkpoint(tmp_path / "state")["engine"]["learner"]).model.kind == "logistic"
