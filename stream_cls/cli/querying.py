@@ -9,7 +9,8 @@ import typer
 from stream_cls.cli.options import AsJson, Assignments, Config, State
 
 if TYPE_CHECKING:
-    from stream_cls.batch import Documents
+    from stream_cls.batch import Documents, Strings
+    from stream_cls.settings import Settings
 
 Text = Annotated[str, typer.Argument(help="The document's text.")]
 Title = Annotated[str, typer.Option(help="The document's title.")]
@@ -19,10 +20,6 @@ Fields = Annotated[
         "--field", metavar="NAME=VALUE", help="A field that `features.fields` or a rule reads. May repeat."
     ),
 ]
-
-if TYPE_CHECKING:
-    from stream_cls.batch import Documents, Strings
-    from stream_cls.settings import Settings
 
 _SHOWN = 8
 
