@@ -15,8 +15,8 @@ _SOURCE, _ID, _LABEL, _FIRST_PART = range(4)  # An event's strings.
 
 
 def facts_type(width: int) -> np.dtype[np.void]:
-    """Part of the repartition topic's format. `order` is the time by which an event is merged."""
-    times = [("order", "<i8"), ("time", "<i8"), ("place", "<i8"), ("source_crc", "<u4")]
+    """Part of the repartition topic's format. `merge_time` is that by which an event is merged."""
+    times = [("merge_time", "<i8"), ("time", "<i8"), ("place", "<i8"), ("source_crc", "<u4")]
     answer = [("classes", "<i8", (width,)), ("confidence", "<f4"), ("flags", "u1")]
     return np.dtype([*times, ("kind", "u1"), ("weight", "<f4"), *answer])
 
@@ -29,14 +29,16 @@ class Answered(NamedTuple):
     data: Bytes  # The strings, one after another.
 
     @staticmethod
-    def of(events: Events, served: Answers, order: Ints) -> "Answered":
-        facts = np.empty(len(order), facts_type(served.classes.shape[1]))
-        facts["order"], facts["time"], facts["place"] = order, events.times, events.places
+    def of(events: Events, served: Answers, merge_time: Ints) -> "Answered":
+        facts = np.empty(len(merge_time), facts_type(served.classes.shape[1]))
+        facts["merge_time"], facts["time"], facts["place"] = merge_time, events.times, events.places
         facts["kind"], facts["weight"] = events.kinds, events.weights
         facts["classes"], facts["confidence"], facts["flags"] = served
         facts["source_crc"] = zlib.crc32(events.source.encode())
         source = np.frombuffer(events.source.encode(), np.uint8)
-        starts, ends = np.zeros((2, len(order), _FIRST_PART + events.documents.starts.shape[1]), np.int64)
+        starts, ends = np.zeros(
+            (2, len(merge_time), _FIRST_PART + events.documents.starts.shape[1]), np.int64
+        )
         ends[:, _SOURCE], buffers = len(source), [source]
         for at, strings in (
             (_ID, events.ids),
@@ -58,7 +60,7 @@ class Answered(NamedTuple):
         return Answered(facts, ends - starts, packed(data, starts, ends))
 
     @staticmethod
-    def joined(parts: Sequence["Answered"]) -> "Answered":
+    def concatenated(parts: Sequence["Answered"]) -> "Answered":
         return parts[0] if len(parts) == 1 else Answered._make(map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -66,19 +68,19 @@ class Answered(NamedTuple):
         return len(self.facts)
 
     @property
-    def order(self) -> Ints:
-        return self.facts["order"]
+    def merge_time(self) -> Ints:
+        return self.facts["merge_time"]
 
     @property
     def sizes(self) -> Ints:
         return np.asarray(self.lengths.sum(axis=1) + self.facts.itemsize + 4 * self.lengths.shape[1])
 
-    def spans_of_order(self) -> dict[int, tuple[int, int]]:
-        """Return the order of each source's first event and of its last, by the CRC of its name."""
+    def time_spans(self) -> dict[int, tuple[int, int]]:
+        """Return the merge times of each source's first and last event, by the CRC of its name."""
         crcs = self.facts["source_crc"]
         sources, firsts = np.unique(crcs, return_index=True)
         lasts = self.size - 1 - np.unique(crcs[::-1], return_index=True)[1]
-        spans = zip(self.order[firsts].tolist(), self.order[lasts].tolist(), strict=True)
+        spans = zip(self.merge_time[firsts].tolist(), self.merge_time[lasts].tolist(), strict=True)
         return dict(zip(sources.tolist(), spans, strict=True))
 
     def take(self, chosen: Ints) -> "Answered":

@@ -72,8 +72,8 @@ def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, h
 
 def agree(replica: Replica, examples: ExamplesTopic, job: Job, configure: Configure) -> None:
     """Refuse to join on other terms than the group's, unless the job says to change its settings."""
-    assert replica.learner and replica.place
-    origin, theirs = replica.place.origin, replica.learner.settings
+    assert replica.learner and replica.position
+    origin, theirs = replica.position.origin, replica.learner.settings
     own = configure(stored_settings({"settings": describe(theirs)}))
     if origin.inputs != job.topics:
         raise SettingsError(
@@ -91,7 +91,7 @@ def agree(replica: Replica, examples: ExamplesTopic, job: Job, configure: Config
             "Give this worker the same, or add --change-settings to change them for all"
         )
     Learner(own, replica.learner.snapshot())  # Raises here what would otherwise stop every worker.
-    replica.catch_up(examples.append(Reconfiguration(describe(own), replica.place.last_command)) + 1)
+    replica.catch_up(examples.append(Reconfiguration(describe(own), replica.position.last_command)) + 1)
     agree(replica, examples, job, configure)
 
 
@@ -100,10 +100,10 @@ def recall_and_share(replica: Replica, examples: ExamplesTopic, configure: Confi
 
     The first entry in a newer format also stops older workers, which must not serve beside this one.
     """
-    assert replica.learner and replica.place
+    assert replica.learner and replica.position
     base = stored_settings({"settings": describe(replica.learner.settings)})
     own = recall(replica.remembered, base, configure)
-    if to_remember(own) != replica.remembered or replica.place.format < FORMAT:
+    if to_remember(own) != replica.remembered or replica.position.format < FORMAT:
         replica.catch_up(examples.append(Remembered(to_remember(own))) + 1)
     return own
 

@@ -48,6 +48,8 @@ class GroupCommitter:
         self._reader = Reader(client, topics.documents, retry)
         self._read: set[int] = set()
         self._committed: Offsets = {}
+        self._starts: Offsets = {}  # In the repartition topic, as of the last take-over.
+        self._lost_from: Offsets | None = None
         self._journalled: dict[int, tuple[TaskSnapshot, int, int]] = {}
         self._trimmed: dict[Partition, int] = {}
 
@@ -69,7 +71,7 @@ class GroupCommitter:
         share = changed(settings, {"join.max_mib": settings.join.max_mib / count})
         offsets = {Partition.parse(name): offset for name, offset in origin.offsets.items()}
         for number, end in retry(partial(self._ends, self._topic, numbers)).items():
-            snapshot = self._restore(number, end, share).snapshot
+            snapshot = self._restore(number, end, share).last_commit
             self._deal_out(number, settings)
             for name, offset in snapshot.offsets.items():
                 offsets[Partition.parse(name) if "/" in name else Partition(name, number)] = offset
@@ -85,8 +87,8 @@ class GroupCommitter:
 
         owned, ends = self._tasks.owned, retry(partial(self._ends, self._repartition, numbers))
         self.repartitioner = Repartitioner(owned, count, ends, settings.event_fields, origin.seed)
-        starts = {Partition(self._repartition, n): task.inbox.read_to for n, task in owned.items()}
-        retry(partial(self._forwarded.select, numbers.__contains__, starts))
+        self._starts = {Partition(self._repartition, n): task.inbox.read_to for n, task in owned.items()}
+        retry(partial(self._forwarded.select, numbers.__contains__, self._starts))
         self.assignment, self._committed = assignment, self._source.offsets()
 
     def receive(self, room: int) -> int:
@@ -94,7 +96,11 @@ class GroupCommitter:
         try:
             runs: Sequence[Records] = self._retry.call(partial(self._forwarded.read, 0, room))
         except RecordsLost as error:
-            raise StateError(f"{error.problem}, and the group still needs them") from None
+            if self._starts == self._lost_from:
+                raise StateError(f"{error.problem}, and the group still needs them") from None
+            # A later owner may have joined and trimmed them while this worker stalled. Its commits will say.
+            self.assignment, self._lost_from = None, self._starts
+            return 0
         self.repartitioner.receive(runs, {p.number: at for p, at in self._forwarded.offsets().items()})
         return sum(len(value or b"") for run in runs for value in run.values)
 
@@ -147,7 +153,7 @@ class GroupCommitter:
         """Have Kafka delete expired documents and joined events. If it does not, the next time will do."""
         needed = {Partition(self._topic, n): task.first_needed() for n, task in self._tasks.owned.items()}
         for number, task in self._tasks.owned.items():
-            needed[Partition(self._repartition, number)] = task.snapshot.inbox.first_needed
+            needed[Partition(self._repartition, number)] = task.last_commit.inbox.first_needed
         if due := {p: offset for p, offset in needed.items() if offset > self._trimmed.get(p, 0)}:
             try:
                 with contextlib.closing(self._client.admin()) as admin:
@@ -169,7 +175,7 @@ class GroupCommitter:
             *(
                 number
                 for number, task in self._tasks.owned.items()
-                if task.stale or task.inbox.read_to > task.snapshot.inbox.offset + _MOST_UNCOMMITTED
+                if task.stale or task.inbox.read_to > task.last_commit.inbox.offset + _MOST_UNCOMMITTED
             ),
         }
 
@@ -184,7 +190,7 @@ class GroupCommitter:
     def _deal_out(self, number: int, settings: Settings) -> None:
         """Send a task's documents to the tasks of their ids, unless they are there."""
         task = self._tasks.owned[number]
-        join, count = task.snapshot.join, task.snapshot.tasks
+        join, count = task.last_commit.join, task.last_commit.tasks
         if count not in (0, self._count):
             raise StateError(
                 f"{self._repartition} has {self._count} partitions, but the group has {count} tasks"

@@ -101,7 +101,7 @@ class Rollback(_Entry):
 
 
 class Reconfiguration(_Entry):
-    """Its author tried these settings on the model, so it is void if another order came since `after`."""
+    """Its author tried these settings on the model, so it is void if another command came since `after`."""
 
     settings: dict[str, Any]
     after: int
@@ -132,7 +132,7 @@ def decode_entry(value: bytes, place: str) -> Entry | None:
         refuse_if_newer(value, msgspec.json.decode, place)
         if _ENTRY_START.match(value):
             raise StateError(
-                f"{place} is a damaged entry, so the model cannot be learned on: {error}"
+                f"{place} is a damaged entry, so the group cannot go on learning: {error}"
             ) from None
         return None
     require_known_format(entry.format, place)

@@ -23,7 +23,7 @@ from stream_cls.settings import Settings
 
 
 def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
-    """Return the plan's entries. A `previous` of -k means the example k earlier in the list."""
+    """Return the plan's examples. A `previous` of -k means the example k earlier in the list."""
     operations = plan.operations
     rows = np.flatnonzero(operations.actions & LABEL_ACTIONS)
     if not len(rows):
@@ -60,7 +60,7 @@ def send_examples(examples: list[Example], send: Callable[[list[Example]], int])
 
 
 def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -> Operations:
-    """Join numbered entries, each given with the serial of its first example, into one batch."""
+    """Put numbered entries, each given with the serial of its first example, into one batch."""
     columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
     actions, _, _, labels, weights, old_labels, old_weights, old_serials, *context = columns
     classes, confidences, flags, answered = context

@@ -10,7 +10,7 @@ from stream_cls.batch import Ints
 from stream_cls.group.answered import Answered
 from stream_cls.streams.kafka.budget import count_within
 
-NOT_HEARD = -1  # The watermark of a task that has given none. Events of this order wait for no task.
+NOT_HEARD = -1  # The watermark of a task that has given none. Events of this merge time wait for no task.
 
 
 class InboxPosition(msgspec.Struct, frozen=True):
@@ -25,23 +25,23 @@ class InboxPosition(msgspec.Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class Held:
+class Pending:
     events: Answered  # Those that are left of one message.
     offset: int | None  # None if it came straight from this worker, and is not in the topic.
 
 
-class Inbox:
+class TaskInbox:
     """Merges by record time. Each input partition keeps its own order."""
 
     def __init__(self, position: InboxPosition) -> None:
         self.read_to = position.first_needed
         self._dealt_with, self._joined = position.offset, dict(position.joined)
-        self._held: list[Held] = []
+        self._pending: list[Pending] = []
         self._own: set[int] = set()  # Offsets of messages that were held before they were written.
-        self._last_orders: dict[int, int] = {}  # By source, while anything is held.
+        self._last_merge_times: dict[int, int] = {}  # By source, while anything is held.
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._pending)
 
     def needs(self, offset: int) -> bool:
         """Whether the message at this offset has still to be taken in."""
@@ -52,58 +52,60 @@ class Inbox:
             events = events.split(self._joined.setdefault(offset, 0))[1]
         if not events.size:
             return
-        if events.order[0] > NOT_HEARD:
-            spans = events.spans_of_order()
-            if any(first < self._last_orders.get(source, first) for source, (first, _) in spans.items()):
+        if events.merge_time[0] > NOT_HEARD:
+            spans = events.time_spans()
+            if any(first < self._last_merge_times.get(source, first) for source, (first, _) in spans.items()):
                 self._bring_forward({source: first for source, (first, _) in spans.items()})
-            self._last_orders |= {source: last for source, (_, last) in spans.items()}
-        self._held.append(Held(events, offset))
+            self._last_merge_times |= {source: last for source, (_, last) in spans.items()}
+        self._pending.append(Pending(events, offset))
 
     def is_due(self, watermark: int) -> bool:
-        return any(held.events.order[0] <= watermark for held in self._held)
+        return any(pending.events.merge_time[0] <= watermark for pending in self._pending)
 
     def take(self, watermark: int, room: int, costs: Callable[[Answered], Ints]) -> Answered:
         """Return the earliest events up to the watermark, as many as have room. Needs `is_due`."""
-        due = [held for held in self._held if held.events.order[0] <= watermark]
-        orders = np.concatenate([held.events.order for held in due])
-        ranks = np.argsort(orders, kind="stable")[: np.count_nonzero(orders <= watermark)]
-        ranks = ranks[: count_within(np.concatenate([held.events.sizes for held in due])[ranks], room)]
-        owners = np.repeat(np.arange(len(due)), [held.events.size for held in due])[ranks]
+        due = [pending for pending in self._pending if pending.events.merge_time[0] <= watermark]
+        merge_times = np.concatenate([pending.events.merge_time for pending in due])
+        ranks = np.argsort(merge_times, kind="stable")[: np.count_nonzero(merge_times <= watermark)]
+        ranks = ranks[: count_within(np.concatenate([pending.events.sizes for pending in due])[ranks], room)]
+        owners = np.repeat(np.arange(len(due)), [pending.events.size for pending in due])[ranks]
         counts = np.bincount(owners, minlength=len(due)).tolist()
-        events = Answered.joined([held.events.split(n)[0] for held, n in zip(due, counts, strict=True)])
+        events = Answered.concatenated(
+            [pending.events.split(n)[0] for pending, n in zip(due, counts, strict=True)]
+        )
         if len(due) > 1:
             events = events.take(np.sort(ranks).searchsorted(ranks))
         count = count_within(costs(events), room)
-        for held, n in zip(due, np.bincount(owners[:count], minlength=len(due)).tolist(), strict=True):
-            held.events = held.events.split(n)[1]
-            if held.offset is not None:
-                self._joined[held.offset] += n
-        self._held = [held for held in self._held if held.events.size]
-        if not self._held:
-            self._last_orders = {}
+        for pending, n in zip(due, np.bincount(owners[:count], minlength=len(due)).tolist(), strict=True):
+            pending.events = pending.events.split(n)[1]
+            if pending.offset is not None:
+                self._joined[pending.offset] += n
+        self._pending = [pending for pending in self._pending if pending.events.size]
+        if not self._pending:
+            self._last_merge_times = {}
         return events.split(count)[0]
 
-    def unwritten(self) -> Iterator[Held]:
+    def unwritten(self) -> Iterator[Pending]:
         """These must go into the topic before the input's offsets are committed."""
-        return (held for held in self._held if held.offset is None)
+        return (pending for pending in self._pending if pending.offset is None)
 
-    def written(self, held: Held, offset: int) -> None:
-        held.offset, self._joined[offset] = offset, 0
+    def written(self, pending: Pending, offset: int) -> None:
+        pending.offset, self._joined[offset] = offset, 0
         self._own.add(offset)
 
     def position(self) -> InboxPosition:
-        held = {each.offset for each in self._held}
-        self._joined = {at: n for at, n in self._joined.items() if at in held or at >= self.read_to}
+        pending = {each.offset for each in self._pending}
+        self._joined = {at: n for at, n in self._joined.items() if at in pending or at >= self.read_to}
         self._own &= self._joined.keys()
         return InboxPosition(max(self._dealt_with, self.read_to), dict(self._joined))
 
     def _bring_forward(self, firsts: dict[int, int]) -> None:
         """Some sources' times have stepped back to these, and what they sent before must still go first."""
-        for held in reversed(self._held):
-            spans = held.events.spans_of_order()
+        for pending in reversed(self._pending):
+            spans = pending.events.time_spans()
             if limits := [
                 firsts[source] for source, (_, last) in spans.items() if last > firsts.get(source, last)
             ]:
-                np.minimum(held.events.order, min(limits), out=held.events.order)
+                np.minimum(pending.events.merge_time, min(limits), out=pending.events.merge_time)
                 for source, (first, _) in spans.items():
                     firsts[source] = min(first, firsts.get(source, first), *limits)

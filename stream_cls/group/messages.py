@@ -18,7 +18,7 @@ class _Message(msgspec.Struct, kw_only=True, tag=str.lower):
 
 
 class Forwarded(_Message):
-    """`Answered` events, sorted by their order."""
+    """`Answered` events, sorted by their merge times."""
 
     fields: list[str]
     width: int

@@ -10,7 +10,7 @@ from stream_cls.batch import Answers, Events, Ints, Records, Strings
 from stream_cls.errors import StateError
 from stream_cls.group.answered import Answered, packed
 from stream_cls.group.entries import SEED_SERIALS
-from stream_cls.group.inbox import NOT_HEARD, Inbox
+from stream_cls.group.inbox import NOT_HEARD, TaskInbox
 from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, tasks_of
 from stream_cls.group.tasks import Task
 from stream_cls.group.topics import PIECE_BYTES
@@ -39,7 +39,7 @@ class Repartitioner:
         self._watermarks, self._turn = Watermarks(owned, tasks), 0
         self._last_times: dict[str, int] = {}  # By source.
         for task in owned.values():
-            task.inbox = Inbox(task.snapshot.inbox)
+            task.inbox = TaskInbox(task.last_commit.inbox)
 
     @property
     def is_restored(self) -> bool:
@@ -54,10 +54,11 @@ class Repartitioner:
     def has_due(self) -> bool:
         return any(task.inbox.is_due(self._watermark(number)) for number, task in self._owned.items())
 
-    def takes_input(self) -> bool:
+    def takes_input(self, *, left_over: bool) -> bool:
+        """`left_over`: events were due before this turn. Those received since must not starve the input."""
         if far_ahead := self._watermarks.is_far_ahead():
             self._watermarks.ask()
-        return self.is_restored and not far_ahead and not self.has_due
+        return self.is_restored and not far_ahead and not left_over
 
     def receive(self, runs: Sequence[Records], read_to: Mapping[int, int]) -> None:
         for run in runs:
@@ -91,11 +92,13 @@ class Repartitioner:
 
     def write_waiting(self, append: Callable[[Outgoing], list[int]]) -> None:
         """Have `append` write this worker's own events that were not taken, and return their offsets."""
-        waiting = [(number, held) for number, task in self._owned.items() for held in task.inbox.unwritten()]
+        waiting = [
+            (number, pending) for number, task in self._owned.items() for pending in task.inbox.unwritten()
+        ]
         if waiting:
-            offsets = append([(number, self._encode(held.events)) for number, held in waiting])
-            for (number, held), offset in zip(waiting, offsets, strict=True):
-                self._owned[number].inbox.written(held, offset)
+            offsets = append([(number, self._encode(pending.events)) for number, pending in waiting])
+            for (number, pending), offset in zip(waiting, offsets, strict=True):
+                self._owned[number].inbox.written(pending, offset)
                 self._owned[number].stale = True
 
     def _watermark(self, number: int) -> int:
@@ -123,20 +126,20 @@ class Repartitioner:
         for partition, events, served in runs:
             if len(events.kinds):
                 times = steady_times(events.times, self._last_times.get(events.source, 0))
-                order, self._last_times[events.source] = (
-                    np.minimum(times, self._watermarks.latest_order),
+                merge_time, self._last_times[events.source] = (
+                    np.minimum(times, self._watermarks.latest_merge_time),
                     int(events.times[-1]),
                 )
                 has_id = events.ids.ends > events.ids.starts
                 any_id |= bool(has_id.any())
-                parts.append(Answered.of(events, served, order))
+                parts.append(Answered.of(events, served, merge_time))
                 targets.append(np.where(has_id, tasks_of(events.ids, self._tasks), partition % self._tasks))
-        batch, tasks = Answered.joined(parts), np.concatenate(targets)
-        ranks = np.lexsort((batch.order, tasks))
+        batch, tasks = Answered.concatenated(parts), np.concatenate(targets)
+        ranks = np.lexsort((batch.merge_time, tasks))
         if any_id:
-            self._watermarks.note_batch(int(batch.order.max()), int(batch.sizes.sum()))
+            self._watermarks.note_batch(int(batch.merge_time.max()), int(batch.sizes.sum()))
         else:
-            batch.order[:] = NOT_HEARD  # They can meet no other event.
+            batch.merge_time[:] = NOT_HEARD  # They can meet no other event.
         rest = batch.take(ranks)
         for number, count in enumerate(np.bincount(tasks).tolist()):
             own, rest = rest.split(count)

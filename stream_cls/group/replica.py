@@ -72,7 +72,7 @@ class Replica:
 
     def __init__(self, examples: ExamplesTopic, lock: threading.Lock) -> None:
         self.learner: Learner | None = None  # Like the next, None until the group is founded.
-        self.place: ReplicaPosition | None = None
+        self.position: ReplicaPosition | None = None
         self.remembered = stream_values({})  # The latest `input` and `join` settings in the log.
         self.refusal: str | None = None  # Why an operator's last entry changed nothing, if so.
         self.rejected: list[Rejected] = []  # Those of which the log does not say that they are reported.
@@ -107,7 +107,7 @@ class Replica:
         self.reader.seek(place.offset)
         self.remembered = checkpoint.remembered
         self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
-        self.place, self._numbering = place, Numbering(0, own["numbering"])
+        self.position, self._numbering = place, Numbering(0, own["numbering"])
         self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
@@ -128,10 +128,13 @@ class Replica:
         return self.reader.offset != before
 
     def checkpoint(self) -> Checkpoint:
-        assert self.learner and self.place
-        self.place.offset, self.place.settings_hash = self.reader.offset, settings_hash(self.learner.settings)
+        assert self.learner and self.position
+        self.position.offset, self.position.settings_hash = (
+            self.reader.offset,
+            settings_hash(self.learner.settings),
+        )
         own = {
-            "group": msgspec.to_builtins(self.place),
+            "group": msgspec.to_builtins(self.position),
             "numbering": self._numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
         }
@@ -154,12 +157,12 @@ class Replica:
             if key and key.startswith(PIECE_KEY):
                 continue
             entry = decode_entry(value or b"", f"{records.source}:{offset}")
-            if entry and self.place:
-                self.place.format = max(self.place.format, entry.format)
+            if entry and self.position:
+                self.position.format = max(self.position.format, entry.format)
             if isinstance(entry, Bootstrap):
-                if not self.place:
-                    self._found(entry)
-            elif entry is None or not self.place:
+                if not self.position:
+                    self._begin(entry)
+            elif entry is None or not self.position:
                 text = payload_of(value or b"")[: MAX_PAYLOAD_CHARACTERS + 1]
                 self.rejected.append(Rejected(first_place(offset), text))
             elif isinstance(entry, Reported):
@@ -179,17 +182,17 @@ class Replica:
         self._learn(entries)
         if reported:
             self.rejected = [each for each in self.rejected if each.place >= reported]
-        if self.place:
-            self.place.fingerprint = int(records.places[-1]), crc32c(records.values[-1] or b"")
+        if self.position:
+            self.position.fingerprint = int(records.places[-1]), crc32c(records.values[-1] or b"")
         self.midway = False
 
-    def _found(self, founding: Bootstrap) -> None:
-        self._install(learner_in(Checkpoint(self._examples.download(founding.model))))
-        self.place, self._numbering = (
-            ReplicaPosition(founding.origin, format=founding.format),
-            Numbering(founding.origin.serial),
+    def _begin(self, bootstrap: Bootstrap) -> None:
+        self._install(learner_in(Checkpoint(self._examples.download(bootstrap.model))))
+        self.position, self._numbering = (
+            ReplicaPosition(bootstrap.origin, format=bootstrap.format),
+            Numbering(bootstrap.origin.serial),
         )
-        self.remembered = stream_values(founding.remembered)
+        self.remembered = stream_values(bootstrap.remembered)
 
     def _learn(self, entries: Entries) -> None:
         if entries:
@@ -214,7 +217,7 @@ class Replica:
 
     def _execute(self, entry: OperatorEntry, offset: int) -> None:
         """It may be refused only for what the log holds, so that every worker refuses it."""
-        assert self.learner and self.place
+        assert self.learner and self.position
         self.refusal = None
         match entry:
             case ModelCommand(command=command):
@@ -229,11 +232,11 @@ class Replica:
                     self._install(rolled_back(self.learner, earlier))
                 except SettingsError as error:
                     self.refusal = str(error)
-            case Reconfiguration(after=after) if after != self.place.last_command:
+            case Reconfiguration(after=after) if after != self.position.last_command:
                 self.refusal = "another operator changed the model at the same time"
             case Reconfiguration(settings=settings):
                 self._install(Learner(settings_from(settings), self.learner.snapshot()))
-        self.place.last_command = offset
+        self.position.last_command = offset
         outcome = (
             f"changed nothing: {self.refusal}" if self.refusal else f"gave version {self.learner.version}"
         )

@@ -40,7 +40,7 @@ from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run, warm_up_kernels
 from stream_cls.group.replica import Entries, Replica
 from stream_cls.group.shared import SharedCheckpoints
-from stream_cls.group.tasks import Matched, Tasks
+from stream_cls.group.tasks import Joined, Tasks
 from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
@@ -69,7 +69,7 @@ class _Work:
     """The batch in hand."""
 
     answered: list[Processed] = field(default_factory=list)
-    matched: list[Matched] = field(default_factory=list)
+    joined: list[Joined] = field(default_factory=list)
     letters: list[DeadLetter] = field(default_factory=list)
     size: int = 0  # In bytes, of its largest step.
 
@@ -132,8 +132,10 @@ class GroupRuntime:
         bootstrap.open_latest(replica, self._stored, self._shared)
         self._stored = None
         replica.catch_up()
-        self._context.streams.warn_of_topics(blank=not (replica.place or self.settings.group.initial_state))
-        if not replica.place:
+        self._context.streams.warn_of_topics(
+            blank=not (replica.position or self.settings.group.initial_state)
+        )
+        if not replica.position:
             send = partial(hand_over, self._client, self._topics.repartition)
             replica.catch_up(
                 retry(partial(bootstrap.found, examples, job, configure, self._task_count, send)) + 1
@@ -182,8 +184,8 @@ class GroupRuntime:
         work.size = max(self._received_bytes, sum(int(sizes_of(run).sum()) for run in runs))
         work.answered = [self._answer(run) for run in runs]
         pairs = zip(runs, work.answered, strict=True)
-        work.matched = self._join([(run.partition, e, out.decisions.answers) for run, (e, _, out) in pairs])
-        work.letters = [letter for each in work.matched for letter in each.plan.dead_letters]
+        work.joined = self._join([(run.partition, e, out.decisions.answers) for run, (e, _, out) in pairs])
+        work.letters = [letter for each in work.joined for letter in each.plan.dead_letters]
         work.letters += self._report_rejected()
         self._context.publisher.write_letters(work.letters)
         return sum(each.outcome.predictions.size for each in work.answered)
@@ -224,11 +226,12 @@ class GroupRuntime:
     def _exchange(self) -> Sequence[Records]:
         """Read from the other workers and from the input, unless there is enough in hand."""
         retry, repartitioner = self._retry.call, self.committer.repartitioner
-        self._received_bytes = 0 if repartitioner.has_due else self.committer.receive(self._budget.bytes)
+        left_over = repartitioner.has_due
+        self._received_bytes = 0 if left_over else self.committer.receive(self._budget.bytes)
         self._note_restoring()
         wait = _BRIEFLY_SECONDS if repartitioner.is_waiting or self._received_bytes else READ_SECONDS
         fetched: Sequence[Records] = ()
-        if repartitioner.takes_input():
+        if repartitioner.takes_input(left_over=left_over):
             fetched = retry(partial(self._inputs.read, wait, self._budget.bytes))
         else:  # The watermark must still show what has arrived.
             self._inputs.put_back(retry(partial(self._inputs.read, 0, 1)))
@@ -241,14 +244,14 @@ class GroupRuntime:
         self.committer.assignment = None
         if max(assignment.numbers, default=0) >= self._task_count:
             self._retry.call(self._prepare_topics)
-        assert self._replica.place
+        assert self._replica.position
         settings, before = self.settings, set(self.tasks.owned)
-        self.committer.take_over(assignment, self._task_count, self._replica.place.origin, settings)
+        self.committer.take_over(assignment, self._task_count, self._replica.position.origin, settings)
         self._replica.catch_up()  # At least as far as any earlier owner, so that no version falls.
         self._context.checkpoints.note_change()
         if self._status.unready or before != assignment.numbers:
             numbers = ", ".join(map(str, sorted(assignment.numbers))) or "none"
-            log.info("in the group %s, this worker's partitions are: %s", self._name, numbers)
+            log.info("in the group %s, this worker's tasks are: %s", self._name, numbers)
         self._restoring_since = time.monotonic()
 
     def _note_restoring(self) -> None:
@@ -278,11 +281,11 @@ class GroupRuntime:
         for each in work.answered:
             publisher.count(each)
         publisher.count_letters(work.letters)
-        for matched in work.matched:
-            if (matched.plan.operations.actions & LABEL_ACTIONS).any():
-                publisher.show(matched.events, self._labels_alone(matched))
+        for joined in work.joined:
+            if (joined.plan.operations.actions & LABEL_ACTIONS).any():
+                publisher.show(joined.events, self._labels_alone(joined))
         self._budget.succeeded(work.size, seconds)
-        if self._failure and self._restoring_since is None and (had_input or work.matched or self._is_idle()):
+        if self._failure and self._restoring_since is None and (had_input or work.joined or self._is_idle()):
             self._status.trouble = self._failure = None
 
     def _abandon(self, outage: Outage) -> None:
@@ -304,7 +307,7 @@ class GroupRuntime:
         self.committer.has_read(records)
         return processed
 
-    def _join(self, served: Sequence[Run]) -> list[Matched]:
+    def _join(self, served: Sequence[Run]) -> list[Joined]:
         """Send events to their tasks, and join those whose turn has come in this worker's."""
         repartitioner, topic = self.committer.repartitioner, self._topics.repartition
         for task, value in repartitioner.route(served, self._next_time, time.time_ns() // 10**6):
@@ -312,20 +315,20 @@ class GroupRuntime:
         taken, size = repartitioner.take(self._budget.bytes)
         self._work.size = max(self._work.size, size)
         with self._context.lock:
-            matched = [self.tasks.match(events, task) for task, events in taken.items()]
-        self._send_due(self.tasks.teach(matched, self._send))
+            joined = [self.tasks.join(events, task) for task, events in taken.items()]
+        self._send_due(self.tasks.teach(joined, self._send))
         repartitioner.write_waiting(
             lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
         )
-        return matched
+        return joined
 
-    def _labels_alone(self, matched: Matched) -> Outcome:
+    def _labels_alone(self, joined: Joined) -> Outcome:
         """Observers have seen the predictions and reviews as those were made."""
-        classes, confidences, flags = matched.served
+        classes, confidences, flags = joined.served
         served = Answers(classes, confidences, flags & ~np.uint8(DOUBTED | AUDITED))
-        actions, known = matched.plan.operations.actions & np.uint8(LABEL_ACTIONS), self.learner.classes
+        actions, known = joined.plan.operations.actions & np.uint8(LABEL_ACTIONS), self.learner.classes
         decisions = Decisions.blank(actions, self.settings, served, known.names, None)
-        return self._output.of(matched.events, matched.plan, decisions, known)
+        return self._output.of(joined.events, joined.plan, decisions, known)
 
     def _report_rejected(self) -> list[DeadLetter]:
         """The owner of task 0 writes these letters, and commits with them how far it has come."""

@@ -18,7 +18,7 @@ from stream_cls.errors import StateError
 from stream_cls.group.answered import Answered
 from stream_cls.group.entries import FORMAT, Example, refuse_if_newer, require_known_format
 from stream_cls.group.examples import examples_of, send_examples
-from stream_cls.group.inbox import Inbox, InboxPosition
+from stream_cls.group.inbox import InboxPosition, TaskInbox
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Join, JoinReport, MemoryStore, Plan
 from stream_cls.join.report import COUNTS
@@ -47,7 +47,7 @@ class Piece(msgspec.Struct):
     format: int = FORMAT
 
 
-class Matched(NamedTuple):
+class Joined(NamedTuple):
     """Events that a task has joined, and has yet to remember."""
 
     task: int
@@ -57,16 +57,16 @@ class Matched(NamedTuple):
 
 
 class Task:
-    """`snapshot`, `offset` and the marks are as of the last commit. The rest may be ahead of them."""
+    """`last_commit` and `offset` say where it was last committed. The rest may be ahead of that."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._folder, self._store = folder, DocumentFiles(folder)
         self.join = Join(settings, self._store, provisional=True)
-        self.snapshot = TaskSnapshot(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
+        self.last_commit = TaskSnapshot(Join(settings, MemoryStore(), provisional=True).snapshot(), {})
         self.reported = 0
-        self.inbox = Inbox(self.snapshot.inbox)
+        self.inbox = TaskInbox(self.last_commit.inbox)
         self.offset: int | None = None  # The next to read of the documents topic, unless none was read.
-        self.stale = False  # Whether it differs from `snapshot`.
+        self.stale = False  # Whether it differs from `last_commit`.
         self._end: int | None = None  # Of the store, while it is being filled.
         self._marks: deque[tuple[int, int]] = deque()  # The position and offset of some pieces.
 
@@ -81,7 +81,7 @@ class Task:
                 raise StateError(f"{place} was not written by this group: {error}") from None
             require_known_format(piece.format, place)
             if self._end is None:
-                self._end = self.snapshot.join["head"] if self._marks else piece.position
+                self._end = self.last_commit.join["head"] if self._marks else piece.position
                 self._store.truncate(self._end)
             if piece.position != self._end:
                 raise StateError(f"remembered documents are missing before {place}")
@@ -89,35 +89,35 @@ class Task:
             self._end, self.stale = self._end + len(piece.data), True
             self._mark(piece.position, offset)
             if piece.snapshot:
-                self.snapshot = piece.snapshot
+                self.last_commit = piece.snapshot
                 self._store.release(piece.snapshot.join["tail"])
 
     def settle(self, settings: Settings, offset: int) -> None:
         """Make the join that of the last commit."""
-        if self._marks and self._marks[0][0] > self.snapshot.join["tail"]:
+        if self._marks and self._marks[0][0] > self.last_commit.join["tail"]:
             raise StateError("the documents topic has lost records that are still needed")
         if self.stale:
             join = Join(settings, self._store)
-            join.restore(self.snapshot.join)
-            self.join, self.reported = join, self.snapshot.reported
+            join.restore(self.last_commit.join)
+            self.join, self.reported = join, self.last_commit.reported
         self.offset, self.stale, self._end = offset, False, None
 
     def pieces(self, snapshot: TaskSnapshot) -> Iterator[bytes]:
         """Return the records that lead from the last commit to this snapshot."""
-        start, end = self.snapshot.join["head"], snapshot.join["head"]
+        start, end = self.last_commit.join["head"], snapshot.join["head"]
         for position in range(start, end, PIECE_BYTES) or [start]:
             size = min(PIECE_BYTES, end - position)
             data = self._store.read(position, size) if size else b""
             yield msgspec.msgpack.encode(Piece(position, data, snapshot if position + size == end else None))
 
     def committed(self, snapshot: TaskSnapshot, first_offset: int, last_offset: int) -> None:
-        self._mark(self.snapshot.join["head"], first_offset)
-        self.snapshot, self.offset, self.stale = snapshot, last_offset + 1, False
+        self._mark(self.last_commit.join["head"], first_offset)
+        self.last_commit, self.offset, self.stale = snapshot, last_offset + 1, False
         self.join.release(snapshot.join)
 
     def first_needed(self) -> int:
         """Return an offset of the documents topic before which no record is needed."""
-        while len(self._marks) > 1 and self._marks[1][0] <= self.snapshot.join["tail"]:
+        while len(self._marks) > 1 and self._marks[1][0] <= self.last_commit.join["tail"]:
             self._marks.popleft()
         return self._marks[0][1] if self._marks else 0
 
@@ -126,7 +126,7 @@ class Task:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _mark(self, position: int, offset: int) -> None:
-        if position <= self.snapshot.join["tail"]:
+        if position <= self.last_commit.join["tail"]:
             self._marks.clear()
         if not self._marks or position >= self._marks[-1][0] + _MARK_BYTES:
             self._marks.append((position, offset))
@@ -151,34 +151,34 @@ class Tasks:
         self.owned = self.owned | {number: Task(self._folder / str(number), settings)}
         return self.owned[number]
 
-    def match(self, answered: Answered, number: int) -> Matched:
+    def join(self, answered: Answered, number: int) -> Joined:
         """Join events that were answered. The task can take no more until `teach` is given the result."""
         task, (events, sources, served) = self.owned[number], answered.unpack()
         task.stale = True
         plan = task.join.plan(events, sources)
-        return Matched(number, events, plan, served.take(plan.events))
+        return Joined(number, events, plan, served.take(plan.events))
 
-    def teach(self, matched: Sequence[Matched], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
+    def teach(self, joined: Sequence[Joined], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
         """Send some tasks' examples, and have each remember its documents under their places in the log.
 
         Return the answers that fell due.
         """
-        by_task = [examples_of(each.plan, each.events.ids, each.served) for each in matched]
+        by_task = [examples_of(each.plan, each.events.ids, each.served) for each in joined]
         places = send_examples([example for examples in by_task for example in examples], send)
         news = []
-        for each, examples in zip(matched, by_task, strict=True):
+        for each, examples in zip(joined, by_task, strict=True):
             own, places = places[: len(examples)], places[len(examples) :]
             news.append(self.owned[each.task].join.remember(each.plan, each.served, own))
         return [due for due in news if due]
 
     def committed(self, number: int, snapshot: TaskSnapshot, first_offset: int, last_offset: int) -> None:
         task = self.owned[number]
-        self._counts += np.subtract(snapshot.join["counts"], task.snapshot.join["counts"])
+        self._counts += np.subtract(snapshot.join["counts"], task.last_commit.join["counts"])
         task.committed(snapshot, first_offset, last_offset)
 
     def report(self) -> JoinReport:
         """Describe the tasks owned now, and count what this process has committed."""
-        joins = [task.snapshot.join for task in self.owned.values()]
+        joins = [task.last_commit.join for task in self.owned.values()]
         held = [sum(join["held"][state] for join in joins) for state in range(STATES)]
         return JoinReport.of(held, sum(join["head"] - join["tail"] for join in joins), self._counts.tolist())
 

@@ -22,17 +22,23 @@ class Watermarks:
         # A watermark vouches only for what came before it in the same partition, so each task has its own.
         self._heard = {task: dict.fromkeys(self.others, NOT_HEARD) for task in owned}
         self._asks, self._asked = True, False
+        self._latest_heard, self._skew = NOT_HEARD, 0
         self._sent, self._sent_at = NOT_HEARD, 0
-        self._lead: deque[tuple[int, int]] = deque()  # The last order and the bytes of recent batches.
+        self._lead: deque[tuple[int, int]] = deque()  # The last merge time and the bytes of recent batches.
 
     def advance(self, next_time: float, now: int) -> None:
-        """`next_time` is that of the input's next record, and infinite once all is read."""
+        """`next_time` is that of the input's next record, and infinite once all is read.
+
+        All go by the fastest clock among them, or a worker whose clock is behind would backdate its events.
+        """
+        self._skew = max(self._skew, self._latest_heard - SLACK_MILLISECONDS - now)
+        now += self._skew
         self._before = self.own
         self.own, self._now = int(max(NOT_HEARD, min(next_time, now + SLACK_MILLISECONDS))), now
 
     @property
-    def latest_order(self) -> int:
-        """No event that was just read ranks later, or a time in the future would hold up its partition."""
+    def latest_merge_time(self) -> int:
+        """Nothing just read merges later, or a time in the future would hold up its partition."""
         reached = max(self.own, self._before)  # It dips when a partition that was quiet has more to fetch.
         return self._now if self.own == NOT_HEARD else min(self._now, reached + SLACK_MILLISECONDS)
 
@@ -40,19 +46,20 @@ class Watermarks:
         heard = self._heard[task]
         heard |= dict.fromkeys(heard.keys() & watermark.tasks, watermark.time)
         self._asked |= watermark.asks
+        self._latest_heard = max(self._latest_heard, watermark.time)
 
     def of(self, task: int) -> int:
-        """Return the order up to which a task may join. This worker's input was merged as it was read."""
+        """Return the time up to which a task may join. This worker's input was merged as it was read."""
         own = NOT_HEARD if self.own == NOT_HEARD else self.own + SLACK_MILLISECONDS
         return min([own, *self._heard[task].values()])
 
     def ask(self) -> None:
         self._asks = True
 
-    def note_batch(self, last_order: int, size: int) -> None:
+    def note_batch(self, last_merge_time: int, size: int) -> None:
         self._asks = True
         if self.others:
-            self._lead.append((last_order, max(size, _LEAST_BATCH_BYTES)))
+            self._lead.append((last_merge_time, max(size, _LEAST_BATCH_BYTES)))
 
     def is_far_ahead(self) -> bool:
         """What is read ahead of the slowest worker waits in memory. That worker itself is never ahead."""

@@ -16,7 +16,7 @@ from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 
 log = logging.getLogger(__name__)
 
-_LARGEST_PARCEL = 2000
+_LARGEST_BATCH = 2000
 _PACING_SECONDS = 0.01
 
 
@@ -34,22 +34,22 @@ class Feeder:
 
     def run(self, rate: float | None = None) -> int:
         """Publish everything, at about `rate` events a second, and return how many there were."""
-        size = min(_LARGEST_PARCEL, max(1, int(rate * _PACING_SECONDS))) if rate else _LARGEST_PARCEL
+        size = min(_LARGEST_BATCH, max(1, int(rate * _PACING_SECONDS))) if rate else _LARGEST_BATCH
         published, started = 0, None
         with contextlib.closing(self.source), contextlib.closing(self._outbox):
             self.source.open(None)
-            for parcel in self._parcels(size):
+            for batch in self._batches(size):
                 if rate and started:
                     time.sleep(max(0.0, started + published / rate - time.monotonic()))
-                self._outbox.add(parcel)
+                self._outbox.add(batch)
                 try:
                     self._outbox.flush()
                 except StreamError as error:
                     raise StreamError(f"{error}; {published:,} events had been published") from error
-                published, started = published + len(parcel.values), started or time.monotonic()
+                published, started = published + len(batch.values), started or time.monotonic()
         return published
 
-    def _parcels(self, size: int) -> Iterator[ProduceBatch]:
+    def _batches(self, size: int) -> Iterator[ProduceBatch]:
         while not self.source.finished:
             for item in self.source.read(timeout=1.0):
                 if isinstance(item, DeadLetter):

@@ -36,8 +36,8 @@ class GroupHarness(Harness):
         values = [msgspec.json.encode(event) for event in events]
         decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
         outcome = answer(self.learner, self.engine.output, decoded)
-        matched = self.tasks.match(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
-        self.tasks.teach([matched], lambda examples: self._append(Examples("", [], examples)))
+        joined = self.tasks.join(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
+        self.tasks.teach([joined], lambda examples: self._append(Examples("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):

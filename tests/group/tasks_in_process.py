@@ -50,7 +50,7 @@ class Cluster:
 
 class Member:
     def __init__(self, cluster, numbers):
-        self.cluster, settings = cluster, cluster.settings
+        self.cluster, settings, self.skew = cluster, cluster.settings, 0
         self.tasks = Tasks(cluster.folder / str(numbers[0]))
         self.learner, self.output = Learner(settings), Output(settings)
         for n in numbers:
@@ -70,21 +70,22 @@ class Member:
 
     def turn(self, most=20, room=1 << 20):
         cluster, repartitioner, runs = self.cluster, self.repartitioner, []
+        left_over = repartitioner.has_due
         for n, task in self.tasks.owned.items():
             at = task.inbox.read_to
             values = cluster.repartition[n][at : at + most]
             repartitioner.receive([records("repartition", n, values, at)], {n: at + len(values)})
-        for _ in range(most * repartitioner.takes_input()):
+        for _ in range(most * repartitioner.takes_input(left_over=left_over)):
             time, n = self._next()
             if time < math.inf:
                 at, cluster.offsets[n] = cluster.offsets[n], cluster.offsets[n] + 1
                 value = msgspec.json.encode(cluster.inputs[n][at][1])
                 events, _ = Decoder(cluster.settings).decode(records("in", n, [value], at, np.array([time])))
                 runs.append((n, events, answer(self.learner, self.output, events).decisions.answers))
-        self._append(repartitioner.route(runs, self._next()[0], next(cluster.clock)))
-        matched = [self.tasks.match(events, n) for n, events in repartitioner.take(room)[0].items()]
-        self.tasks.teach(matched, self._send)
-        cluster.letters += [letter for each in matched for letter in each.plan.dead_letters]
+        self._append(repartitioner.route(runs, self._next()[0], next(cluster.clock) + self.skew))
+        joined = [self.tasks.join(events, n) for n, events in repartitioner.take(room)[0].items()]
+        self.tasks.teach(joined, self._send)
+        cluster.letters += [letter for each in joined for letter in each.plan.dead_letters]
         repartitioner.write_waiting(self._append)
         for n, task in self.tasks.owned.items():
             standing = TaskSnapshot(task.join.snapshot(), {}, inbox=task.inbox.position())

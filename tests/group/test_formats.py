@@ -125,7 +125,7 @@ def test_stored_documents_meet_their_labels(tmp_path):
     with contextlib.closing(Task(tmp_path, settings())) as task:
         task.take_in(records_of(pieces))
         task.settle(settings(), offset=3)
-        assert task.snapshot.offsets == {"events": 13}
+        assert task.last_commit.offsets == {"events": 13}
         report = task.join.report()
         assert (report.documents_remembered, report.labels_waiting, report.corrections) == (4, 1, 2)
         operations = task.join.plan(Decoder(settings()).decode(records_of(late))[0]).operations

@@ -1,5 +1,6 @@
 """What a group will not work with, and how it says so."""
 
+import itertools
 import shutil
 from unittest.mock import Mock
 
@@ -10,6 +11,7 @@ from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.entries import Examples, decode_entry
 from stream_cls.group.topics import prepare_topics
 from stream_cls.settings.process import GroupSettings
+from stream_cls.streams.kafka.source import RecordsLost
 from stream_cls.worker import Job
 from tests.group.team import Team
 from tests.kafka.broker import wait_until
@@ -95,3 +97,24 @@ def test_workers_and_directories_that_do_not_belong(broker, tmp_path):
         broker.publish(f"{other.name}-examples", [{"format": 3}])
         wait_until(lambda: other.members["a"].error)
         assert "upgrade stream-cls" in str(other.members.pop("a").error)
+
+
+def test_a_gap_in_the_repartition_topic_ends_a_worker_only_if_no_later_commit_explains_it(broker, tmp_path):
+    gap = RecordsLost("records were deleted", 5)
+    with Team(broker, tmp_path, partitions=1) as team:
+        running = team.start("a")
+        forwarded, gaps = running.worker.runtime.committer._forwarded, iter([gap])
+        read = forwarded.read
+
+        def reading(*arguments):
+            if error := next(gaps, None):
+                raise error
+            return read(*arguments)
+
+        forwarded.read = reading
+        team.publish(labelled(0, 10))
+        team.until_version(10)
+        gaps = itertools.repeat(gap)
+        running.join(30)
+        assert isinstance(running.error, StateError) and "still needs them" in str(running.error)
+        running.error = None

@@ -1,6 +1,7 @@
 """Events of one id meet in order of record time, in whichever partitions they came."""
 
 import contextlib
+import itertools
 import random
 
 import msgspec
@@ -116,7 +117,7 @@ def test_documents_in_format_1_meet_their_labels_in_any_task(tmp_path):
     with contextlib.closing(Task(tmp_path / "old", settings())) as task:
         task.take_in(records_of([(STORED / f"documents-{n}.msgpack").read_bytes() for n in range(2)]))
         for _ in range(2):  # As after a crash before the commit.
-            deal_out(cluster, task.join.store, task.snapshot.join)
+            deal_out(cluster, task.join.store, task.last_commit.join)
     cluster.assign([0], [1], [2])
     cluster.settle()
     assert entries(cluster) == [
@@ -176,3 +177,40 @@ def test_a_foreign_record_stops_the_task_and_is_named(tmp_path):
     cluster.assign([0])
     with pytest.raises(StateError, match="repartition/0:0 was not written by this group"):
         cluster.settle()
+
+
+def live(cluster, arrivals, turns):
+    """Let events arrive as the clock runs, 100 ms a turn. Return the most turns that one was left unread."""
+    longest = 0
+    for turn in range(turns):
+        now = NOW + 100 * turn
+        for partition, event in arrivals(turn):
+            cluster.inputs[partition].append((now, event))
+        cluster.clock = itertools.repeat(now)
+        for worker in cluster.workers:
+            worker.turn()
+        unread = (
+            each[at][0] for each, at in zip(cluster.inputs, cluster.offsets, strict=True) if at < len(each)
+        )
+        longest = max(longest, (now + 100 - min(unread, default=now + 100)) // 100)
+    return longest
+
+
+def test_a_worker_whose_clock_is_behind_does_not_backdate_a_correction(tmp_path):
+    cluster = Cluster(tmp_path, settings(), [[], []])
+    cluster.assign([0], [1])
+    cluster.workers[1].skew = -5000
+    arrivals = {0: [(0, {"id": "a", "text": "w"})], 10: [(0, {"id": "a", "label": "wrong"})]}
+    arrivals[40] = [(1, {"id": "a", "label": "right"})]
+    live(cluster, lambda turn: arrivals.get(turn, ()), 200)
+    cluster.assign()
+    assert [each.label for each in cluster.examples] == ["wrong", "right"]
+
+
+def test_forwarded_events_do_not_keep_a_worker_from_its_input(tmp_path):
+    cluster = Cluster(tmp_path, settings(), [[], [], []])
+    cluster.assign([0], [1], [2])
+    events = ({"id": str(i), "text": "w", "label": "x"} for i in itertools.count())
+    assert live(cluster, lambda turn: [(n % 3, next(events)) for n in range(9)], 60) <= 1
+    cluster.assign()
+    assert len(cluster.examples) > 450
