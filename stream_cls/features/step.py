@@ -1,4 +1,4 @@
-"""What a technique is: a step that rewrites a chunk's tokens, or finds further features in them."""
+"""What a feature step is: it rewrites a chunk's tokens, or finds further features in them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

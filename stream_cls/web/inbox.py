@@ -13,7 +13,8 @@ from stream_cls.batch import Strings
 from stream_cls.errors import StreamError
 from stream_cls.events import MAX_EVENT_BYTES
 from stream_cls.settings import Settings
-from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
+from stream_cls.streams.files.formats import STANDARD_STREAM, JsonLines
+from stream_cls.streams.files.source import format_of
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 from stream_cls.web.replies import Refusal
@@ -35,7 +36,8 @@ def inbox_for(job: Job, settings: Settings) -> Inbox:
         return TopicInbox(address, settings)
     if address == STANDARD_STREAM or not job.follow or not Path(address).is_file():
         return ClosedInbox("the input is neither a topic nor a followed file")
-    if delimiter_of(address) or codecs.lookup(settings.input.encoding).name not in ("utf-8", "utf-8-sig"):
+    encoding = codecs.lookup(settings.input.encoding).name
+    if format_of(address) is not JsonLines or encoding not in ("utf-8", "utf-8-sig"):
         return ClosedInbox("the followed file is not JSON Lines in UTF-8")
     return FileInbox(Path(address).absolute())
 

@@ -184,5 +184,5 @@ def test_how_the_bytes_arrive_changes_nothing(header, parts):
     bytewise = [content[at : at + 1] for at in range(len(content))] + [b""]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("stream_cls.streams.files.table.MAX_EVENT_BYTES", 40)
-        for new_format in (new_table, lambda **state: JsonLines("in", **state)):
+        for new_format in (new_table, lambda **state: JsonLines("in", Settings(), **state)):
             assert fates(new_format, bytewise) == fates(new_format, [content])

@@ -68,7 +68,7 @@ def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, lib
         ):
             running.until(paused.is_set)
             until_outage(running)
-            assert running.status.events <= 60  # It reads no further than the batch in hand.
+            assert running.status.events <= running.status.predictions + 20  # Only the batch in hand.
             pause.close()
             pipeline.wait_for_end(running)
     pipeline.assert_exactly_once()

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_cls.batch import Ints, Records
 from stream_cls.events import MAX_EVENT_BYTES, TOO_LARGE_DETAIL, DeadLetter, Reason, payload_of
+from stream_cls.settings import Settings
 
 STANDARD_STREAM = "-"
 RECORDS_PER_BATCH = 16_384
@@ -28,12 +29,16 @@ class Format(Protocol):
         """Whether what `parse` has left would be the same record however the stream went on."""
 
     def state(self) -> dict[str, Any]:
-        """Return the keyword arguments with which a new instance carries on from here."""
+        """Return the keyword arguments with which a new instance carries on from here, "line" among them."""
+
+
+def extension_of(name: str) -> str:
+    return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
 def delimiter_of(name: str) -> str | None:
-    """Return the delimiter that a file's extension implies, or None for JSON Lines."""
-    return {".csv": ",", ".tsv": "\t"}.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+    """Return the delimiter that a file's extension implies, if any."""
+    return {".csv": ",", ".tsv": "\t"}.get(extension_of(name))
 
 
 def batches(source: str, values: Sequence[bytes], places: Ints) -> Items:
@@ -44,7 +49,7 @@ def batches(source: str, values: Sequence[bytes], places: Ints) -> Items:
 class JsonLines:
     """Records keep their line endings, which JSON takes for white space."""
 
-    def __init__(self, source: str, line: int = 1, skipping: bool = False) -> None:
+    def __init__(self, source: str, settings: Settings, line: int = 1, skipping: bool = False) -> None:
         self._source = source
         self._line = line
         self._skipping = skipping  # The rest of an overlong line.

@@ -4,7 +4,7 @@ import codecs
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.streams.files.content import READ_BYTES, Content
 from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
-from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, JsonLines, delimiter_of
+from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, JsonLines, extension_of
 from stream_cls.streams.files.rotation import file_after, rotated_files
 from stream_cls.streams.files.table import CsvFormat
 from stream_cls.streams.interface import Position
@@ -22,6 +22,12 @@ _POLL_SECONDS = 0.01
 _READ_BYTES_TO_ENCODE = 1 << 16  # A stop waits for the work on one read.
 
 logger = logging.getLogger(__name__)
+
+
+def format_of(path: str) -> Callable[..., Format]:
+    """Choose an input's format by its extension. It takes the file's name, the settings and its state."""
+    by_extension: dict[str, Callable[..., Format]] = {".csv": CsvFormat, ".tsv": CsvFormat}
+    return by_extension.get(extension_of(path), JsonLines)
 
 
 class FileSource:
@@ -53,7 +59,7 @@ class FileSource:
                 raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
             found = position is not None and self._content.regular and self._resume(position)
             if found and position and "provisional" in position:
-                self._review_last_line(position["provisional"])
+                self._check_last_line(position["provisional"])
 
     def read(self, timeout: float) -> Items:
         deadline = time.monotonic() + timeout
@@ -97,9 +103,7 @@ class FileSource:
             raise StreamError(f"cannot read {self.name}: {error.strerror or error}") from error
 
     def _new_format(self, state: dict[str, Any]) -> Format:
-        if delimiter_of(self._path):
-            return CsvFormat(self.name, self._settings, **state)
-        return JsonLines(self.name, **state)
+        return format_of(self._path)(self.name, self._settings, **state)
 
     def _start(self, path: str) -> None:
         content = Content(path, self._settings.input.encoding)
@@ -146,7 +150,7 @@ class FileSource:
         self._fingerprint, self._pending = self._fingerprint.after(memoryview(data)[:used]), data[used:]
         return items
 
-    def _review_last_line(self, provisional: dict[str, Any]) -> None:
+    def _check_last_line(self, provisional: dict[str, Any]) -> None:
         """By what now follows it, a line stays provisional, stands as it was read, or is read again."""
         while not self._pending and not self._content.ended:
             self._pending = self._content.read(0, SAMPLE_BYTES)
