@@ -1,4 +1,4 @@
-"""The arrays that pass between stages. Each type holds a whole batch, one entry an event or operation."""
+"""The arrays that pass between stages. Each type holds a whole batch, one entry per event or operation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -155,8 +155,8 @@ class Events:
         )
 
 
-PREDICT, UNLEARN, LEARN, REPEAT = 1, 2, 4, 8
-LABEL_ACTIONS = UNLEARN | LEARN | REPEAT
+PREDICT, UNLEARN, LEARN, REPEAT, IF_STANDING = 1, 2, 4, 8, 16
+LABEL_ACTIONS = UNLEARN | LEARN | REPEAT | IF_STANDING
 
 
 ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
@@ -197,6 +197,7 @@ class Operations:
 
     A first label is LEARN, a correction is UNLEARN | LEARN, and a retraction is UNLEARN.
     REPEAT gives the previous label again. It is learned only if the model has discarded it.
+    IF_STANDING qualifies UNLEARN: the label was retracted before, which may not have reached the model.
     """
 
     actions: Bytes

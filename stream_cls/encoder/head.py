@@ -182,9 +182,9 @@ class EncoderHead:
             if embedding is not None and remaining:
                 self.ridge.learn(embedding, previous, -remaining)
             unlearning = step._replace(actions=step.actions & np.uint8(UNLEARN))
-            self._follow(model.fold(document, features, unlearning, serials, mode)[1])
+            changes = self._follow(model.fold(document, features, unlearning, serials, mode)[1])
             if not actions & LEARN:
-                return []
+                return changes
             step = step._replace(actions=step.actions & ~np.uint8(UNLEARN))
             if embedding is not None:
                 mixed = self._mix(model.score_in_parts(document, features), embedding)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cls.batch import LEAST_PROBABILITY, Doubles, Flags, Snapshot
 from stream_cls.models.model import WordScores
-from stream_cls.models.selection import Undo, note_step, undo_steps
+from stream_cls.models.selection import EarlierValues, note_step, undo_steps
 
 WORDS, PRIOR, CONSTANT, HEAD, BALANCED_HEAD, DESCRIPTION = range(6)
 INPUTS = 6
@@ -57,7 +57,7 @@ class Mixture:
         parts = (stored["theta"], stored["curvature"]) if stored else (first, _FIRST_CURVATURE)
         self._learned: Doubles = np.vstack(parts)
         self.theta, self._curvature = self._learned[0], self._learned[1:]
-        self._undo = Undo.opened(self._learned, stored and stored.get("undo"))
+        self._undo = EarlierValues.opened(self._learned, stored and stored.get("undo"))
 
     def terms(self, inputs: Doubles) -> Doubles:
         terms: Doubles = self.theta[:, None] * inputs

@@ -1,4 +1,4 @@
-"""The stages in order: join, featurise, score and learn, decide, encode."""
+"""The stages in order: join, featurise, score and learn, decide, output."""
 
 from stream_cls.engine.engine import Engine
 from stream_cls.engine.explanation import Explanation, explain

@@ -98,11 +98,13 @@ class Classes:
         self.names.append(self._spellings.get(class_id(label), label))
         self.ids = np.append(self.ids, class_id(label))
 
-    def rename(self, column: int, name: str, since: int) -> None:
+    def check_name(self, column: int, name: str) -> None:
         if not name.strip():
             raise StateError("a class cannot be given an empty name")
         if self.column(name) not in (-1, column):
             raise StateError(f"{name!r} already names a class; merge the two instead")
+
+    def rename(self, column: int, name: str, since: int) -> None:
         self._columns[class_id(name)] = column
         self._since.setdefault(class_id(name), since)
         self.names[column] = name.strip()

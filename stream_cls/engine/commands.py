@@ -42,6 +42,7 @@ def execute(learner: Learner, command: Command) -> None:
     classes, heads = learner.classes, [each.head for each in learner.candidates.values()]
     match command:
         case Rename(label, name):
+            classes.check_name(classes.column(label), name)
             column = _column_of(learner, label)
             classes.rename(column, name, min([learner.serial + 1, *learner.probation.serials(name)]))
             learner.end_probation(name)

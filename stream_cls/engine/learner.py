@@ -80,9 +80,8 @@ class Learner:
             )
         main = self.candidates[settings.model.kind].model
         self.classes.date_names(main.columns.since)
-        accepted = LabelDecay(
-            stored and stored.get("accepted", main.decay.snapshot())
-        )  # Format 1 has only that.
+        # Format 1 did not record which labels were accepted, but its main model's decay says the same.
+        accepted = LabelDecay(stored and stored.get("accepted", main.decay.snapshot()))
         self.standing = StandingLabels(
             self.classes, self.probation, accepted, stored and stored.get("standing")
         )
@@ -95,6 +94,9 @@ class Learner:
             self._add_class(label, self.serial)
             self.end_probation(label)
         self.classes_changed()
+        for label in [each for held in self.probation.held.values() for each in held.waiting]:
+            if self.classes.is_expected(label) and not self.classes.refusal(self.classes.new_among([label])):
+                self.end_probation(label)
 
     @property
     def reported_encoder(self) -> Candidate | None:
@@ -305,7 +307,8 @@ class Learner:
         if waiting:
             probation.add(serial, Held(known, waiting))
             for name, candidate in self.candidates.items():
-                candidate.model.hold(features[name], float(operations.weights[i]), serial)
+                for evicted in candidate.model.hold(features[name], float(operations.weights[i]), serial):
+                    self._discard(evicted)
             if len(probation.held) > MOST_HELD:
                 self._discard(next(iter(probation.held)))
             decisions.notices += self.notices.note(
@@ -434,8 +437,8 @@ class Learner:
         decider.abstention.apply(actions, scores.familiar, truths, served, complaints, answers, part.start)
         if not decisions.published:
             answers.flags[part] |= UNSERVED
-        verdicts = ScoredLabels(actions, serials, previous_serials, truths, served, scores.losses, hits)
-        decisions.notices += self.scorecard.record(verdicts, answers, self.served_by.bit)
+        scored = ScoredLabels(actions, serials, previous_serials, truths, served, scores.losses, hits)
+        decisions.notices += self.scorecard.record(scored, answers, self.served_by.bit)
 
 
 def _with_own_past(operations: Operations) -> Operations:

@@ -96,10 +96,10 @@ class Shortcut:
         self._probabilities: Floats = scores.probabilities[0]
         self._findings: Bytes = scores.findings
         self._found: Any = _view(scores.findings)
-        verdicts = ScoredLabels(
+        scored = ScoredLabels(
             steps.actions, self._serials, zero, self._truths, zero, scores.losses, scores.hits
         )
-        self._record = learner.scorecard.recent.bind(verdicts, self._answers)
+        self._record = learner.scorecard.recent.bind(scored, self._answers)
         self._fold = learner.served_by.model.bind(self._document.features, steps, self._serials, scores)
         return self._fold
 

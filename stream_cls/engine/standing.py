@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import LABEL_ACTIONS, LEARN, PREDICT, REPEAT, UNLEARN, Bytes, Operations, Snapshot
+from stream_cls.batch import (
+    IF_STANDING,
+    LABEL_ACTIONS,
+    LEARN,
+    PREDICT,
+    REPEAT,
+    UNLEARN,
+    Bytes,
+    Operations,
+    Snapshot,
+)
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.probation import Probation
 from stream_cls.engine.targets import Targets
@@ -40,16 +50,21 @@ class StandingLabels:
         self._labels: dict[int, Label | None] = {
             key: label and Label(*label) for key, label in (stored["labels"] if stored else ())
         }
-        # By serial, the key of each recent correction and the label that it replaced, for a rollback.
+        # By serial, each recent correction's or retraction's key and old label, for a rollback.
         self._corrections: dict[int, tuple[int, Label]] = {
             serial: (key, Label(*old)) for serial, key, *old in (stored["corrections"] if stored else ())
         }
+        # For each exception that a rollback made, the serial of the correction that it undid.
+        self._undone: dict[int, int] = dict(stored["undone"]) if stored else {}
 
-    def get(self, key: int, remembered: Label) -> Label | None:
+    def get(self, key: int, remembered: Label, *, retracted: bool) -> Label | None:
         """Return what stands for the label that the join remembers."""
         if key in self._serials:
             return remembered._replace(serial=self._serials[key])
-        return self._labels.get(key, remembered)
+        return self._labels.get(key, None if retracted else remembered)
+
+    def was_replaced(self, serial: int) -> bool:
+        return any(old.serial == serial for _, old in self._corrections.values())
 
     def holds(self, label: Label) -> bool:
         """Whether a label was accepted, and not discarded since. One that a model set aside still counts."""
@@ -73,6 +88,7 @@ class StandingLabels:
     def forget(self, key: int) -> None:
         self._serials.pop(key, None)
         self._labels.pop(key, None)
+        self._undone.pop(key, None)
 
     def corrected(self, key: int, serial: int, old: Label) -> None:
         self._corrections[serial] = key, old
@@ -89,13 +105,20 @@ class StandingLabels:
             if serial > last and (label := before(old)):
                 restored[serial] = label
                 self.not_learned(key, label)
+                self._undone[key] = serial
         for key, label in later._labels.items():
-            self.not_learned(key, before(label))
+            undone = later._undone.get(key, last + 1)
+            if undone > last or not self.accepted.remaining(np.array(undone)):  # Else this model has it.
+                self.not_learned(key, before(label))
+                if key in later._undone:
+                    self._undone[key] = undone
+        _trim(self._undone, MOST_LABELS)
 
     def snapshot(self) -> Snapshot:
         return {
             "serials": np.fromiter(self._serials.items(), np.dtype((np.int64, 2)), len(self._serials)),
             "labels": [[key, label and list(label)] for key, label in self._labels.items()],
+            "undone": list(map(list, self._undone.items())),
             "corrections": [[serial, key, *old] for serial, (key, old) in self._corrections.items()],
         }
 
@@ -126,14 +149,17 @@ def reconcile(
     for i in (part.start + np.flatnonzero(actions[part] & (REPEAT | UNLEARN))).tolist():
         asked, old_key = int(actions[i]), _previous_key(operations, i)
         remembered = _previous_label(operations, previous, i)
-        old = standing.get(old_key, remembered)
-        if frozen and asked & REPEAT:
+        old = standing.get(old_key, remembered, retracted=bool(asked & IF_STANDING))
+        actions[i] = asked & ~IF_STANDING
+        if asked & IF_STANDING and not old:
+            actions[i] = asked & (PREDICT | LEARN)
+            standing.forget(old_key)
+        elif frozen and asked & REPEAT:
             actions[i] &= PREDICT
         elif frozen or (old and _stands_already(standing, asked, old, remembered, targets.labels(i))):
             if not asked & REPEAT:
                 standing.forget(old_key)
-                if asked & LEARN:
-                    standing.not_learned(_key(operations, i), old)
+                standing.not_learned(_key(operations, i), old)
             if not frozen:  # A frozen model still scores the label.
                 actions[i] &= PREDICT
         else:
@@ -142,7 +168,7 @@ def reconcile(
                 if i > part.start:
                     return i, False
                 alone, part = True, slice(i, i + 1)
-            if old and asked & (LEARN | REPEAT) and old.names != targets.labels(i):
+            if old and (old.names != targets.labels(i) or not asked & (LEARN | REPEAT)):
                 standing.corrected(_key(operations, i), operations.serials.item(i), old)
             _replace_standing(standing, operations, previous, actions, i, old)
         if alone:
@@ -204,7 +230,7 @@ def _previous_key(operations: Operations, i: int) -> int:
 
 
 def _key(operations: Operations, i: int) -> int:
-    """Return what the join calls the document's label after operation i. A repeat leaves that as it was."""
-    if operations.actions[i] & REPEAT:
+    """Return what the join calls the document's label after operation i. Only a new label changes that."""
+    if not operations.actions[i] & LEARN:
         return _previous_key(operations, i)
     return (operations.serials if operations.keys is None else operations.keys).item(i)

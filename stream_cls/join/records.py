@@ -213,7 +213,7 @@ def renumber(buffer: Buffer, start: int, end: int, first: int, serials: Ints) ->
     record = start
     while record < end:
         serial = buffer.words[word(record, SERIAL)]
-        if buffer.data[record + STATE] == LEARNED and serial >= first:
+        if buffer.data[record + STATE] >= LEARNED and serial >= first:
             buffer.words[word(record, SERIAL)] = serials[serial - first]
         record += size_of(buffer, record)
 

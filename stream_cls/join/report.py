@@ -58,8 +58,8 @@ def count_event(
     counts[SEEN] += state < UNLABELLED <= next_state
     counts[LABELLED] += state < LEARNED == next_state
     counts[CORRECTIONS] += labelled and not same_label and state in (WAITING, LEARNED)
-    counts[RETRACTIONS] += kind == RETRACTION
-    counts[REPEATS] += same_label
+    counts[RETRACTIONS] += kind == RETRACTION and next_state != state
+    counts[REPEATS] += same_label or (kind == RETRACTION and next_state == state)
 
 
 @inlined

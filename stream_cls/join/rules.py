@@ -1,6 +1,6 @@
 """What an event does, given what is known about its id. Every rule of the join is here."""
 
-from stream_cls.batch import DOCUMENT, LABEL, LEARN, PREDICT, REPEAT, UNLEARN
+from stream_cls.batch import DOCUMENT, IF_STANDING, LABEL, LEARN, PREDICT, REPEAT, UNLEARN
 from stream_cls.compiled import inlined
 
 # The states of an id. Records store these numbers.
@@ -9,7 +9,7 @@ WAITING = 1  # A label has come, but no document.
 WITHDRAWN = 2  # That label was retracted while it waited.
 UNLABELLED = 3  # From here on there is a document.
 LEARNED = 4  # A label was given to the learner.
-RETRACTED = 5
+RETRACTED = 5  # Its record keeps the label that was retracted.
 STATES = 6
 
 
@@ -18,11 +18,13 @@ def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple
     """Return the actions that an event causes, and the next state of its id.
 
     `same_label` says that the event's label equals the one that is learned or waiting.
-    Only the learner knows whether it still holds a label, so a repeat is passed on.
+    Only the learner knows whether it still holds a label, so a repeat is passed on, and so is
+    whatever follows a retraction.
     """
+    retract_again = UNLEARN | IF_STANDING if state == RETRACTED else 0
     if kind == DOCUMENT:
         if state == WAITING or (labelled and state != LEARNED):
-            return PREDICT | LEARN, LEARNED
+            return PREDICT | retract_again | LEARN, LEARNED
         if labelled:
             return PREDICT | (REPEAT if same_label else UNLEARN | LEARN), LEARNED
         return PREDICT, max(state, UNLABELLED)
@@ -30,11 +32,11 @@ def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple
         if state < UNLABELLED:
             return 0, WAITING
         if state != LEARNED:
-            return LEARN, LEARNED
+            return retract_again | LEARN, LEARNED
         return REPEAT if same_label else UNLEARN | LEARN, LEARNED
     if state == LEARNED:
         return UNLEARN, RETRACTED
-    return 0, WITHDRAWN if state == WAITING else state
+    return retract_again, WITHDRAWN if state == WAITING else state
 
 
 @inlined

@@ -99,8 +99,8 @@ def plan_event(
     if is_repeat and not actions:
         counters.counts[report.REPEATS] += 1
         return DONE
-    keeps_label = (
-        (has_label or next_state == RETRACTED) and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
+    keeps_label = next_state == RETRACTED or (
+        has_label and (kind == DOCUMENT or is_repeat) and not actions & UNLEARN
     )
     # A learned document stays as it was learned, so that it can be unlearned.
     keeps_parts = state == LEARNED or (state >= UNLABELLED and not brings_document)
@@ -275,7 +275,7 @@ def _write_header(change: Transition, events: Incoming, buffer: Buffer, serial: 
     words[word(new, records.TIME)], words[word(new, records.LABEL_KEY)] = time, label_key
     if change.next_state == WAITING:
         words[word(new, records.PLACE)] = events.places[e]
-    elif change.next_state == LEARNED:
+    elif change.next_state >= LEARNED:
         words[word(new, records.SERIAL)] = (
             serial if change.actions & LEARN else words[word(old, records.SERIAL)]
         )

@@ -100,7 +100,7 @@ def _rewrite(
             records.begin(buffer, new, state, spans, width, has_past)
             for field in (records.TIME, records.LABEL_KEY, records.SERIAL):
                 buffer.words[word(new, field)] = buffer.words[word(old, field)]
-            if state == LEARNED:
+            if state >= LEARNED:
                 buffer.words[word(new, records.SERIAL)] += serial_shift
             for field in (records.DOCUMENT_WEIGHT, records.LABEL_WEIGHT, records.CONFIDENCE):
                 buffer.floats[cell(new, field)] = buffer.floats[cell(old, field)]

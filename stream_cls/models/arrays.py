@@ -37,11 +37,12 @@ class Columns(NamedTuple):
     log_weights: Floats
     handicaps: Floats  # See `newcomers`.
     since: Ints  # The serial of the class's first label.
-    alarms: Floats  # The evidence against its answers. For this and the next four, see `disputes`.
+    alarms: Floats  # The evidence against its answers. For this and the next five, see `disputes`.
     onsets: Doubles  # The label at which that last stood at 0.
     forgiven: Doubles  # How much had been forgiven when it was last updated.
     conceded: Flags  # In the present dispute, its contradictions are learned at once.
     outdated: Flags  # In the present dispute, its sample was dropped.
+    swapped: Flags  # It was in the last swap.
     excesses: Floats  # The evidence that it has more than its share. For this and the rest, see `replay`.
     latest: Doubles  # The clock after its last label.
     thinnings: Ints  # How often its sample was halved.
@@ -76,7 +77,7 @@ class Steps(NamedTuple):
         return Steps._make(each[part] for each in self)
 
 
-class Batch(NamedTuple):
+class FoldInput(NamedTuple):
     """What a fold reads. Step i is about document i."""
 
     features: Features

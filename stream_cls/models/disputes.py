@@ -14,9 +14,10 @@ from stream_cls.models import examples
 from stream_cls.models.arrays import WEIGHT, Columns
 from stream_cls.models.examples import ExampleStore
 
-_REVIEW_EVERY, RELEASE_EVERY = 16, 64  # Labels between two reviews: in a dispute, and after it.
+_DECIDE_EVERY, RELEASE_EVERY = 16, 64  # Labels between two verdicts: in a dispute, and after it.
 _HELD_FEATURES = 1 << 18
 _REMEMBERED = 4096
+_FIRST_DOUBTS = 32
 _LEAST_LABELS = 30  # Of a class that can be in dispute.
 _NEW_FOR, _LATER_BY = 1000, 100  # Labels.
 _TOLERANCE = 0.2
@@ -25,6 +26,10 @@ _SCALE = 2.0  # Of the evidence, so that the default `drift.threshold` takes abo
 
 # The entries of `Disputes.totals`.
 _LABELS, _FORGIVEN, _USUAL_DOUBT = range(3)
+_SUPPORT, _SUPPORT_FROM = (
+    3,
+    4,
+)  # Of the last swap: its labels less twice those retracted, and their first serial.
 
 
 class Disputes(NamedTuple):
@@ -34,6 +39,7 @@ class Disputes(NamedTuple):
     given: Int32s
     serials: Ints
     evidence: Floats
+    doubts: Floats
 
     @staticmethod
     def opened(multi_label: bool, stored: Snapshot | None) -> "Disputes":
@@ -41,8 +47,8 @@ class Disputes(NamedTuple):
         if stored:
             return Disputes(held, *(stored[name].copy() for name in Disputes._fields[1:]))
         said, given = np.full((2, _REMEMBERED), NO_CLASS, np.int32)
-        serials, evidence = np.zeros(_REMEMBERED, np.int64), np.zeros(_REMEMBERED, np.float32)
-        return Disputes(held, np.array([0, 0, 0.1]), said, given, serials, evidence)
+        serials, (evidence, doubts) = np.zeros(_REMEMBERED, np.int64), np.zeros((2, _REMEMBERED), np.float32)
+        return Disputes(held, np.array([0, 0, 0.1, 0, 0]), said, given, serials, evidence, doubts)
 
     @property
     def labels(self) -> int:
@@ -59,11 +65,26 @@ class Disputes(NamedTuple):
         places = self._places(count)
         return self.said[places], self.given[places]
 
-    def were_sure(self, classes: list[int], count: float) -> bool:
-        """Whether the last contradicted answers of these classes were as sure as right ones usually are."""
+    def were_sure(self, classes: list[int], count: float, dividing_doubt: float) -> bool:
+        """Whether the last contradicted answers of these classes were as sure as right ones usually are.
+
+        The first of them must be so too, since whatever was learned meanwhile may have made the others surer.
+        """
         places = self._places(count)
-        contradicted = places[np.isin(self.said[places], classes) & (self.said != self.given)[places]]
-        return bool(self.evidence[contradicted].sum() > _SCALE / 2 * len(contradicted))
+        doubts = self.doubts[places[np.isin(self.said[places], classes) & (self.said != self.given)[places]]]
+        return bool(len(doubts) and max(doubts.mean(), doubts[:_FIRST_DOUBTS].mean()) < dividing_doubt)
+
+    def note_swap(self, columns: Columns, cycle: list[int], count: float) -> None:
+        """The last `count` labels have made these classes swap. With none, no swap rests on any labels."""
+        places = self._places(count)
+        serials = self.serials[places[np.isin(self.said[places], cycle)]]
+        self.totals[[_SUPPORT, _SUPPORT_FROM]] = len(serials), serials[0] if len(serials) else 0
+        columns.swapped[:] = np.isin(np.arange(len(columns.swapped)), cycle) & bool(len(serials))
+        columns.alarms[cycle], self.said[np.isin(self.said, cycle)] = 0, NO_CLASS
+
+    @property
+    def swap_is_retracted(self) -> bool:
+        return bool(self.totals[_SUPPORT] < 0)
 
     def move_classes(self, moved: Ints) -> None:
         """Turn column c into moved[c]."""
@@ -108,13 +129,14 @@ def observe(
     given: int,
     serial: int,
     evidence: float,
+    doubt: float,
     threshold: float,
 ) -> bool:
     """Add to the CUSUM of the class that the model said. Return whether that class is in dispute."""
     now, forgiven = disputes.totals[_LABELS], disputes.totals[_FORGIVEN]
     at, disputes.totals[_LABELS] = int(now) & (_REMEMBERED - 1), now + 1
     disputes.said[at], disputes.given[at] = said, given
-    disputes.serials[at], disputes.evidence[at] = serial, evidence
+    disputes.serials[at], disputes.evidence[at], disputes.doubts[at] = serial, evidence, doubt
     alarm = columns.alarms[said] - (forgiven - columns.forgiven[said]) * columns.labels[said] / totals[WEIGHT]
     if alarm <= 0 or columns.labels[said] < _LEAST_LABELS:
         alarm, columns.onsets[said] = 0.0, now
@@ -130,11 +152,21 @@ def is_new_rival(columns: Columns, said: int, given: int, serial: int) -> bool:
 
 
 @inlined
-def is_review_due(disputes: Disputes, in_dispute: bool) -> bool:
-    on_the_beat = int(disputes.totals[_LABELS]) & ((_REVIEW_EVERY if in_dispute else RELEASE_EVERY) - 1) == 0
+def is_verdict_due(disputes: Disputes, in_dispute: bool) -> bool:
+    on_the_beat = int(disputes.totals[_LABELS]) & ((_DECIDE_EVERY if in_dispute else RELEASE_EVERY) - 1) == 0
     return bool(
         (in_dispute or disputes.held.used[0] > 0) and (on_the_beat or examples.is_full(disputes.held))
     )
+
+
+@inlined
+def weigh_support(disputes: Disputes, columns: Columns, targets: Int32s, serial: int, amount: int) -> bool:
+    """Count a label for or against the last swap. Return whether most of those for it are now retracted."""
+    for c in targets:
+        if columns.swapped[c] and serial >= disputes.totals[_SUPPORT_FROM]:
+            disputes.totals[_SUPPORT] += amount
+            break
+    return bool(disputes.totals[_SUPPORT] < 0)
 
 
 @inlined

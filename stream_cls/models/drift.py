@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, Doubles, Flags, Int32s, Ints
-from stream_cls.models import examples
+from stream_cls.models import examples, selection
 from stream_cls.models.arrays import WEIGHT, Columns
 from stream_cls.models.disputes import RELEASE_EVERY, Disputes
+from stream_cls.models.selection import Selection
 
 _TO_SWAP_BACK, _TO_SWAP, _TO_CONCEDE = 48, 96, 256  # Labels since the dispute began.
 _RECENT, _MAJORITY = 40, 0.6  # A class's last answers, and the share of them that a rival must have.
@@ -33,27 +34,31 @@ class Verdict(NamedTuple):
         return moved
 
 
-def review(
+def decide(
     disputes: Disputes,
     columns: Columns,
     totals: Doubles,
     threshold: float,
-    most_are_labelled: bool,
+    chosen: Selection,
     last_cycle: list[int],
 ) -> Verdict:
     """Decide the disputes that have lasted long enough. Of those that have ended, release a few labels."""
+    most_are_labelled, dividing = selection.most_are_labelled(chosen), selection.dividing_doubt(chosen)
     held, shares = disputes.held, columns.labels / max(totals[WEIGHT], 1e-9)
     groups, ages = held.groups[: held.size], disputes.labels - columns.onsets
     in_dispute = disputes.alarms(columns, shares) > threshold
+    if disputes.swap_is_retracted:
+        disputes.note_swap(columns, last_cycle, 0)
+        return Verdict(last_cycle[::-1], [], [], [], np.zeros(held.size, np.bool_))
     for c in np.flatnonzero(in_dispute & (ages >= _TO_SWAP_BACK)).tolist():
         said, given = disputes.last(ages[c])
         cycle = last_cycle[::-1] if c in last_cycle and _fits(last_cycle[::-1], said, given) else []
         if not cycle and ages[c] >= _TO_SWAP:
             cycle = _cycle_from(c, said, given)
-        # Complaints fit a swap as well. But they are few, confirm no class, and fall on doubtful answers.
-        lasting = ages[c] >= _TO_CONCEDE and disputes.were_sure(cycle, ages[c])
-        if cycle and (most_are_labelled or _confirm_others(cycle, said, given) or lasting):
-            columns.alarms[cycle], disputes.said[np.isin(disputes.said, cycle)] = 0, NO_CLASS
+        # Complaints fit a swap as well. But they confirm no class, and fall on doubtful answers.
+        sure = (most_are_labelled or ages[c] >= _TO_CONCEDE) and disputes.were_sure(cycle, ages[c], dividing)
+        if cycle and (sure or _confirm_others(cycle, said, given)):
+            disputes.note_swap(columns, cycle, ages[c])
             involved = np.isin(groups, cycle) | np.isin(held.targets[: held.size], cycle).any(axis=1)
             return Verdict(cycle, [], [], [], involved)
 
@@ -73,7 +78,7 @@ def review(
         elif due[c]:
             conceded.append(c)
             # Inside another class's folder, c is answered seldom and with doubt.
-            if np.mean(said == c) > _MAJORITY * shares[c] and disputes.were_sure([c], len(said)):
+            if np.mean(said == c) > _MAJORITY * shares[c] and disputes.were_sure([c], len(said), dividing):
                 outdated.append(c)
     columns.conceded[conceded], columns.outdated[outdated] = True, True
     released = columns.conceded[groups]

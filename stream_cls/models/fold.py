@@ -25,13 +25,14 @@ from stream_cls.models.arrays import (
     REHEARSAL,
     SAW_EMPTY,
     TAKING_BACK,
-    Batch,
     Columns,
+    FoldInput,
     Scores,
     Update,
     Vector,
     Work,
 )
+from stream_cls.models.disputes import weigh_support
 from stream_cls.models.hyperparameters import NO_BAYES, Hyperparameters
 from stream_cls.models.losses import judge, probabilities_of
 from stream_cls.models.screening import COMPLAINT, DISPUTED, LOPSIDED, NEAR_COPY, belief_of, screen, withdraw
@@ -44,7 +45,7 @@ from stream_cls.models.weighting import locate, weigh
 FROZEN, LEARNING, REHEARSING, RELEASING = range(4)
 
 # Why the fold stopped: rare work that `WordModel` does between two documents.
-FADE_DUE, HALVING_DUE, BATCH_DUE, THINNING_DUE, REVIEW_DUE, REPLAY_DUE = 1, 2, 4, 8, 16, 32
+FADE_DUE, HALVING_DUE, MINI_BATCH_DUE, THINNING_DUE, VERDICT_DUE, REPLAY_DUE = 1, 2, 4, 8, 16, 32
 
 _CELLS_PER_LINE = 16
 
@@ -119,25 +120,27 @@ def _calibrate(state: ModelState, update: Update, found: int, mode: int, beliefs
 
 
 @inlined
-def _admit(
-    state: ModelState, batch: Batch, i: int, update: Update, familiar: bool, mode: int, work: Work
+def _screen_label(
+    state: ModelState, batch: FoldInput, i: int, update: Update, familiar: bool, mode: int, work: Work
 ) -> tuple[float, int, int]:
     """Return the weight to learn a label with, what screening found, and the work that is due."""
     features, answered = batch.features, batch.steps.answered[i]
     params, columns, totals, screening = state.params, state.columns, state.totals, state.screening
-    weight, found, review = update.weight if len(update.targets) or params.multi_label else 0.0, 0, False
+    weight, found, verdict_due = update.weight if len(update.targets) or params.multi_label else 0.0, 0, False
     beliefs, live = work.gradient, work.live  # Before class weights, which bend them on purpose.
     if weight and mode == LEARNING and (params.screens or params.drift_threshold):
         probabilities_of(work.blended, live, params.multi_label, beliefs)
         answer = belief_of(params, beliefs, live, update.targets, familiar)
-        found, review = screen(params, screening, columns, totals, features, i, update, answer, answered)
+        found, verdict_due = screen(params, screening, columns, totals, features, i, update, answer, answered)
+    if params.screens and mode == RELEASING and selection.are_complaints(screening.selection):
+        found = COMPLAINT | LOPSIDED  # What was held back is one side of a dispute.
     if params.screens:
         weight = importance.relative(screening.importance, weight)
     update = _with_weight(update, 0.0 if found & (NEAR_COPY | DISPUTED) else weight)
     importance.record(screening.importance, update.serial, update.weight)
     if update.weight and params.blends:
         _calibrate(state, update, found, mode, beliefs, work)
-    return update.weight, found, REVIEW_DUE * review
+    return update.weight, found, VERDICT_DUE * verdict_due
 
 
 @inlined
@@ -177,7 +180,7 @@ def _tick(params: Hyperparameters, totals: Doubles, update: Update) -> int:
 
 
 @inlined
-def _unlearning(state: ModelState, batch: Batch, i: int) -> Update:
+def _unlearning(state: ModelState, batch: FoldInput, i: int) -> Update:
     """Return the update that takes back as much of the previous label as the model still holds."""
     steps, share = batch.steps, np.float64(batch.remaining[i])
     targets, serial = steps.previous_targets[i], steps.previous_serials[i]
@@ -187,7 +190,7 @@ def _unlearning(state: ModelState, batch: Batch, i: int) -> Update:
 
 
 @inlined
-def _learning(batch: Batch, i: int, mode: int) -> Update:
+def _learning(batch: FoldInput, i: int, mode: int) -> Update:
     steps, rehearsed = batch.steps, mode == REHEARSING
     targets, weight = steps.targets[i, : _labels_of(steps.targets[i])], np.float64(steps.weights[i])
     return Update(REHEARSAL if rehearsed else NEW_LABEL, targets, weight, 1.0 - rehearsed, batch.serials[i])
@@ -208,7 +211,7 @@ def _write_prediction(state: ModelState, familiar: bool, work: Work, scores: Sco
 @long_kernel
 def fold(
     state: ModelState,
-    batch: Batch,
+    batch: FoldInput,
     mode: int,
     start: int,
     end: int,
@@ -234,6 +237,9 @@ def fold(
             has_classes = len(update.targets) > 0 or params.multi_label
             if action == UNLEARN:
                 withdraw(state.screening, columns, update.serial)
+                if steps.targets[i, 0] == NO_CLASS:  # A correction disputes a swap as any label does.
+                    own = state.screening.disputes
+                    due |= VERDICT_DUE * weigh_support(own, columns, update.targets, update.serial, -2)
                 if update.weight == 0 or not has_classes:
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
@@ -252,8 +258,8 @@ def fold(
                 continue
 
             if update.kind == NEW_LABEL:
-                weight, found, review = _admit(state, batch, i, update, familiar, mode, work)
-                update, scores.findings[i], due = _with_weight(update, weight), found, due | review
+                weight, found, verdict_due = _screen_label(state, batch, i, update, familiar, mode, work)
+                update, scores.findings[i], due = _with_weight(update, weight), found, due | verdict_due
                 if weight == 0:
                     continue
                 due |= _tick(params, totals, update)
@@ -266,7 +272,7 @@ def fold(
                     update = _with_weight(
                         update, weight * replay.step_share(state.screening.replay, complaint)
                     )
-                    if complaint:
+                    if complaint or replay.is_incomplete(state.screening.replay):
                         replay.mute_common_features(vector, size, totals[LEARNED])
             elif not has_classes:
                 continue
@@ -275,7 +281,7 @@ def fold(
 
             if layout.weights:
                 _step(state, vector, size, update, work)
-                due |= BATCH_DUE * (totals[PENDING_EXAMPLES] >= params.batch_size)
+                due |= MINI_BATCH_DUE * (totals[PENDING_EXAMPLES] >= params.batch_size)
             scored = False
         if due:
             return i + 1, due

@@ -32,7 +32,7 @@ class LabelDecay:
 
     def columns_now(self, targets: Int32s, serials: Ints) -> Int32s:
         """Return the columns that hold what these labels taught."""
-        for serial, moved, late in self._swaps:
+        for serial, moved, late in (each for each in self._swaps if len(each.moved)):
             chosen = ((serials <= serial) & ~np.isin(serials, late))[:, None] & (targets != NO_CLASS)
             chosen &= targets < len(moved)
             targets = np.where(chosen, moved[targets * chosen], targets).astype(np.int32)
@@ -66,10 +66,10 @@ class LabelDecay:
             each._replace(late=np.union1d(each.late, serials[serials <= each.serial])) for each in self._swaps
         ]
 
-    def remove_class(self, column: int) -> None:
+    def remove_class(self, column: int, heir: int) -> None:
         for k, each in enumerate(self._swaps):
             if column < len(each.moved):
-                moved = np.delete(each.moved, column)
+                moved = np.delete(np.where(each.moved == column, heir, each.moved), column)
                 self._swaps[k] = each._replace(
                     moved=np.where(moved == column, NO_CLASS, moved - (moved > column))
                 )

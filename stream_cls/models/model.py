@@ -29,7 +29,6 @@ from stream_cls.models import (
     importance,
     log_linear,
     replay,
-    selection,
 )
 from stream_cls.models.arrays import (
     CLOCK,
@@ -41,8 +40,8 @@ from stream_cls.models.arrays import (
     PRIORS,
     TOTALS,
     WEIGHT,
-    Batch,
     Columns,
+    FoldInput,
     Scores,
     Steps,
     Vector,
@@ -51,16 +50,16 @@ from stream_cls.models.arrays import (
 from stream_cls.models.attribution import attribute
 from stream_cls.models.examples import ExampleStore
 from stream_cls.models.fold import (
-    BATCH_DUE,
     FADE_DUE,
     FROZEN,
     HALVING_DUE,
     LEARNING,
+    MINI_BATCH_DUE,
     REHEARSING,
     RELEASING,
     REPLAY_DUE,
-    REVIEW_DUE,
     THINNING_DUE,
+    VERDICT_DUE,
     fold,
 )
 from stream_cls.models.head import Attribution, Change, Decayed, Released
@@ -165,7 +164,7 @@ class WordModel:
         rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
         self._reserve_vector(len(rows))
         assign, slots = vocabulary.bind(features, steps.actions, self.table.capacity, rows), vocabulary.slots
-        given = self.state, Batch(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
+        given = self.state, FoldInput(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
         def fold_one() -> list[Change] | None:
@@ -176,12 +175,14 @@ class WordModel:
 
         return fold_one
 
-    def hold(self, features: Features, weight: float, serial: int) -> None:
-        """Keep one document whose label names a class on probation."""
+    def hold(self, features: Features, weight: float, serial: int) -> list[int]:
+        """Keep one document whose label names a class on probation. Return the serials that made way."""
         store = self.probation
+        before = store.serials[: store.size].copy()
         while examples.is_full(store):
             store.keep(np.arange(store.size) > store.size // 8)
         examples.add_first(store, features, np.zeros(0, np.int32), weight, serial)
+        return list(np.setdiff1d(before, store.serials[: store.size]).tolist())
 
     def admit(self, serial: int, before: list[int], after: list[int]) -> list[Change]:
         held = self.probation.take(np.flatnonzero(self.probation.serials[: self.probation.size] == serial))
@@ -252,7 +253,7 @@ class WordModel:
         if columns.since[column] < columns.since[into] or not columns.labels[into]:
             columns.since[into] = columns.since[column]
         self._move_examples(np.where(np.arange(self.classes) == column, into, np.arange(self.classes)))
-        self._remove_column(column)
+        self._remove_column(column, into)
 
     def resolve_labels(self, column_of: Callable[[str], int]) -> None:
         self.columns.log_weights[:] = 0
@@ -277,6 +278,9 @@ class WordModel:
     def _screen_from_now_on(self) -> None:
         """Migrate a model of format 1. A feature's count per document tells what weights it was given."""
         self.columns.alarms[:], self.columns.latest[:] = 0, self.totals[CLOCK]
+        if self.totals[CLOCK]:
+            self.screening.replay.start_late(self.classes)
+            self.screening.selection.start_late()
         documents, totals = self.table.rows[:, DOCUMENTS], self.table.rows[:, TOTAL]
         if (counted := (documents > 0) & (totals > 0)).any():
             median = float(np.median(totals[counted] / documents[counted]))
@@ -307,11 +311,17 @@ class WordModel:
                 remaining = self.decay.remaining(steps.previous_serials)
                 columns = self.decay.columns_now(steps.previous_targets, steps.previous_serials)
                 placed = steps._replace(previous_targets=columns)
-            arguments = self.state, Batch(features, rows, placed, serials, remaining), mode, start, assigned
+            arguments = (
+                self.state,
+                FoldInput(features, rows, placed, serials, remaining),
+                mode,
+                start,
+                assigned,
+            )
             began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
             for i in range(began, start) if mode == RELEASING else ():
                 changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))
-            if due & REVIEW_DUE:  # Labels that it releases must get their rows first, whatever the batch.
+            if due & VERDICT_DUE:  # Labels that it releases must get their rows first, whatever the batch.
                 ahead = slice(offsets[start], offsets[assigned])
                 kept = max(rows_before, int(rows[offsets[first] : offsets[start]].max(initial=0)) + 1)
                 table.vocabulary.unassign(features.keys[ahead], rows[ahead], kept)
@@ -337,7 +347,7 @@ class WordModel:
         """Return for how many documents rows may be given out at once.
 
         That is only up to the next fade, which may drop the rows that are empty; and only a few during a
-        dispute, since each review takes them back.
+        dispute, since each verdict takes them back.
         """
         if self.screening.disputes.held.size or self.columns.conceded.any():
             most = _SHORT_LOOKAHEAD
@@ -352,7 +362,7 @@ class WordModel:
     def _attend_to(self, due: int) -> list[Change]:
         changes: list[Change] = []
         screening, serial = self.screening, int(self.screening.importance.serials[importance.LATEST])
-        if due & BATCH_DUE:
+        if due & MINI_BATCH_DUE:
             self._flush()
         if due & HALVING_DUE:
             changes.append(self._scale_counts(0.5, serial))
@@ -364,15 +374,19 @@ class WordModel:
             drawn = replay.draw(screening.replay, self.columns, self.totals, serial)
             drawn.weights[:] *= self.decay.remaining(drawn.serials)
             self._fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
-        return changes + self._review(serial) if due & REVIEW_DUE else changes
+        return changes + self._decide_disputes(serial) if due & VERDICT_DUE else changes
 
-    def _review(self, serial: int) -> list[Change]:
+    def _decide_disputes(self, serial: int) -> list[Change]:
         """Carry out the verdict on the classes in dispute. It is among the changes if a meaning changes."""
         screening, threshold = self.screening, self.params.drift_threshold
         held, sample = screening.disputes.held, screening.replay.sample
-        labelled = selection.most_are_labelled(screening.selection)
-        verdict = drift.review(
-            screening.disputes, self.columns, self.totals, threshold, labelled, self.decay.last_cycle
+        verdict = drift.decide(
+            screening.disputes,
+            self.columns,
+            self.totals,
+            threshold,
+            screening.selection,
+            self.decay.last_cycle,
         )
         changes: list[Change] = [verdict] if verdict.cycle or verdict.conceded else []
         if verdict.cycle:
@@ -435,12 +449,12 @@ class WordModel:
     def _count_features(self) -> None:
         self.totals[FEATURES] = np.count_nonzero(self.table.rows[:, DOCUMENTS])
 
-    def _remove_column(self, column: int) -> None:
+    def _remove_column(self, column: int, heir: int = NO_CLASS) -> None:
         for plane in self.table.planes():
             plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
             plane[:, self.classes - 1] = 0
         gradient_history.remove_class(self._history, column)
-        self.decay.remove_class(column)
+        self.decay.remove_class(column, heir)
         self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
         self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 

@@ -24,7 +24,7 @@ _COMMON = 0.005  # Of the learned documents.
 _SAMPLE_FEATURES = 1 << 19
 _KEPT_SHARE = 0.7
 _ENOUGH = 20  # ExampleStore of a class.
-_OWED, _BURST = range(2)
+_OWED, _BURST, _LACKING = range(3)
 _ODDS = 4.0
 _STARVED = 6
 _BAR, _MOST_EVIDENCE = 9.0, 13.0
@@ -33,11 +33,15 @@ _BAR, _MOST_EVIDENCE = 9.0, 13.0
 class Replay(NamedTuple):
     sample: ExampleStore
     counts: Ints  # Lopsided labels that others have not made up for: since the last replay, and in all.
+    # Then the typical labels that the sample needs before it can stand for what was learned without it.
 
     @staticmethod
     def opened(multi_label: bool, stored: Snapshot | None) -> "Replay":
         sample = ExampleStore.opened(_SAMPLE_FEATURES, multi_label, stored and stored["sample"])
-        return Replay(sample, stored["counts"].copy() if stored else np.zeros(2, np.int64))
+        return Replay(sample, stored["counts"].copy() if stored else np.zeros(3, np.int64))
+
+    def start_late(self, classes: int) -> None:
+        self.counts[_LACKING] = max(10 * _ENOUGH, classes * _ENOUGH // 2)
 
     def snapshot(self) -> Snapshot:
         return {"sample": self.sample.snapshot(), "counts": self.counts}
@@ -73,7 +77,14 @@ def observe(replay: Replay, lopsided: bool, complaint: bool) -> bool:
     change = 1 if lopsided else 0 if complaint else -3
     replay.counts[_OWED] = max(replay.counts[_OWED] + change, 0)
     replay.counts[_BURST] = min(max(replay.counts[_BURST] + change, 0), 2 * _LONG_BURST)
+    replay.counts[_LACKING] -= change < 0 < replay.counts[_LACKING]
     return bool(replay.counts[_OWED] >= _REPLAY_EVERY)
+
+
+@inlined
+def is_incomplete(replay: Replay) -> bool:
+    """Whether a replay could not yet make up for a lopsided label, as in a model of format 1."""
+    return bool(replay.counts[_LACKING] > 0)
 
 
 @inlined
@@ -84,9 +95,9 @@ def step_share(replay: Replay, complaint: bool) -> float:
 
 @inlined
 def mute_common_features(vector: Vector, size: int, documents: float) -> None:
-    """x[j] /= 1 + df[j] / (0.005 · n), for the step of a one-sided complaint.
+    """x[j] /= 1 + df[j] / (0.005 · n), for a lopsided step that nothing will make up for.
 
-    No report of the opposite mistake will come, and the sample is fitted too well to push back.
+    After a one-sided complaint no opposite one comes, and the sample is fitted too well to push back.
     """
     for j in range(size):
         vector.values[j] /= 1 + vector.documents[j] / max(_COMMON * documents, 1.0)
@@ -134,7 +145,7 @@ def thin(sample: ExampleStore, columns: Columns) -> None:
 def draw(replay: Replay, columns: Columns, totals: Doubles, seed: int) -> ExampleStore:
     """Return the examples that are owed. Each class but the last one taught has the same chance, if it has
     enough of them."""
-    sample, (owed, burst) = replay.sample, replay.counts.tolist()
+    sample, (owed, burst, _) = replay.sample, replay.counts.tolist()
     count = owed * (_REPLAYS_IN_LONG_BURST if burst >= _LONG_BURST else _REPLAYS)
     groups, replay.counts[_OWED] = sample.groups[: sample.size], 0
     eligible = sample.standing & (columns.latest != totals[CLOCK])[groups]

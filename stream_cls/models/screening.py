@@ -21,7 +21,7 @@ class Screening(NamedTuple):
     importance: importance.Importance
     copies: copies.Copies
     selection: selection.Selection
-    calibration: selection.Undo  # Of the blend's weights.
+    calibration: selection.EarlierValues  # Of the blend's weights.
     disputes: disputes.Disputes
     replay: replay.Replay
 
@@ -32,7 +32,7 @@ class Screening(NamedTuple):
             importance.Importance.opened(parts.get("importance")),
             copies.Copies.opened(parts.get("copies")),
             selection.Selection.opened(parts.get("selection")),
-            selection.Undo.opened(mixture, parts.get("calibration")),
+            selection.EarlierValues.opened(mixture, parts.get("calibration")),
             disputes.Disputes.opened(params.multi_label, parts.get("disputes")),
             replay.Replay.opened(params.multi_label, parts.get("replay")),
         )
@@ -84,8 +84,8 @@ def screen(
     answer: Belief,
     answered: int,
 ) -> tuple[int, bool]:
-    """Return the findings about the label of document i, and whether the disputes are due for a review."""
-    targets, found, review, right = update.targets, 0, False, answer.said == answer.given
+    """Return the findings about the label of document i, and whether the disputes are due for a verdict."""
+    targets, found, verdict_due, right = update.targets, 0, False, answer.said == answer.given
     selection.observe_answered(screening.selection, answered)
     for c in targets:
         newcomers.reinstate(columns.handicaps, c)
@@ -102,14 +102,16 @@ def screen(
     if complaint and params.screens:
         # Reports of what one class wrongly takes, and never of what it misses, would wear that class away.
         one_sided = answer.telling and not right and replay.is_starved(columns, totals, answer.said)
+        one_sided |= screening.disputes.held.used[0] > 0  # So would learning one side of a dispute.
         found |= COMPLAINT | LOPSIDED * one_sided
     if answer.telling and params.drift_threshold:
         disputes.forgive(screening.disputes, complaint * max(answered - 1, 0), answer.doubt, right)
+        disputes.weigh_support(screening.disputes, columns, targets, update.serial, 1)
         found |= _dispute(params, screening, columns, totals, features, i, update, answer, found)
-        review = disputes.is_review_due(
+        verdict_due = disputes.is_verdict_due(
             screening.disputes, columns.alarms[answer.said] > params.drift_threshold
         )
-    return found, review
+    return found, verdict_due
 
 
 @inlined
@@ -130,7 +132,15 @@ def _dispute(
     evidence = disputes.evidence_of(screening.disputes, answer.doubt, said == given, typical)
     evidence *= min(update.weight / screening.importance.usual[0], 1.0)
     in_dispute = disputes.observe(
-        screening.disputes, columns, totals, said, given, update.serial, evidence, params.drift_threshold
+        screening.disputes,
+        columns,
+        totals,
+        said,
+        given,
+        update.serial,
+        evidence,
+        answer.doubt,
+        params.drift_threshold,
     )
     if not in_dispute or said == given:
         return 0

@@ -24,15 +24,15 @@ class Scorecard:
         """Return the entries that the figures of served answers rest on."""
         return self.due.entries() if self.due else self.recent.entries().only_served()
 
-    def record(self, verdicts: ScoredLabels, answers: Answers, serving_bit: int) -> list[str]:
+    def record(self, scored: ScoredLabels, answers: Answers, serving_bit: int) -> list[str]:
         """Return a line for each rise in the serving model's error rate."""
-        self.recent.record(verdicts, answers)
+        self.recent.record(scored, answers)
         if self._audits:
-            self.audited.record(verdicts, answers)
+            self.audited.record(scored, answers)
         if not self.watch.started:
             return []
-        first_labels = verdicts.actions & (LEARN | UNLEARN) == LEARN
-        return self.watch.observe(verdicts.hits[first_labels] >> serving_bit & 1 == 0)
+        first_labels = scored.actions & (LEARN | UNLEARN) == LEARN
+        return self.watch.observe(scored.hits[first_labels] >> serving_bit & 1 == 0)
 
     def replace_class(self, old: int, new: int) -> None:
         self.recent.replace_class(old, new)

@@ -66,12 +66,12 @@ class Window:
         """How many served answers were ever scored, and how many of them were right."""
         return int(self._counts[_LABELS]), int(self._counts[_RIGHT])
 
-    def record(self, verdicts: ScoredLabels, answers: Answers) -> None:
-        _record(self._ring, self._counts, self._needs_flags, verdicts, answers)
+    def record(self, scored: ScoredLabels, answers: Answers) -> None:
+        _record(self._ring, self._counts, self._needs_flags, scored, answers)
 
-    def bind(self, verdicts: ScoredLabels, answers: Answers) -> Callable[[], None]:
+    def bind(self, scored: ScoredLabels, answers: Answers) -> Callable[[], None]:
         """Return a quick call that records whatever these arrays hold by then."""
-        arguments = self._ring, self._counts, self._needs_flags, verdicts, answers
+        arguments = self._ring, self._counts, self._needs_flags, scored, answers
         return partial(bound(_record, arguments), ())
 
     def entries(self) -> Entries:
@@ -116,12 +116,12 @@ def _count(ring: Entries, at: int, counts: Ints, sign: int) -> None:
 
 
 @kernel
-def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: ScoredLabels, answers: Answers) -> None:
-    for i in range(len(verdicts.actions)):
-        action, j, at = verdicts.actions[i], verdicts.served[i], -1
+def _record(ring: Entries, counts: Ints, needs_flags: int, scored: ScoredLabels, answers: Answers) -> None:
+    for i in range(len(scored.actions)):
+        action, j, at = scored.actions[i], scored.served[i], -1
         if action & UNLEARN:
             for place in range(len(ring.serials)):
-                if ring.serials[place] == verdicts.previous_serials[i]:
+                if ring.serials[place] == scored.previous_serials[i]:
                     at = place
             if at >= 0:
                 _count(ring, at, counts, -1)
@@ -133,8 +133,8 @@ def _record(ring: Entries, counts: Ints, needs_flags: int, verdicts: ScoredLabel
             for k in range(ring.served.shape[1]):
                 ring.served[at, k] = answers.classes[j, k] if k < answers.classes.shape[1] else 0
         if action & LEARN and at >= 0:
-            ring.serials[at], ring.losses[at] = verdicts.serials[i], verdicts.losses[i]
-            ring.hits[at] = verdicts.hits[i]
+            ring.serials[at], ring.losses[at] = scored.serials[i], scored.losses[i]
+            ring.hits[at] = scored.hits[i]
             for k in range(ring.truths.shape[1]):
-                ring.truths[at, k] = verdicts.truths[i, k] if k < verdicts.truths.shape[1] else 0
+                ring.truths[at, k] = scored.truths[i, k] if k < scored.truths.shape[1] else 0
             _count(ring, at, counts, 1)

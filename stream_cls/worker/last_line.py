@@ -15,15 +15,12 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from stream_cls.batch import LEARN, Documents, Events, Records, Snapshot
-from stream_cls.decode import Decoder
+from stream_cls.batch import LEARN, Documents, Events, Snapshot
 from stream_cls.engine import Engine, Outcome
 from stream_cls.engine.commands import Drop
 from stream_cls.engine.operations import correction
 from stream_cls.errors import StateError
-from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
-from stream_cls.settings.input import InputSettings
 from stream_cls.state.checkpoint import Checkpoint, Undo
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.directory import StateDirectory
@@ -39,7 +36,6 @@ log = logging.getLogger(__name__)
 
 
 class LineLabel(msgspec.Struct):
-    id: str
     title: str
     text: str
     fields: dict[str, str]
@@ -57,38 +53,26 @@ def labels_of(events: Events, outcome: Outcome, fields: Sequence[str]) -> list[L
             title, text, *values = (operations.documents.part(i, part) for part in range(2 + len(fields)))
             named = dict(zip(fields, values, strict=True))
             weight, serial = float(operations.weights[i]), int(operations.serials[i])
-            labels.append(LineLabel(events.ids.text(event), title, text, named, label, weight, serial))
+            labels.append(LineLabel(title, text, named, label, weight, serial))
     return labels
 
 
-def unlearn(engine: Engine, labels: Sequence[LineLabel], new_classes: Sequence[str]) -> list[DeadLetter]:
-    """Retract the labels, and drop each class that they began unless it has had other labels."""
-    letters = []
-    for learned in labels:
-        if learned.id:
-            letters += _retract_by_id(engine, learned)
-        else:
-            _retract_directly(engine, learned)
+def unlearn(engine: Engine, labels: Sequence[LineLabel], new_classes: Sequence[str]) -> None:
+    """Take back the labels, and drop each class that they began unless it has had other labels.
+
+    The join is not told, or it would take the line's return for a redelivery of a retracted label.
+    """
     learner = engine.learner
+    for each in labels:
+        if not learner.standing.was_replaced(each.serial):
+            values = (each.fields.get(name, "") for name in engine.settings.event_fields)
+            document = Documents.of(*([part] for part in (each.title, each.text, *values)))
+            learner.apply(correction(learner.serial, document, "", (each.label, each.weight, each.serial)))
+            learner.standing.not_learned(each.serial, None)
     weights = learner.candidates[engine.settings.model.kind].model.columns.labels
     for label in new_classes:
         if (column := learner.classes.column(label)) >= 0 and weights[column] < _NO_WEIGHT:
             engine.execute(Drop(label))
-    return letters
-
-
-def _retract_by_id(engine: Engine, learned: LineLabel) -> list[DeadLetter]:
-    """The join must hear of it, or it would take the label back again when the id returns."""
-    settings = msgspec.structs.replace(engine.settings, input=InputSettings())
-    retraction = msgspec.json.encode({"id": learned.id, "retract": True})
-    events, _ = Decoder(settings).decode(Records("last line", [retraction], np.ones(1, np.int64)))
-    return engine.process(events).dead_letters
-
-
-def _retract_directly(engine: Engine, learned: LineLabel) -> None:
-    learner, values = engine.learner, (learned.fields.get(name, "") for name in engine.settings.event_fields)
-    document = Documents.of(*([part] for part in (learned.title, learned.text, *values)))
-    learner.apply(correction(learner.serial, document, "", (learned.label, learned.weight, learned.serial)))
 
 
 def is_provisional(position: Position) -> bool:
@@ -127,13 +111,13 @@ class LastLine:
         self._directory.replace(earlier.snapshot(), earlier.model_version)
         return True
 
-    def retract_if_continued(self, source: Source, engine: Engine) -> list[DeadLetter]:
+    def retract_if_continued(self, source: Source, engine: Engine) -> None:
         """Take back the labels of a line that was not undone, if the open source will read it again."""
         if not (isinstance(source, FileSource) and source.reopened):
-            return []
+            return
         _log_taking_back(source)
         labels = msgspec.convert(source.reopened.get("labels", []), list[LineLabel])
-        return unlearn(engine, labels, source.reopened.get("classes", []))
+        unlearn(engine, labels, source.reopened.get("classes", []))
 
     def set_aside(self, checkpoint: Checkpoint) -> None:
         """Keep the state of a worker that has read a provisional line, and has yet to use it."""

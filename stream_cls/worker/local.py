@@ -80,9 +80,8 @@ class LocalRuntime:
         with context.lock:
             if self.engine.settings != self.settings:
                 self._use(self.settings, self.engine.snapshot())
-            last_line, source = self._last_line, self._streams.source
-            letters = last_line.retract_if_continued(source, self.engine) if last_line else []
-        self._publisher.reject(letters)
+            if self._last_line:
+                self._last_line.retract_if_continued(self._streams.source, self.engine)
 
     def begin(self) -> None:
         job, source = self._context.job, self._streams.source

@@ -57,7 +57,7 @@ class Committer(Protocol):
 
 
 class Runtime(Protocol):
-    """`Worker.run` calls these, in the order in which they stand here."""
+    """A worker calls `recover` and `begin`, then `poll` and `process` for each batch, and `finish` last."""
 
     settings: Settings
 

@@ -171,7 +171,7 @@ class Worker:
 
         1. Deliver to every sink that is outside the transaction.
         2. Journal what recovery needs: the order of the reads or, in a group, the new documents.
-        3. Commit their offsets, and with those the transaction's output.
+        3. Commit the input's offsets, and with those the transaction's output.
         4. Checkpoint, if it is time.
         5. Once a checkpoint is durable, drop what only older ones needed.
         """

@@ -4,6 +4,7 @@ The release of that format saved it, with `python -m tests.compatibility.test_ma
 to replay, and its labels were learned at their own weight of 1,000.
 """
 
+import copy
 import json
 import lzma
 import tempfile
@@ -51,6 +52,25 @@ def test_it_is_protected(model, mishap):
     before = score(model)
     teach(model, MISHAPS[mishap])
     assert score(model) > before - 3
+
+
+def test_one_class_alone_does_little_harm_before_there_is_a_sample_to_replay():
+    """Format 1 is a state without what screening keeps. Two balanced classes suffer most."""
+    model, test = Classifier({"model.memory_mib": 8}), mail(1500, 2, (1, 1))
+    teach(model, mail(300, 0, (1, 1)))
+    state = model.__getstate__()
+    del state["engine"]["learner"]["models"]["blend"]["model"]["screening"]
+    model.__setstate__(copy.deepcopy(state))
+
+    def right():
+        return sum(
+            said == e["label"]
+            for said, e in zip(model.predict_many([e["text"] for e in test]), test, strict=True)
+        )
+
+    before = right()
+    teach(model, [event for event in mail(3000, 1, (1, 1)) if event["label"] == "spam"])
+    assert right() > before - 0.03 * len(test)
 
 
 def test_new_labels_count_as_much_as_the_old_which_can_still_be_taken_back(model):

@@ -10,9 +10,10 @@ import pytest
 from stream_cls import Classifier
 from stream_cls.engine.commands import Drop, Merge, Rename, execute
 from stream_cls.engine.reporting import report_of
+from stream_cls.errors import StateError
 from stream_cls.models.table import DOCUMENTS, TOTAL
 from tests.engine.feedback import complain, macro_f1, mail, relabelled, troubled, with_ids
-from tests.engine.streams import Harness, accuracy, frozen, labelled, unlabelled
+from tests.engine.streams import Harness, accuracy, frozen, labelled, settings_with, unlabelled
 
 FOUR = (4, 3, 2, 2)
 HISTORY, MORE, TEST = (mail(count, seed, FOUR) for seed, count in enumerate((3000, 3000, 1500)))
@@ -289,3 +290,67 @@ def test_labels_are_taken_back_from_the_right_class_after_a_swap_and_a_drop():
     execute(harness.learner, Drop("k0"))
     harness.send([{"id": event["id"], "retract": True} for event in events])
     assert not harness.model.table.plane("counts").any()
+
+
+@pytest.mark.parametrize("shares", [(1, 1), FOUR], ids=str)
+def test_complaints_about_answers_from_elsewhere_are_no_swap(shares):
+    """The worker sees only the mistakes, each with its text, so it seems that every answer gets a label."""
+    harness, elsewhere, test = Harness(), Harness(), mail(1500, 2, shares)
+    for each in (harness, elsewhere):
+        each.send(mail(300, 0, shares))
+    later = mail(6000, 1, shares)
+    said = elsewhere.send(unlabelled(later))
+    mistakes = [event for event, p in zip(later, said, strict=True) if p["label"] != event["label"]]
+    harness.send(mistakes)
+    assert len(mistakes) > 200 and harness.test(test) > elsewhere.test(test) - 0.02
+    assert sum("look like complaints" in notice for notice in harness.notices) == 1
+
+
+def test_retracting_the_labels_of_a_swap_takes_it_back(mature):
+    slips = with_ids(relabelled(MORE[:250], SWAP), "slip")
+    mature.send(slips)
+    assert mature.test(TEST) < 0.5
+    mature.send([{"id": event["id"], "retract": True} for event in slips])
+    assert macro_f1(TEST, mature.send(unlabelled(TEST))) > clean(worker) - 1
+    assert mature.model.columns.labels[:4].tolist() == [
+        len(only(HISTORY, name)) for name in mature.learner.classes.names
+    ]
+
+
+def test_a_swap_that_later_labels_confirm_outlasts_its_first(mature):
+    swapped = with_ids(relabelled(MORE[:1000], SWAP), "new")
+    mature.send([*swapped, *({"id": event["id"], "retract": True} for event in swapped[:250])])
+    assert mature.test(relabelled(TEST, SWAP)) > 0.9
+
+
+def test_labels_can_be_taken_back_once_swapped_classes_are_merged_away():
+    harness = Harness()
+    events = with_ids(
+        labelled(300, 2, clarity=0.7) + relabelled(labelled(200, 2, 1, 0.7), {"k0": "k1", "k1": "k0"})
+    )
+    harness.send([*events, *({"text": f"other {i}", "label": "all"} for i in range(3))])
+    assert harness.drifts
+    for label in ("k0", "k1"):
+        execute(harness.learner, Merge(label, "all"))
+    harness.send([{"id": event["id"], "retract": True} for event in events])
+    assert harness.model.columns.labels[0] == 3
+
+
+def test_a_label_whose_document_made_way_on_probation_can_be_sent_again(mature):
+    rng = random.Random(0)
+
+    def long(label):
+        return {"text": " ".join(f"{rng.getrandbits(30):x}" for _ in range(300)), "label": label}
+
+    new = with_ids([long("new") for _ in range(3)], "new")
+    mature.send([*new[:2], *(long(f"T-{i}") for i in range(400)), *new[2:], *new])
+    assert mature.model.columns.labels[mature.learner.classes.require("new")] == 3
+
+
+def test_naming_a_label_in_the_settings_ends_its_probation(mature, tmp_path):
+    mature.send([{"text": "parcel", "label": "new"}])
+    with pytest.raises(StateError, match="already names a class"):
+        execute(mature.learner, Rename("new", "ham"))
+    assert "new" not in mature.learner.classes.names
+    mature.restart(tmp_path, settings_with(model__class_weights={"new": 2}))
+    assert mature.model.columns.labels[mature.learner.classes.require("new")] == 1

@@ -166,3 +166,42 @@ def test_a_label_that_a_rollback_brought_back_is_the_one_that_the_next_replaces(
     before = harness.learner.version
     harness.send([{"id": 1, "label": label}] * 2)
     assert (counts(harness), harness.learner.version - before) == ({label: 1}, version)
+
+
+def two_labels(harness):
+    harness.send([{"id": "1", "text": "a b c", "label": "x"}, {"id": "2", "text": "d e f", "label": "y"}])
+
+
+@pytest.mark.parametrize(
+    ("again", "expected"),
+    [
+        ({"retract": True}, {"x": 1}),
+        ({"label": "x"}, {"x": 2}),
+        ({"label": "y"}, {"x": 1, "y": 1}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("obstacle", ["frozen", "rolled back", None])
+def test_one_label_stands_after_a_retraction_that_missed_the_model(harness, obstacle, again, expected):
+    two_labels(harness)
+    earlier = copy.deepcopy(harness.learner.snapshot())
+    reopen(harness, model__frozen=obstacle == "frozen")
+    harness.send([{"id": "2", "retract": True}])
+    reopen(harness)
+    if obstacle == "rolled back":
+        harness.install(rolled_back(harness.learner, earlier))
+    assert ("y" in counts(harness)) == bool(obstacle)
+    harness.send([{"id": "2", **again}] * 2)
+    assert counts(harness) == expected
+
+
+def test_undoing_a_rollback_leaves_the_correction_standing(harness):
+    two_labels(harness)
+    harness.send([{"id": "3", "text": "g h i", "label": "x"}])
+    before = copy.deepcopy(harness.learner.snapshot())
+    harness.send([{"id": "1", "label": "y"}])
+    after = copy.deepcopy(harness.learner.snapshot())
+    for model in (before, after):
+        harness.install(rolled_back(harness.learner, model))
+    harness.send([{"id": "1", "label": "y"}])
+    assert counts(harness) == {"x": 1, "y": 2}

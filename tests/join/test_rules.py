@@ -32,7 +32,7 @@ CASES = {
     ),
     "retraction": (
         [BOTH, RETRACT, RETRACT, SPAM],
-        ["0 predict +spam/1/1 @0", "1 -spam/1/1 @0", "3 +spam/1/3 @0"],
+        ["0 predict +spam/1/1 @0", "1 -spam/1/1 @0", "2 -spam/1/1 @0", "3 -spam/1/1 +spam/1/4 @0"],
     ),
     "retraction while waiting": ([SPAM, RETRACT, RETRACT, DOCUMENT], ["3 predict @3"]),
     "same text": (

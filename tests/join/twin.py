@@ -26,6 +26,7 @@ class Entry:
     place: int = 0
     own_label: str = ""
     has_past: bool = False
+    retracted: tuple[str, float, int] | None = None  # Kept, in case the model has not heard of it.
 
 
 def is_revision(old, new):
@@ -144,13 +145,15 @@ class Twin:
         if not old:
             return self._give_up(f"{event.source}:{self.fed}", {"id": event.id, "retract": True})
         self.counts["retractions" if old.label else "repeats"] += 1
-        if not old.label:
-            return None
-        self._store(replace(old, label="", source=event.source, has_past=bool(old.parts)))
-        if old.parts is None:
+        retracted = (old.label, old.weight, old.serial) if old.label and old.parts else old.retracted
+        if old.label:
+            self._store(
+                replace(old, label="", source=event.source, has_past=bool(old.parts), retracted=retracted)
+            )
+        if not retracted:
             return None
         self.serial += 1
-        return Operation(self.fed, False, old.parts, None, (old.label, old.weight, old.serial), old.served)
+        return Operation(self.fed, False, old.parts, None, retracted, old.served)
 
     def _is_repeat(self, entry, event):
         if not entry.label:
@@ -170,8 +173,8 @@ class Twin:
         return (entry.label, entry.weight, self.serial), (entry.label, entry.weight, entry.serial)
 
     def _teach(self, entry, label, weight):
-        unlearn = (entry.label, entry.weight, entry.serial) if entry.label else None
-        self.serial += 1
+        unlearn = (entry.label, entry.weight, entry.serial) if entry.label else entry.retracted
+        self.serial, entry.retracted = self.serial + 1, None
         self.counts["documents_labelled"] += not entry.ever_labelled
         entry.label, entry.weight, entry.serial = label, weight or entry.document_weight or 1.0, self.serial
         entry.ever_labelled = True
@@ -182,7 +185,11 @@ class Twin:
             self.delays.append(max(label_time - document_time, 0))
 
     def _store(self, entry):
-        strings = entry.id, entry.label, *(entry.parts or [entry.source])
+        strings = (
+            entry.id,
+            entry.retracted[0] if entry.retracted else entry.label,
+            *(entry.parts or [entry.source]),
+        )
         size = 56 + (8 * self.width if entry.parts else 0) + sum(4 + len(text.encode()) for text in strings)
         self.head += size + -size % 8 + 16 * entry.has_past
         self.entries[entry.id] = entry

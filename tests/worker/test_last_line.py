@@ -104,3 +104,13 @@ def test_a_follower_waits_for_the_rest_of_a_line_that_an_earlier_run_used(tmp_pa
             file.write(b"ling\n")
         running.until_events(1)
     assert learned(tmp_path) == {"account": 1, "billing": 1}
+
+
+def test_a_line_that_returns_with_the_same_label_keeps_it_after_other_changes(tmp_path):
+    run(
+        tmp_path,
+        b"id,label,text\n1,account,reset password\n2,billing,I was charged twice for my order last mon",
+    )
+    change_model(tmp_path / "state", lambda learner: execute(learner, Rename("account", "login")))
+    run(tmp_path, b"th\n")
+    assert learned(tmp_path) == {"login": 1, "billing": 1}
