@@ -6,6 +6,16 @@ import shutil
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    """Spread the files that mostly wait for a broker among those that compute, so that no core is idle."""
+    waits = {item.path for item in items if item.get_closest_marker("kafka")}
+    paths, place = list(dict.fromkeys(item.path for item in items)), {}
+    for kind in (True, False):
+        own = [path for path in paths if (path in waits) == kind]
+        place |= {path: i / len(own) * (0.8 if kind else 1) for i, path in enumerate(own)}
+    items.sort(key=lambda item: place[item.path])
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("kafka") and not (shutil.which("java") and shutil.which("mvn")):
         reason = "the Kafka tests need Java 17 or later, and Maven"

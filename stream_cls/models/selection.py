@@ -15,16 +15,18 @@ from stream_cls.models.simd import scalar_log
 _FEW_UNLABELLED, _MOST_UNLABELLED = 16, 10_000
 _SURE, _LEAST_DOUBT = 0.25, 0.02  # Doubt is 1 - confidence.
 _ODDS = 8.0
-_BAR, _MOST_EVIDENCE = 7.0, 14.0
+_BAR, _BAR_IN_STREAK, _MOST_EVIDENCE = 11.0, 7.0, 18.0
 _SAVE_EVERY = 16
 _WRONG_IN_A_ROW, _RIGHT_COUNTS = 12, 8  # A right answer makes up for eight wrong ones.
-_LEAST_RIGHT, _ELSEWHERE_FOR = 100, 256
+_LEAST_RIGHT, _MATURE = 100, 300  # Right answers.
+_ELSEWHERE_FOR = 256
 
 # The entries of `Selection.doubts`: running means, and how many answers the first two rest on.
 _OF_RIGHT, _OF_WRONG, _OF_STREAK, _RIGHT, _WRONG = range(5)
 # Those of `Selection.counts`: wrong answers in a row, and for how many more labels it is assumed that right
 # ones are given elsewhere. That must lapse, or noisy labels would keep the model from calibrating for good.
 _STREAK, _ELSEWHERE = range(2)
+_COUNTED = 2  # 1 if the last label said how many documents were answered before it.
 
 
 class Selection(NamedTuple):
@@ -38,12 +40,12 @@ class Selection(NamedTuple):
         if stored:
             return Selection(*(stored[name].copy() for name in Selection._fields))
         return Selection(
-            np.zeros(1, np.int64), np.zeros(2), np.zeros(2, np.int64), np.array([0.1, 0.3, 0.3, 2, 4])
+            np.zeros(1, np.int64), np.zeros(2), np.zeros(3, np.int64), np.array([0.1, 0.3, 0.3, 2, 4])
         )
 
     def start_late(self) -> None:
         """The model has given many right answers that were not seen here."""
-        self.doubts[_RIGHT] = _LEAST_RIGHT
+        self.doubts[_RIGHT] = _MATURE
 
 
 @inlined
@@ -51,6 +53,7 @@ def observe_answered(selection: Selection, answered: int) -> None:
     """Take the documents answered since the last label. An unknown number, -1, may have been large."""
     unlabelled = selection.unlabelled[0] + answered - 2 if answered >= 0 else 2 * _FEW_UNLABELLED
     selection.unlabelled[0] = min(max(unlabelled, 0), _MOST_UNLABELLED)
+    selection.counts[_COUNTED] = answered >= 0
 
 
 @inlined
@@ -73,13 +76,13 @@ def observe_answer(selection: Selection, doubt: float, right: bool) -> None:
         doubts[_OF_STREAK] += (doubt - doubts[_OF_STREAK]) / counts[_STREAK]
     # Where the right answers were given elsewhere, nearly all that the model sees are wrong, and doubtful.
     only_mistakes = counts[_STREAK] >= _WRONG_IN_A_ROW and doubts[_OF_STREAK] > dividing_doubt(selection)
-    if only_mistakes and evidence > _BAR and doubts[_RIGHT] >= _LEAST_RIGHT:
+    if only_mistakes and evidence > _BAR_IN_STREAK and doubts[_RIGHT] >= _LEAST_RIGHT:
         counts[_ELSEWHERE] = _ELSEWHERE_FOR
     else:
         counts[_ELSEWHERE] = max(counts[_ELSEWHERE] - 1, 0)
-    if right or evidence < _BAR / 2:
+    if right or evidence < _BAR / 3:
         mean, count = (_OF_RIGHT, _RIGHT) if right else (_OF_WRONG, _WRONG)
-        doubts[count] = min(doubts[count] + 1, 300)
+        doubts[count] = min(doubts[count] + 1, _MATURE)
         doubts[mean] += (doubt - doubts[mean]) / doubts[count]
 
 
@@ -100,9 +103,15 @@ def most_are_labelled(selection: Selection) -> bool:
 
 @inlined
 def are_complaints(selection: Selection) -> bool:
-    """Labels of most documents were not chosen for being wrong, unless others were answered elsewhere."""
-    chosen = selection.counts[_ELSEWHERE] > 0 or not most_are_labelled(selection)
-    return bool(chosen and max(selection.evidence[0], selection.evidence[1]) > _BAR)
+    """Labels of most documents were not chosen for being wrong, unless others were answered elsewhere.
+
+    A young model is too sure of itself, so without a count of its answers its mistakes prove nothing.
+    """
+    evidence = max(selection.evidence[0], selection.evidence[1])
+    if selection.counts[_ELSEWHERE] > 0:
+        return bool(evidence > _BAR_IN_STREAK)
+    credible = selection.counts[_COUNTED] > 0 or selection.doubts[_RIGHT] >= _MATURE
+    return bool(evidence > _BAR and credible and not most_are_labelled(selection))
 
 
 class EarlierValues(NamedTuple):

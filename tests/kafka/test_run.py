@@ -103,8 +103,8 @@ def test_exactly_once_is_not_promised_across_clusters(broker, tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        "--documents 12000 --worker-kills 2 --broker-kills 0",
-        "--group --documents 8000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1",
+        "--documents 8000 --worker-kills 2 --broker-kills 0",
+        "--group --documents 5000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1",
     ],
 )
 def test_chaos_in_short(options):

@@ -49,8 +49,8 @@ def measure(path: Path) -> dict[str, float]:
         ("find rows", model.table.vocabulary, "assign"),
         ("make room", model, "_make_room"),
         ("model", model, "fold"),
-        ("decide", learner.decider, "decide"),
-        ("encode", engine._writer, "lines"),
+        ("decide", learner.decider, "choose"),
+        ("encode", engine.output.predictions, "lines"),
         ("engine", engine, "process"),
     ):
         setattr(owner, method, timed(name, getattr(owner, method)))
