@@ -26,7 +26,7 @@ _TICKETS = 3000
 _REVIEW_SHARE = 0.05
 _SYNTHETIC = "These support tickets are synthetic, so the accuracy says nothing about real text."
 
-_NOTICE = "Compiling the engine for this machine. That takes about half a minute, the first time only."
+_NOTICE = "Compiling the engine for this machine. That takes about a minute, the first time only."
 _SECONDS_TO_LOAD = 4.0  # Loading from the cache is quicker than this.
 
 

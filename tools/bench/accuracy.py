@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--noise", type=float, default=0, help="teach a wrong label for this share")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments, rows = parser.parse_args(), []
-    print("| Set | Online accuracy | Macro-F1 | Calibration error | Classes forgotten | Error alarms |")
+    print("| Set | Online accuracy | Macro-F1 | Calibration error | Changes of meaning | Error alarms |")
     for path in arguments.files:
         events, run = load(path), Run(*arguments.set)
         cut = len(events) * 4 // 5
