@@ -38,9 +38,7 @@ class _QuickCache(_FunctionCache):  # type: ignore[misc]
 
 @functools.cache
 def _say_compiling() -> None:
-    logging.getLogger(__name__).info(
-        "compiling for this installation; a first start takes about half a minute"
-    )
+    logging.getLogger(__name__).info("compiling for this installation; a first start takes about a minute")
 
 
 def kernel(function: Function) -> Function:
