@@ -118,10 +118,14 @@ class Records:
     keys: Sequence[bytes | None] | None = None
     times: Ints | None = None  # Kafka's record times, in milliseconds since 1970.
     partition: int = 0
+    headers: Sequence[Sequence[tuple[str, bytes | None]] | None] | None = None  # None if no record has any.
 
     def take(self, part: slice) -> "Records":
         keys, times = self.keys and self.keys[part], None if self.times is None else self.times[part]
-        return Records(self.source, self.values[part], self.places[part], keys, times, self.partition)
+        headers = self.headers and self.headers[part]
+        return Records(
+            self.source, self.values[part], self.places[part], keys, times, self.partition, headers
+        )
 
 
 DOCUMENT, LABEL, RETRACTION = 0, 1, 2
@@ -140,6 +144,10 @@ class Events:
     labels: Strings  # See `stream_cls.labels`. Empty when there is none.
     weights: Floats  # 0 when the event gives none.
     times: Ints  # Milliseconds since 1970; 0 when unknown.
+    # Each of these is None if no event has it.
+    labellers: Strings | None = None
+    erasures: Flags | None = None  # The retractions that also ask for their document to be erased.
+    kept: Strings | None = None  # JSON members to copy into the event's prediction.
 
     def take(self, chosen: Ints | slice) -> "Events":
         return Events(
@@ -152,6 +160,9 @@ class Events:
             self.labels.take(chosen),
             self.weights[chosen],
             self.times[chosen],
+            self.labellers and self.labellers.take(chosen),
+            None if self.erasures is None else self.erasures[chosen],
+            self.kept and self.kept.take(chosen),
         )
 
 

@@ -93,9 +93,9 @@ def as_weights(column: Column, faults: Faults) -> Floats:
     return np.where(usable, weights, 0).astype(np.float32)
 
 
-def as_retractions(column: Column, faults: Faults) -> Flags:
+def as_switches(column: Column, role: str, faults: Faults) -> Flags:
     values, codes = distinct_values(column)
-    wrong = Fault("retract must be true or false", role="retract")
+    wrong = Fault(f"{role} must be true or false", role=role)
     results = [value is not None and _TRUTH.get(spell(value).strip().lower(), wrong) for value in values]
     return np.array(without_faults(results, codes, False, faults), np.bool_)[codes]
 

@@ -18,14 +18,14 @@ from stream_cls.batch import (
     Records,
     Strings,
 )
-from stream_cls.decode.columns import as_further_field, as_retractions, as_strings, as_times, as_weights
+from stream_cls.decode.columns import as_further_field, as_strings, as_switches, as_times, as_weights
 from stream_cls.decode.faults import Fault, Faults
 from stream_cls.decode.label_reader import LabelReader
 from stream_cls.decode.parser import Column, Parsed, Parser, without_nulls
-from stream_cls.events import MAX_ID_BYTES, DeadLetter, Reason, payload_of
+from stream_cls.events import MAX_ID_BYTES, MAX_LABEL_CHARACTERS, DeadLetter, Reason, payload_of
 from stream_cls.settings import Settings
 
-_USUAL_ROLES = ("id", "title", "text", "label")
+_USUAL_ROLES = ("id", "title", "text", "label", "labeller")
 
 logger = logging.getLogger(__name__)
 
@@ -67,21 +67,25 @@ class Decoder:
         documents, is_document = self._documents(parsed)
         refusals: Faults = {}
         labels = self._labels(parsed, refusals)
-        weight, retract = self._column(parsed, "weight"), self._column(parsed, "retract")
+        labellers, weight = self._labellers(parsed), self._column(parsed, "weight")
         weights = as_weights(weight, refusals) if weight else np.zeros(size, np.float32)
         if refusals:
             refused = list(refusals)
             labels.ends[refused], weights[refused] = labels.starts[refused], 0
             faults |= {i: refusals[i] for i in refused if not is_document[i] and i not in faults}
-        retracts = as_retractions(retract, faults) if retract else np.zeros(size, np.bool_)
-        kinds = self._kinds(is_document, retracts, ids, labels, faults)
-        if retract:
+        erasures = self._switch(parsed, "erase")
+        retracts = self._switch(parsed, "retract") | erasures
+        kinds = self._kinds(is_document & ~erasures, retracts, ids, labels, faults)
+        if retracts.any():
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))
 
         places, times = records.places, self._times(parsed, records)
         events = Events(
-            records.source, np.arange(size), places, kinds, ids, documents, labels, weights, times
+            records.source, np.arange(size), places, kinds, ids, documents, labels, weights, times, labellers
         )
+        if erasures.any():  # A change stream's delete may bring the text along.
+            events.erasures = erasures
+            documents.ends[erasures] = documents.starts[erasures]
         if faults:
             events = events.take(np.delete(events.records, list(faults)))
         return events, {i: fault for i, fault in sorted((refusals | faults).items()) if fault}
@@ -94,6 +98,21 @@ class Decoder:
     def _strings(self, parsed: Parsed, role: str) -> Column | None:
         column = self._column(parsed, role)
         return as_strings(column, role, parsed.faults) if column and not parsed.plain else column
+
+    def _switch(self, parsed: Parsed, role: str) -> Flags:
+        column = self._column(parsed, role)
+        return as_switches(column, role, parsed.faults) if column else np.zeros(len(parsed.rows), np.bool_)
+
+    def _labellers(self, parsed: Parsed) -> Strings | None:
+        """Any value will do, since no label should be lost over who gave it. A long one is cut."""
+        column = self._column(parsed, "labeller")
+        if not column:
+            return None
+        names = column if parsed.plain else as_further_field(column)
+        labellers = Strings.of(names)
+        if (labellers.ends - labellers.starts).max() > MAX_LABEL_CHARACTERS:
+            return Strings.of([name and name[:MAX_LABEL_CHARACTERS] for name in names])
+        return labellers
 
     def _ids(self, parsed: Parsed, records: Records) -> Strings:
         column = self._strings(parsed, "id")
@@ -161,7 +180,7 @@ class Decoder:
         has_id, has_label = ids.ends > ids.starts, labels.ends > labels.starts
         for wrong, role, detail in (
             (retracts & is_document, "retract", "a retraction cannot have a text or a title"),
-            (retracts & ~has_id, "id", f"a retraction needs an {names.id_field!r}"),
+            (retracts & ~has_id, "id", f"a retraction or an erasure needs an {names.id_field!r}"),
             (~is_document & ~retracts & ~has_label, "text", f"{no_text}, and no label"),
             (~is_document & ~has_id, "id", f"{no_text}, and no {names.id_field!r} for its label"),
         ):

@@ -55,7 +55,7 @@ class Join:
         self._gatherer = Gatherer(store, multi_label=self._multi_label, width=self._width)
         self._letters = DeadLetterWriter(settings)
         self._index, self._marks = Index.empty(), np.empty(MARKS, np.uint8)
-        max_age = round(settings.join.max_age_days * 86_400_000)
+        max_age = round(settings.join.age_limit_days * 86_400_000)
         confirm_after = math.ceil(settings.quality.confirm_after_seconds * 1000)
         self._time = Timekeeper(max_age, confirm_after, settings.join.idle_events)
         self._due = DueFinder(settings, store) if confirm_after else None

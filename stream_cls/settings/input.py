@@ -1,4 +1,4 @@
-"""How events are read, and how documents and labels wait for each other."""
+"""How events are read."""
 
 import functools
 import re
@@ -25,6 +25,10 @@ class InputSettings(Section, frozen=True):
     ] = "labels"
     weight_field: Annotated[FieldName, Meta(description="The one that holds the importance.")] = "weight"
     retract_field: Annotated[FieldName, Meta(description="The one that takes a label back.")] = "retract"
+    erase_field: Annotated[FieldName, Meta(description="The one that asks to erase a document.")] = "erase"
+    labeller_field: Annotated[FieldName, Meta(description="The one that says who gave the label.")] = (
+        "labeller"
+    )
     time_field: Annotated[FieldName, Meta(description="The one that holds the event's time.")] = "time"
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
@@ -79,35 +83,3 @@ class InputSettings(Section, frozen=True):
 def field_path(name: str) -> FieldPath:
     """Split a field's name at each dot that has no backslash before it."""
     return tuple(key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", name))
-
-
-class JoinSettings(Section, frozen=True):
-    """How documents and labels wait for each other."""
-
-    max_age_days: Annotated[
-        float,
-        Meta(
-            gt=0,
-            le=36_500,
-            description="How long a document waits for a label or correction, and a label for its document, "
-            "measured on the events' own times.",
-        ),
-    ] = 30.0
-    max_mib: Annotated[
-        float,
-        Meta(
-            gt=0,
-            le=1e9,
-            description="The disk space for remembered documents and waiting labels, in MiB. "
-            "Beyond it, the oldest are forgotten.",
-        ),
-    ] = 2048.0
-    idle_events: Annotated[
-        int,
-        Meta(
-            ge=1,
-            le=10**15,
-            description="A silent partition or file holds back expiry by age until the others have "
-            "brought this many events with an id and a time.",
-        ),
-    ] = 1_000_000

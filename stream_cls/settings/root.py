@@ -6,7 +6,7 @@ from msgspec import Meta, structs
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
 from stream_cls.settings.features import EncoderSettings, FeatureSettings
-from stream_cls.settings.input import InputSettings, JoinSettings
+from stream_cls.settings.input import InputSettings
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.settings.model import (
     DriftSettings,
@@ -22,6 +22,7 @@ from stream_cls.settings.process import (
     MetricsSettings,
     StateSettings,
 )
+from stream_cls.settings.retention import ExamplesSettings, JoinSettings
 from stream_cls.settings.rules import Rule
 from stream_cls.settings.section import Scope, Section, scope
 
@@ -48,6 +49,7 @@ class Settings(Section, frozen=True):
     review: Annotated[ReviewSettings, scope(Scope.LIVE)] = ReviewSettings()
     quality: Annotated[QualitySettings, scope(Scope.LIVE)] = QualitySettings()
     join: Annotated[JoinSettings, scope(Scope.STREAM)] = JoinSettings()
+    examples: Annotated[ExamplesSettings, scope(Scope.STREAM)] = ExamplesSettings()
     state: Annotated[StateSettings, scope(Scope.PROCESS)] = StateSettings()
     kafka: Annotated[KafkaSettings, scope(Scope.PROCESS)] = KafkaSettings()
     http: Annotated[HttpSettings, scope(Scope.PROCESS)] = HttpSettings()

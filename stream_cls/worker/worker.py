@@ -201,7 +201,7 @@ def _settings_for(job: Job, configure: Configure, stored: Checkpoint | None) -> 
     if stored:  # A group's worker recalls them again, once it has read the examples topic.
         settings = recall(stored.remembered, stored.model_settings(), configure, quiet=bool(job.group))
     # Not a check of `Settings`, since a model is stored with one of these and without the other.
-    if settings.quality.confirm_after_seconds >= settings.join.max_age_days * 86_400:
+    if settings.quality.confirm_after_seconds >= settings.join.age_limit_days * 86_400:
         raise SettingsError(
             "quality.confirm_after_seconds must be shorter than join.max_age_days, "
             "or documents would be forgotten before their answers are confirmed"

@@ -1,0 +1,68 @@
+"""How long documents and labels are kept: by the join, and in the examples log."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from stream_cls.settings.section import Section
+
+Days = Annotated[float, Meta(gt=0, le=36_500)]
+
+
+class JoinSettings(Section, frozen=True):
+    """How documents and labels wait for each other."""
+
+    max_age_days: Annotated[
+        Days | None,
+        Meta(
+            description="How long a document waits for a label or correction, and a label for its document, "
+            "measured on the events' own times. Without a value it is 30.",
+        ),
+    ] = None
+    max_mib: Annotated[
+        float,
+        Meta(
+            gt=0,
+            le=1e9,
+            description="The disk space for remembered documents and waiting labels, in MiB. "
+            "Beyond it, the oldest are forgotten.",
+        ),
+    ] = 2048.0
+    idle_events: Annotated[
+        int,
+        Meta(
+            ge=1,
+            le=10**15,
+            description="A silent partition or file holds back expiry by age until the others have "
+            "brought this many events with an id and a time.",
+        ),
+    ] = 1_000_000
+
+    @property
+    def age_limit_days(self) -> float:
+        return self.max_age_days or 30.0
+
+
+class ExamplesSettings(Section, frozen=True):
+    """The examples log, from which `undo`, `rebuild` and `erase` make the model again."""
+
+    max_mib: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=1e9,
+            description="The disk space for the log, in MiB. Beyond it, the oldest labels are dropped "
+            "from the log, though not from the model.",
+        ),
+    ] = 2048.0
+    max_age_days: Annotated[
+        Days | None,
+        Meta(
+            description="How long the log keeps a label. Without a value it is `join.max_age_days` if that "
+            "was given, and otherwise there is no limit."
+        ),
+    ] = None
+    erase_within_seconds: Annotated[
+        float,
+        Meta(ge=0, description="How long `erase` events are gathered before they are carried out together."),
+    ] = 3600.0
