@@ -21,6 +21,8 @@ _EVENT_FIELDS: dict[str, Schema] = {
     "labels": {"type": ["array", "null"], "items": {"type": _SCALAR}},
     "weight": {"type": ["number", "null"], "minimum": MIN_WEIGHT, "maximum": MAX_WEIGHT},
     "retract": {"type": ["boolean", "null"]},
+    "erase": {"type": ["boolean", "null"]},
+    "labeller": {"type": _SCALAR},
     "time": {"type": ["string", "number", "null"]},
 }
 _REFUSALS = {
