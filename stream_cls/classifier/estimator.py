@@ -16,6 +16,7 @@ from stream_cls.engine import Learner
 from stream_cls.engine.operations import correction
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.stored import describe, settings_from
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.models import read_state
@@ -124,7 +125,7 @@ class Classifier(base.MiniBatchClassifier):
     def __setstate__(self, state: Snapshot) -> None:
         checkpoint = Checkpoint.of(state)
         learner, own = checkpoint.learner, checkpoint.classifier
-        self.settings = learner["settings"]
+        self.settings = describe(settings_from(learner["settings"]))
         self.on, self.remember = (own["on"], own["remember"]) if own else ("text", 100_000)
         self._open(learner, own)
 
