@@ -144,10 +144,10 @@ class Decoder:
 
     def _labels(self, parsed: Parsed, refusals: Faults) -> Strings:
         column, lists = self._column(parsed, "label"), self._column(parsed, "labels")
-        if lists and self._settings.model.multi_label:
+        if self._settings.model.multi_label:
             column = _filled(lists, column, (None,))
-        elif lists and not column:
-            self._warn_once("labels", "because model.multi_label is off")
+        else:
+            column = _filled(column, lists, (None, ""))
         if not column:
             return _empty_strings(len(parsed.rows))
         return self._label_reader.read(column, refusals, only_strings=parsed.plain)

@@ -1,8 +1,9 @@
 """Parses the JSON texts of a batch, and gives the fields that matter as columns."""
 
 import codecs
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
@@ -21,6 +22,8 @@ Column = list[Any]
 _PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError)
 _SURROGATE_PAIR = re.compile(rb"\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
+# Python's `json` writes these, NaN for a missing value. An infinity stays a number that is out of range.
+_CONSTANTS = {"NaN": None, "Infinity": msgspec.Raw(b"1e999"), "-Infinity": msgspec.Raw(b"-1e999")}
 
 
 @dataclass(slots=True)
@@ -73,12 +76,32 @@ class Parser:
             except _PARSE_ERRORS:
                 value = values[len(rows)].removeprefix(codecs.BOM_UTF8)
                 try:
-                    rows.append(self._lenient(value))
+                    rows.append(leniently(self._lenient, value))
                     decode = self._lenient
                 except _PARSE_ERRORS as error:
                     faults[len(rows)] = _diagnose(value, error)
                     rows.append(self._nothing)
         return Parsed(rows, faults, decode is self._strict, self._attributes)
+
+
+def leniently(decode: Callable[[bytes], Any], value: bytes) -> Any:
+    """Decode JSON, which may hold Python's constants."""
+    try:
+        return decode(value)
+    except msgspec.DecodeError:
+        if b"NaN" not in value and b"Infinity" not in value:
+            raise
+        return decode(_without_constants(value))
+
+
+def _without_constants(value: bytes) -> bytes:
+    """Return standard JSON, or the value as it is if Python cannot read it either."""
+    try:
+        return msgspec.json.encode(
+            json.loads(value.decode(), parse_constant=_CONSTANTS.get, parse_float=msgspec.Raw)
+        )
+    except ValueError:
+        return value
 
 
 def without_nulls(values: Sequence[Any]) -> list[bytes]:

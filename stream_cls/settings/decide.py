@@ -1,9 +1,10 @@
 """How probabilities become answers, and how answers are judged."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from stream_cls.settings.input import FieldName
 from stream_cls.settings.section import Section
 
 Probability = Annotated[float, Meta(gt=0, le=1)]
@@ -20,6 +21,14 @@ class PredictionSettings(Section, frozen=True):
             "In multi-label mode, the others have 0.5."
         ),
     ] = {}
+    keep_fields: Annotated[
+        tuple[FieldName, ...],
+        Meta(description="Fields or columns of the event to copy into its prediction. `*` stands for all."),
+    ] = ()
+    format: Annotated[
+        Literal["json", "avro"],
+        Meta(description="How it is written to a topic. `avro` needs `registry.url`."),
+    ] = "json"
 
 
 class AbstainSettings(Section, frozen=True):

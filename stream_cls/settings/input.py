@@ -3,22 +3,36 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from stream_cls.settings.conditions import OWN_FIELDS, Condition, ConditionError, checks_of, parse_condition
 from stream_cls.settings.section import Section
 
 FieldName = Annotated[str, Meta(min_length=1)]
 FieldPath = tuple[str, ...]
 
+ROLES = ("id", "title", "text", "label", "labels", "weight", "retract", "erase", "labeller", "time")
+_ACTIONS = ("skip", "retract", "erase")
+
 
 class InputSettings(Section, frozen=True):
     """How events are read. In a field's name a dot leads into a nested object, as in `ticket.body`."""
 
+    format: Annotated[
+        Literal["json", "registry"],
+        Meta(description="`registry` also reads Avro, Protobuf and JSON Schema, through `registry.url`."),
+    ] = "json"
+    envelope: Annotated[
+        str, Meta(description="The object that holds the event's fields, such as Debezium's `after`.")
+    ] = ""
     id_field: Annotated[FieldName, Meta(description="The field or column that holds the id.")] = "id"
     title_field: Annotated[FieldName, Meta(description="The one that holds the title.")] = "title"
-    text_field: Annotated[FieldName, Meta(description="The one that holds the text.")] = "text"
+    text_field: Annotated[
+        FieldName | Annotated[tuple[FieldName, ...], Meta(min_length=1)],
+        Meta(description="The one that holds the text, or a list of those whose lines make it up."),
+    ] = "text"
     label_field: Annotated[FieldName, Meta(description="The one that holds the label.")] = "label"
     labels_field: Annotated[
         FieldName, Meta(description="The one that holds the list of labels in multi-label mode.")
@@ -33,6 +47,9 @@ class InputSettings(Section, frozen=True):
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
     ] = False
+    key_field: Annotated[
+        str, Meta(description="The same for a key that is an object: its field that holds the id.")
+    ] = ""
     encoding: Annotated[
         str, Meta(description="The encoding of input files, such as `cp1252` or `utf-16`. Kafka is UTF-8.")
     ] = "utf-8"
@@ -42,26 +59,88 @@ class InputSettings(Section, frozen=True):
             min_length=1, description="In multi-label mode, each of these separates the labels in a CSV cell."
         ),
     ] = ",;|"
+    missing_labels: Annotated[
+        tuple[str, ...], Meta(description="Spellings that mean no label, as exports write them, in any case.")
+    ] = ("\\N", "NULL", "nan")
+    missing_texts: Annotated[
+        tuple[str, ...], Meta(description="Placeholders that stand for a title or a text that was left out.")
+    ] = ()
+    columns: Annotated[
+        tuple[str, ...],
+        Meta(
+            description='The names of the columns of a table with no header row, as in `["label", "text"]`.'
+        ),
+    ] = ()
+
+    skip_when: Annotated[
+        str, Meta(description='A condition, such as `op = "d"`, under which an event is passed over.')
+    ] = ""
+    retract_when: Annotated[str, Meta(description="One under which it takes its document's label back.")] = ""
+    erase_when: Annotated[str, Meta(description="One under which it asks to erase its document.")] = ""
+    tombstones: Annotated[
+        Literal["skip", "retract", "erase"],
+        Meta(description="What a Kafka record with no value does to the document that its key names."),
+    ] = "skip"
+    writable: Annotated[
+        bool | None,
+        Meta(
+            description="`true` picks the input that takes labels from the page and `POST /events`, and "
+            "`false` keeps them out. Unset, it may take them if it is JSON with no envelope or condition."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         try:
             "a".encode(self.encoding)
         except (LookupError, ValueError):
             raise ValueError(f"input.encoding is {self.encoding!r}, which names no text encoding") from None
+        for action in _ACTIONS:
+            _check_condition(f"{action}_when", getattr(self, f"{action}_when"))
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        """Those that are set, by what they do: "skip", "retract" or "erase"."""
+        texts = {action: getattr(self, f"{action}_when") for action in _ACTIONS}
+        return {action: parse_condition(text) for action, text in texts.items() if text}
+
+    @property
+    def condition_fields(self) -> list[str]:
+        """The fields beside title and text that the conditions read, named from the top of the record."""
+        fields = (check.field for each in self.conditions.values() for check in checks_of(each))
+        return list(dict.fromkeys(field for field in fields if field and field not in OWN_FIELDS))
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether events may be written to it. One in another form is taken to be some other program's."""
+        if self.writable is not None:
+            return self.writable
+        return self.format == "json" and not (self.envelope or self.conditions)
+
+    @property
+    def text_fields(self) -> tuple[str, ...]:
+        """Every field that the text is made of, named from the top of the record."""
+        return tuple(map(self.within, self._text_names)) if "text" in self.field_names else ()
 
     @property
     def field_names(self) -> dict[str, str]:
-        """The name in the user's events for each field of ours.
+        """The name in the user's records for each field of ours. Of several text fields, it is the first.
 
         A name that was given to one field is no longer the default of another.
         """
-        names = {
-            setting.removesuffix("_field"): getattr(self, setting)
-            for setting in self.__struct_fields__
-            if setting.endswith("_field")
-        }
+        names = {role: getattr(self, f"{role}_field") for role in ROLES} | {"text": self._text_names[0]}
         given = {field_path(name)[0] for role, name in names.items() if name != role}
-        return {role: name for role, name in names.items() if name != role or name not in given}
+        given |= {field_path(name)[0] for name in self._text_names[1:]}
+        return {role: self.within(name) for role, name in names.items() if name != role or name not in given}
+
+    @property
+    def _text_names(self) -> tuple[str, ...]:
+        return (
+            (self.text_field,) if isinstance(self.text_field, str) else tuple(dict.fromkeys(self.text_field))
+        )
+
+    def within(self, name: str) -> str:
+        """Name a field of the event from the top of its record."""
+        return f"{self.envelope}.{name}" if self.envelope else name
 
     def event_of(self, by_role: Mapping[str, Any], further: Mapping[str, Any]) -> dict[str, Any]:
         """Return an event that these settings read as those values. Further fields go by their names.
@@ -74,10 +153,22 @@ class InputSettings(Section, frozen=True):
         own = {
             names.get(role, f"_{role}"): value for role, value in by_role.items() if role in names or value
         }
-        for name, value in {**further, **own}.items():
+        others = {self.within(name): value for name, value in further.items()}
+        for name, value in (others | own).items():
             *outer, last = field_path(name)
             functools.reduce(lambda inside, key: inside.setdefault(key, {}), outer, event)[last] = value
         return event
+
+
+def _check_condition(setting: str, text: str) -> None:
+    try:
+        for check in checks_of(parse_condition(text)) if text else ():
+            if check.test == "in":  # No copy of it would be stored, so a replay or a group could disagree.
+                raise ConditionError("`in file` is only for rules; join values with `or`", check.place)
+            if check.test == "has" and not check.argument.strip():
+                raise ConditionError("the phrase is blank", check.place)
+    except ConditionError as error:
+        raise ValueError(f"{setting}: {error}") from None
 
 
 def field_path(name: str) -> FieldPath:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from stream_cls.errors import SettingsError
+from stream_cls.settings.input import InputSettings
 from stream_cls.settings.root import Settings
 
 ENVIRONMENT_PREFIX = "STREAM_CLS_"
@@ -27,7 +28,7 @@ def load_settings(
     """Lay the file, the variables and then each KEY=VALUE over `base`, or over the defaults."""
     tree = msgspec.to_builtins(base or Settings())
     if config is not None:
-        _merge(tree, _read_file(config))
+        _lay(tree, _read_file(config))
     for name, text in sorted(environment.items()):
         if name.startswith(ENVIRONMENT_PREFIX) and not _SERVICE_LINK.fullmatch(name):
             _assign_text(tree, _key_of_variable(name), text)
@@ -43,7 +44,7 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Return a copy with changes, given as {"model.kind": ...} or {"model": {"kind": ...}}."""
     tree = msgspec.to_builtins(settings)
     for key, value in changes.items():
-        _merge(tree, _nest(key, value))
+        _lay(tree, _nest(key, value))
     return _convert(tree)
 
 
@@ -75,9 +76,11 @@ def _key_of_variable(name: str) -> str:
 
 def _assign_text(tree: dict[str, Any], key: str, text: str) -> None:
     """Read the text as the setting's type asks: as TOML, or as it stands for a string without quotes."""
-    kind = _type_of(key)
+    of_one_input = key.startswith("inputs.")
+    kind = _type_of(f"input.{key.rpartition('.')[2]}" if of_one_input else key)
     value: Any = text
-    if not _takes_text(kind) or re.fullmatch('".*"', text):
+    is_list = _takes(kind, msgspec.inspect.VarTupleType) and re.fullmatch(r'\[\s*["\'].*\]', text)
+    if not _takes_text(kind) or is_list or re.fullmatch('".*"', text):
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -91,7 +94,7 @@ def _assign_text(tree: dict[str, Any], key: str, text: str) -> None:
     if entry and isinstance(_type_of(f"{section}.{table}"), msgspec.inspect.DictType):
         _merge(tree, {section: {table: {entry: value}}})  # A label or a client option may hold dots.
     else:
-        _merge(tree, _nest(key, value))
+        _lay(tree, _nest(re.sub("[\"']", "", key) if of_one_input else key, value))
 
 
 def _type_of(key: str) -> msgspec.inspect.Type | None:
@@ -103,12 +106,35 @@ def _type_of(key: str) -> msgspec.inspect.Type | None:
 
 
 def _takes_text(kind: Any) -> bool:
-    return any(isinstance(each, msgspec.inspect.StrType) for each in getattr(kind, "types", (kind,)))
+    return _takes(kind, msgspec.inspect.StrType)
+
+
+def _takes(kind: Any, wanted: type) -> bool:
+    return any(isinstance(each, wanted) for each in getattr(kind, "types", (kind,)))
 
 
 def _nest(key: str, value: Any) -> dict[str, Any]:
     first, _, rest = key.partition(".")
     return {first: _nest(rest, value) if rest else value}
+
+
+def _lay(tree: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    if isinstance(inputs := changes.get("inputs"), Mapping):
+        changes = {**changes, "inputs": _by_input(inputs)}
+    _merge(tree, changes)
+
+
+def _by_input(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A name's dots need no quotes, since no setting of an input is a table."""
+    found: dict[str, Any] = {}
+    for key, value in tables.items():
+        if isinstance(value, Mapping):
+            found |= _by_input(value, f"{prefix}{key}.")
+        elif not prefix or (value is False and key not in InputSettings.__struct_fields__):
+            found[prefix + key] = value
+        else:
+            found.setdefault(prefix[:-1], {})[key] = value
+    return found
 
 
 def _merge(tree: dict[str, Any], changes: Mapping[str, Any]) -> None:
@@ -127,6 +153,10 @@ def _convert(tree: dict[str, Any]) -> Settings:
 
 
 def _explain(message: str, tree: dict[str, Any]) -> str:
+    if of_one := re.fullmatch(r'(inputs\.".*?"): (.*)', message):  # Explain it as if it were in [input].
+        problem, _, place = of_one[2].partition(" - at `$.")
+        explained = _explain(f"{problem} - at `$.input{'.' * bool(place)}{place}", {})
+        return re.sub(r"(?<= )input\b", lambda _: of_one[1], explained)
     problem, _, place = message.partition(" - at `$.")
     key = place.rstrip("`")
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):

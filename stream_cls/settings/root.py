@@ -1,7 +1,11 @@
 """All settings."""
 
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, structs
 
 from stream_cls.settings.decide import AbstainSettings, PredictionSettings, QualitySettings, ReviewSettings
@@ -22,15 +26,27 @@ from stream_cls.settings.process import (
     MetricsSettings,
     StateSettings,
 )
+from stream_cls.settings.registry import RegistrySettings
 from stream_cls.settings.retention import ExamplesSettings, JoinSettings
 from stream_cls.settings.rules import Rule
 from stream_cls.settings.section import Scope, Section, scope
 
 MAX_LABELS_PER_ANSWER = 16
+ALL_FIELDS = "*"
+
+_PARTITION = re.compile(r"([\w.-]+)/\d+")
 
 
 class Settings(Section, frozen=True):
     input: Annotated[InputSettings, scope(Scope.STREAM)] = InputSettings()
+    inputs: Annotated[
+        dict[str, dict[str, Any] | bool],
+        Meta(
+            description="By the name of a topic or a file, the keys of `[input]` in which it differs; "
+            "`false` removes an entry."
+        ),
+        scope(Scope.STREAM),
+    ] = {}
     features: Annotated[FeatureSettings, scope(Scope.FIXED, per_model=True)] = FeatureSettings()
     encoder: Annotated[EncoderSettings, scope(Scope.REMEMBERED, per_model=True)] = EncoderSettings()
     rules: Annotated[tuple[Rule, ...], scope(Scope.LIVE)] = ()  # But those that are features are fixed.
@@ -52,6 +68,7 @@ class Settings(Section, frozen=True):
     examples: Annotated[ExamplesSettings, scope(Scope.STREAM)] = ExamplesSettings()
     state: Annotated[StateSettings, scope(Scope.PROCESS)] = StateSettings()
     kafka: Annotated[KafkaSettings, scope(Scope.PROCESS)] = KafkaSettings()
+    registry: Annotated[RegistrySettings, scope(Scope.PROCESS)] = RegistrySettings()
     http: Annotated[HttpSettings, scope(Scope.PROCESS)] = HttpSettings()
     group: Annotated[GroupSettings, scope(Scope.PROCESS)] = GroupSettings()
     metrics: Annotated[MetricsSettings, scope(Scope.PROCESS)] = MetricsSettings()
@@ -64,6 +81,59 @@ class Settings(Section, frozen=True):
             )
         if self.model.multi_label and self.naive_bayes.variant == "interpolated":
             raise ValueError("naive_bayes.variant cannot be interpolated with model.multi_label")
+        for name in self.inputs:
+            self._mapping_of(name)
+
+    def entry_for(self, source: str) -> str | None:
+        """Return the name in `inputs` for a topic, a `topic/partition`, or a file by its path or its name."""
+        partition = _PARTITION.fullmatch(source)
+        names = source, partition[1] if partition else PurePath(source).name
+        return next((name for name in names if self.inputs.get(name)), None)
+
+    def for_input(self, source: str) -> "Settings":
+        """Return the settings whose `input` is that of one source."""
+        if not self.inputs:
+            return self
+        return structs.replace(self, input=self._mapping_of(self.entry_for(source)), inputs={})
+
+    def for_labels(self, sources: Sequence[str] = ()) -> "Settings":
+        """Return the settings by which a label for the documents of these sources is written.
+
+        They are those of the input that takes labels or, if none does, `[input]` in its plain form.
+        """
+        name = self.label_input([*sources, *(name for name, own in self._entries if own.get("writable"))])
+        if name is not None:
+            return self.for_input(name)
+        plain = structs.replace(self.input, envelope="", skip_when="", retract_when="", erase_when="")
+        return structs.replace(self, input=plain, inputs={})
+
+    def label_input(self, sources: Sequence[str]) -> str | None:
+        """Return the first source that is marked as writable, or else the first that can take labels."""
+        mappings = {source: self._mapping_of(self.entry_for(source)) for source in sources}
+        able = [source for source, mapping in mappings.items() if mapping.takes_labels]
+        return min(able, key=lambda source: not mappings[source].writable, default=None)
+
+    @property
+    def _entries(self) -> list[tuple[str, dict[str, Any]]]:
+        return [(name, own) for name, own in self.inputs.items() if isinstance(own, dict)]
+
+    def _mapping_of(self, name: str | None) -> InputSettings:
+        own = name is not None and self.inputs[name]
+        if own is True:
+            raise ValueError(f'inputs."{name}" must be a table of settings, or false')
+        if not own:
+            return self.input
+        try:
+            return msgspec.convert(structs.asdict(self.input) | own, InputSettings, strict=False)
+        except msgspec.ValidationError as error:
+            raise ValueError(f'inputs."{name}": {error}') from None
+
+    @property
+    def fields_read(self) -> tuple[str, ...]:
+        """Every field that is read under `input`, named from the top of the record."""
+        further = (*self.event_fields, *(name for name in self.prediction.keep_fields if name != ALL_FIELDS))
+        own = (*self.input.text_fields, *self.input.field_names.values())
+        return tuple(dict.fromkeys((*self.input.condition_fields, *map(self.input.within, further), *own)))
 
     @property
     def event_fields(self) -> tuple[str, ...]:

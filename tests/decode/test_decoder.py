@@ -96,12 +96,14 @@ def test_label_lists(fields, read):
     assert only({"text": "x", **fields}, MULTI).get("label") == read
 
 
-def test_a_list_of_labels_is_ignored_with_one_warning_in_single_label_mode(caplog):
-    decoder = Decoder(Settings())
-    for _ in range(2):
-        events, dead_letters = decoder.decode(records_of([{"text": "x", "labels": ["a"]}]))
-        assert (events.labels.text(0), dead_letters) == ("", [])
-    assert caplog.text.count("model.multi_label") == 1
+def test_a_list_of_labels_is_not_passed_over_in_single_label_mode():
+    events, (letter,) = decode([{"text": "x", "labels": ["a", "b"]}])
+    assert events == [{"kind": "document", "text": "x"}] and "model.multi_label" in letter.detail
+
+
+def test_pythons_nan_counts_as_absent():
+    events, letters = decode([b'{"text": "a NaN", "label": NaN, "weight": NaN}'])
+    assert (events, letters) == ([{"kind": "document", "text": "a NaN"}], [])
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,7 @@ def test_kafka_gives_times_and_on_request_ids_and_its_tombstones_are_skipped():
         (b'{"text": "\xff"}', "invalid_json", "input.encoding"),
         ('{"text": "x"}'.encode("utf-16-le"), "invalid_json", "input.encoding"),
         (b'{"text": "x", "label": "\\ud83d"}', "invalid_json", "surrogate"),
-        (b'{"text": "x", "weight": NaN}', "invalid_json", "malformed"),
+        (b'{"id": "a", "label": "b", "weight": Infinity}', "invalid_event", "weight"),
         (b'{"text": "x"},', "invalid_json", "one JSON object"),
         (b'{"text": "x"}\r{"text": "y"}', "invalid_json", "line feed"),
         ([1, 2], "invalid_event", "object"),
@@ -169,7 +171,7 @@ def test_kafka_gives_times_and_on_request_ids_and_its_tombstones_are_skipped():
         ({"id": "a", "retract": "perhaps"}, "invalid_event", "true or false"),
         ({"text": ["x"]}, "invalid_event", "text"),
         ({"text": "x", "id": {}}, "invalid_event", "id"),
-        ({"id": "a", "label": ["a"]}, "invalid_event", "model.multi_label"),
+        ({"id": "a", "label": ["a", "b"]}, "invalid_event", "model.multi_label"),
         *[
             ({"id": "a", "label": "b", "weight": weight}, "invalid_event", "weight")
             for weight in (0, -1, 1e-7, 1e7, 10**400, "nan", "inf", "heavy", True, [])
@@ -210,7 +212,7 @@ def test_events_at_the_limits_are_accepted(value):
     [
         ({"label": "other", "weight": 2}, "label_not_allowed"),
         ({"label": "a" * 257}, "too_large"),
-        ({"label": ["a"]}, "invalid_event"),
+        ({"label": ["a", "b"]}, "invalid_event"),
         ({"label": {}}, "invalid_event"),
         ({"label": "a", "weight": 0}, "invalid_event"),
     ],
