@@ -1,6 +1,7 @@
 """How Kafka is reached."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -43,6 +44,25 @@ class KafkaSettings(Section, frozen=True):
             le=300,
         ),
     ] = 10.0
+    start: Annotated[
+        str,
+        Meta(
+            description="Where publishing begins in an input topic that was never read: `beginning`, `now`, "
+            "or an ISO 8601 time such as `2026-03-14T12:00Z`. A restart goes on where it left off."
+        ),
+    ] = "beginning"
+    learn_history: Annotated[
+        bool, Meta(description="Learn from the records before `kafka.start`, instead of skipping them.")
+    ] = False
+    keep_trace_headers: Annotated[
+        bool, Meta(description="Copy the W3C headers `traceparent` and `tracestate` to the prediction.")
+    ] = True
+    keep_headers: Annotated[
+        tuple[str, ...], Meta(description="Further headers to copy to the prediction, in any letter case.")
+    ] = ()
+    keep_time: Annotated[
+        bool, Meta(description="Give a prediction's record the time of the record that it answers.")
+    ] = False
     security_protocol: Annotated[
         Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
         Meta(description="The protocol of the brokers' listener."),
@@ -77,3 +97,16 @@ class KafkaSettings(Section, frozen=True):
         for option in (*self.consumer_options, *self.producer_options):
             if re.search("password|secret|jaas", option):
                 raise ValueError(f"{option} would be stored with the model; use kafka.password_from")
+        if self.start_time is None and self.learn_history and self.start != "now":
+            raise ValueError("learn_history needs a kafka.start, before which the history lies")
+
+    @property
+    def start_time(self) -> int | None:
+        """In milliseconds since 1970, if `start` is a time. One without a zone is in UTC."""
+        if self.start in ("beginning", "now"):
+            return None
+        try:
+            moment = datetime.fromisoformat(self.start)
+        except ValueError:
+            raise ValueError("start must be beginning, now, or a time such as 2026-03-14T12:00Z") from None
+        return max(0, round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()))

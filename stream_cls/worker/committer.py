@@ -121,7 +121,7 @@ class OffsetCommitter:
                 raise BatchFailed
         try:
             if self.transactional:
-                self._outbox.commit(self.last_commit.group, self._source.offsets(), metadata)
+                self._outbox.commit(self.last_commit.group, self._source.offsets_to_publish(), metadata)
             else:
                 self._source.commit(metadata)
         except Outage:

@@ -3,9 +3,11 @@
 import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import SettingsError, StreamError
@@ -13,10 +15,13 @@ from stream_cls.settings import Settings
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.files import FileSink, FileSource
 from stream_cls.streams.interface import Position, Sink, Source
-from stream_cls.streams.kafka.client import Consumer, Partition, stated_configs
+from stream_cls.streams.kafka.client import Consumer, Partition, stated_configs, topics_of
 from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
+from stream_cls.streams.kafka.history import History
+from stream_cls.streams.kafka.passing import PassThrough
 from stream_cls.streams.kafka.sink import KafkaSink, Outbox, Shorten
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.streams.kafka.start import Start, find_start
 from stream_cls.worker.dead_letters import DeadLetterFiles
 from stream_cls.worker.job import Job, place_of
 from stream_cls.worker.shortening import shorten_letter, shorten_review
@@ -25,11 +30,33 @@ log = logging.getLogger(__name__)
 
 _STATE_KEY = "state"
 TOPIC_IDS_KEY = "topic ids"
+_HISTORY_KEY = "history"
 
 
 def source_key(job: Job) -> str:
     """Name the source's entry among a checkpoint's positions."""
     return f"from {place_of(job.inputs[0])}"
+
+
+def stored_start(job: Job, positions: dict[str, Position]) -> Start:
+    """Return where the worker of a checkpoint stood in its topics."""
+    history = msgspec.convert(positions.get(_HISTORY_KEY, {}), History)
+    return Start(positions.get(source_key(job), {}), dict(positions.get(TOPIC_IDS_KEY, {})), history)
+
+
+def with_new_topics(
+    job: Job, settings: KafkaSettings, known: Start, published: Collection[str] = ()
+) -> Start:
+    """Add where `kafka.start` is in the inputs that were never read.
+
+    The `published` ones have commits. If `now` ever applied to those, it meant an earlier moment.
+    """
+    new = set(job.topics) - known.topics - set(published if settings.start == "now" else ())
+    start = find_start(client_for(parse_topic(job.inputs[0]).servers, settings), sorted(new), settings)
+    start.announce(settings)
+    return Start(
+        known.offsets | start.offsets, known.topic_ids | start.topic_ids, known.history.merged(start.history)
+    )
 
 
 class Streams:
@@ -69,25 +96,34 @@ class Streams:
     def open(self, positions: dict[str, Position]) -> None:
         # Those of earlier jobs' files are kept too.
         self._positions = positions = as_moved(positions, self._state) if self._state else dict(positions)
-        self.source.open(positions.get(self._source_key))
         if isinstance(self.source, KafkaSource):
-            self.source.topic_ids = dict(positions.get(TOPIC_IDS_KEY, {}))
+            self._open_topics(self.source, stored_start(self._job, positions))
+        else:
+            self.source.open(positions.get(self._source_key))
         for key, sink in self._sinks.items():
             sink.open(positions.get(key))
 
     def connect(self) -> None:
-        if isinstance(self.source, KafkaSource):
-            self.source.connect()
+        source, job, kafka = self.source, self._job, self._settings.kafka
+        if isinstance(source, KafkaSource):
+            source.connect()
         for outbox in self.outboxes.values():
             outbox.connect()
-        if isinstance(self.source, KafkaSource):
-            resumes = self._source_key in self._positions or self._job.relearn or self._job.skip_ahead
-            self.warn_of_topics(blank=not resumes)
+        if isinstance(source, KafkaSource):
+            known = stored_start(job, self._positions)
+            if kafka.start != "beginning" and set(job.topics) - known.topics:
+                published = topics_of(source.committed()) if source.group else ()
+                self._open_topics(source, with_new_topics(job, kafka, known, published))
+                source.connect()
+            self.warn_of_topics(blank=not (known.offsets or job.relearn or job.skip_ahead))
+
+    def is_history(self, records: Records) -> bool:
+        return isinstance(self.source, KafkaSource) and self.source.is_history(records)
 
     def warn_of_topics(self, *, blank: bool) -> None:
-        """A blank start reads its input topics from their beginning."""
+        """A blank start has no place in its input topics."""
         warn_of_compaction(self._job.inputs, self._settings.kafka)
-        if blank and is_topic(self._job.output):
+        if blank and is_topic(self._job.output) and self._settings.kafka.start != "now":
             warn_of_earlier_output(self._job.output, self._settings.kafka)
 
     def write(
@@ -108,6 +144,8 @@ class Streams:
         own = {key: sink.position() for key, sink in self._sinks.items()}
         if isinstance(self.source, KafkaSource):
             own[TOPIC_IDS_KEY] = dict(self.source.topic_ids or {})
+            if self.source.history.ends:
+                own[_HISTORY_KEY] = msgspec.to_builtins(self.source.history)
         own[self._source_key] = self.source.position()
         return {key: position for key, position in self._positions.items() if key not in own} | own
 
@@ -115,6 +153,10 @@ class Streams:
         self.source.close()
         for sink in self.sinks:
             sink.close()
+
+    def _open_topics(self, source: KafkaSource, start: Start) -> None:
+        source.open(start.offsets)
+        source.topic_ids, source.history = start.topic_ids, start.history
 
     def _source(self, job: Job) -> Source:
         if not job.reads_kafka:
@@ -128,7 +170,7 @@ class Streams:
             servers, topic = parse_topic(address)
             if servers not in self.outboxes:
                 self.outboxes[servers] = Outbox(client_for(servers, self._settings.kafka))
-            sink = KafkaSink(self.outboxes[servers], topic, shorten)
+            sink = KafkaSink(self.outboxes[servers], topic, shorten, PassThrough(self._settings.kafka))
         else:
             sink = FileSink(address)
         self._sinks[f"{role} to {place_of(address)}"] = sink

@@ -37,7 +37,7 @@ def throttle(monkeypatch, library, most):
         original = getattr(kind, name)
         monkeypatch.setattr(kind, name, wrapper)
 
-    around("send", lambda topic, partition, keys, values: sum(map(len, values)))
+    around("send", lambda topic, partition, keys, values, *_: sum(map(len, values)))
     if library == "librdkafka":  # The other's goes through `send`.
         around("append", lambda partition, key, value: len(value))
     around("commit", ends=lambda _: True)

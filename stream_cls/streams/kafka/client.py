@@ -27,6 +27,7 @@ class Partition(NamedTuple):
 
 
 Offsets = Mapping[Partition, int]
+Headers = list[tuple[str, bytes]]
 
 
 def topics_of(partitions: Collection[Partition]) -> set[str]:
@@ -76,6 +77,9 @@ class Consumer(Protocol):
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
         """Ask the brokers where the records that this consumer may read end."""
 
+    def offsets_at(self, partitions: Collection[Partition], time: int) -> Offsets:
+        """Find each partition's first record of this time, in milliseconds, or later. One may have none."""
+
     def assign(self, offsets: Offsets) -> None:
         """Read just these partitions, from these offsets on."""
 
@@ -102,9 +106,18 @@ class Producer(Protocol):
         """Count a topic's partitions, having it created if the brokers do that. A missing one has none."""
 
     def send(
-        self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
+        self,
+        topic: str,
+        partition: int | None,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
+        times: Sequence[int] | None = None,
     ) -> None:
-        """Queue records. Without a partition, each goes where Java's murmur2 partitioner puts it."""
+        """Queue records. Without a partition, each goes where Java's murmur2 partitioner puts it.
+
+        A time of 0 stands for the present.
+        """
 
     def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
         """Queue one record whose offset matters."""

@@ -20,7 +20,7 @@ class Compaction:
         self._compacted: dict[str, bool] = {}  # Of the topics that were to get a record without a key.
 
     def keys_for(
-        self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]
+        self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]
     ) -> Sequence[bytes | None]:
         if None not in keys:
             return keys
@@ -28,7 +28,9 @@ class Compaction:
             self._look_up([topic], unstated="delete")
         if not self._compacted[topic]:
             return keys
-        return [_key_of(value) if key is None else key for key, value in zip(keys, values, strict=True)]
+        return [
+            _key_of(value or b"") if key is None else key for key, value in zip(keys, values, strict=True)
+        ]
 
     def explains_refusal(self, topics: Collection[str]) -> bool:
         """One of these has refused a record. Return whether that may be for a key that it will now get."""

@@ -3,17 +3,27 @@
 import heapq
 import math
 from collections.abc import Collection, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
 from stream_cls.batch import Ints, Records
-from stream_cls.streams.kafka.client import Partition
+from stream_cls.streams.kafka.client import Offsets, Partition
 
 HELD_BYTES = 32 << 20
 # Records this close in time may come in either order, as they do live. It keeps a busy stream's runs long.
 SLACK_MILLISECONDS = 1000
 _MOST_RUNS = 256  # Each costs a pass through the engine, and perhaps a request to the brokers.
-_BYTES_A_RECORD = 128  # Beside its key and value.
+_BYTES_A_RECORD = 128  # Beside its key, value and headers.
+_BYTES_A_HEADER = 10  # The most that the lengths of its name and value take.
+
+
+def size_of_headers(headers: Sequence[tuple[str, bytes | None]] | None) -> int:
+    size = 0
+    for name, value in headers or ():
+        size += len(name.encode()) + len(value or b"") + _BYTES_A_HEADER
+    return size
 
 
 def sizes_of(records: Records) -> Ints:
@@ -24,6 +34,8 @@ def sizes_of(records: Records) -> Ints:
             sizes += np.fromiter(map(len, parts), np.int64, len(parts))  # type: ignore[arg-type]
         elif any(parts):
             sizes += [len(part or b"") for part in parts]
+    if records.headers:
+        sizes += np.fromiter(map(size_of_headers, records.headers), np.int64, len(sizes))
     return sizes
 
 
@@ -38,7 +50,11 @@ def joined(runs: Sequence[Records]) -> Records:
         keys += run.keys or ()
     places = np.concatenate([run.places for run in runs])
     times = np.concatenate([run.times for run in runs if run.times is not None])
-    return Records(runs[0].source, values, places, keys, times, runs[0].partition)
+    headers: list[Any] = []
+    if any(run.headers for run in runs):
+        for run in runs:
+            headers += run.headers or repeat(None, len(run.places))
+    return Records(runs[0].source, values, places, keys, times, runs[0].partition, headers or None)
 
 
 def by_source(runs: Sequence[Records]) -> list[Records]:
@@ -116,41 +132,56 @@ class TimeMerge:
             records = joined([records, queue.rest()[0]])
         self._queues[partition] = _Queue(records, sizes_of(records), 0)
 
-    def next_time(self, behind: Collection[Partition]) -> float:
+    def next_time(self, behind: Collection[Partition], ends: Offsets | None = None) -> float:
         """Return the earliest time that can still be taken, which is infinite if nothing is left."""
-        heads = (int(queue.times[queue.start]) for queue in self._queues.values())
+        heads = (time for time, _ in self._heads(ends))
         return min([*heads, *map(self._fetched_time, behind)], default=math.inf)
 
     def can_take(self, behind: Collection[Partition]) -> bool:
         horizon = self._horizon(behind)
         return any(queue.times[queue.start] <= horizon for queue in self._queues.values())
 
-    def take(self, behind: Collection[Partition], most: int, room: int) -> list[Records]:
+    def take(
+        self, behind: Collection[Partition], most: int, room: int, ends: Offsets | None = None
+    ) -> list[Records]:
         """Return the next runs, within `most` records and `room` bytes, though one record may be larger.
 
         The partitions that are `behind` have more to fetch, so nothing that may be later than that is taken.
+        With `ends`, only what lies before those offsets is.
         """
         horizon, runs = self._horizon(behind), list[Records]()
-        heads = sorted((int(queue.times[queue.start]), p) for p, queue in self._queues.items())
+        heads = sorted(self._heads(ends))
         while heads and heads[0][0] <= horizon and len(runs) < _MOST_RUNS:
             _, partition = heapq.heappop(heads)
             queue = self._queues[partition]
             until = min(horizon, heads[0][0] + SLACK_MILLISECONDS) if heads else horizon
             count = min(most, queue.count_within(until, room))
+            if ends is not None:
+                count = min(count, self._count_before(partition, ends[partition]))
             if count <= 0 and runs:
                 break
             before = queue.bytes
             runs.append(self._pop(partition, max(count, 1)))
             most, room = most - len(runs[-1].places), room - (before - queue.bytes)
-            if queue:
+            if queue and (ends is None or self._count_before(partition, ends[partition]) > 0):
                 heapq.heappush(heads, (int(queue.times[queue.start]), partition))
         return runs
 
     def take_before(self, partition: Partition, end: int) -> Records | None:
         """Return what is held of one partition before an offset, whatever the others hold."""
-        queue = self._queues[partition]
-        count = int(queue.records.places.searchsorted(end)) - queue.start
+        count = self._count_before(partition, end)
         return self._pop(partition, count) if count > 0 else None
+
+    def _count_before(self, partition: Partition, end: int) -> int:
+        queue = self._queues[partition]
+        return int(queue.records.places.searchsorted(end)) - queue.start
+
+    def _heads(self, ends: Offsets | None) -> list[tuple[int, Partition]]:
+        return [
+            (int(queue.times[queue.start]), p)
+            for p, queue in self._queues.items()
+            if ends is None or self._count_before(p, ends.get(p, 0)) > 0
+        ]
 
     def _horizon(self, behind: Collection[Partition]) -> float:
         return min(map(self._fetched_time, behind), default=math.inf) + SLACK_MILLISECONDS

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, Resourc
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import (
     Assignment,
+    Headers,
     Listener,
     Offsets,
     Partition,
@@ -96,14 +97,23 @@ class NativeProducer(Handle):
         return count
 
     def send(
-        self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
+        self,
+        topic: str,
+        partition: int | None,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
+        times: Sequence[int] | None = None,
     ) -> None:
         # The library itself fails a transaction that lacks a record, which spares a callback for each.
-        callbacks = () if self._transactional else (repeat(self._delivered),)
+        callback = None if self._transactional else self._delivered
+        further: list[Iterable[object]] = [repeat(callback)] if callback else []
+        if headers or times:  # The callback has two names, and so two places.
+            further = [repeat(callback), repeat(None), times or repeat(0), headers or repeat(None)]
         partitions = repeat(_BY_KEY if partition is None else partition)
         self._topics.add(topic)
         with self._explained():
-            deque(map(self._inner.produce, repeat(topic), values, keys, partitions, *callbacks), maxlen=0)
+            deque(map(self._inner.produce, repeat(topic), values, keys, partitions, *further), maxlen=0)
 
     def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
         offsets: list[int] = []

@@ -34,6 +34,12 @@ class NativeConsumer(Handle):
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
         return {partition: self._watermarks(partition)[1] for partition in partitions}
 
+    def offsets_at(self, partitions: Collection[Partition], time: int) -> Offsets:
+        with self._explained(topics_of(partitions)):
+            wanted = native_offsets(dict.fromkeys(partitions, time))
+            found = checked(self._inner.offsets_for_times(wanted, self._timeout))
+        return {Partition(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+
     def assign(self, offsets: Offsets) -> None:
         self._used = self._used._replace(topics=topics_of(offsets))
         with self._explained():
@@ -94,11 +100,12 @@ class NativeConsumer(Handle):
         messages = self._consume(timeout)
         if error := next(filter(None, map(Message.error, messages)), None):
             raise KafkaException(error)
-        origins, at = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True), 0
-        for origin, run in groupby(origins):
-            count, partition = len(list(run)), Partition._make(origin)
-            self._held.setdefault(partition, []).extend(messages[at : at + count])
-            at += count
+        is_mixed = len(self._used.topics) > 1
+        for of_topic in (
+            (list(run) for _, run in groupby(messages, Message.topic)) if is_mixed else [messages]
+        ):
+            for number, run in groupby(of_topic, Message.partition):
+                self._held.setdefault(Partition._make((of_topic[0].topic(), number)), []).extend(run)
 
     def _consume(self, timeout: float) -> list[Any]:
         # `consume` would wait for its full number, so the first record is waited for alone.
@@ -126,7 +133,22 @@ class NativeConsumer(Handle):
             keys=list(map(Message.key, messages)),
             times=np.fromiter(times, np.int64, len(messages)).clip(0),
             partition=partition.number,
+            headers=_headers(messages),
         )
+
+
+def _headers(messages: list[Any]) -> list[Any] | None:
+    """Ask each message only once. The library fails on a name that is not UTF-8, and then keeps a list
+    with a null pointer in it for the next to ask.
+    """
+    found: list[Any] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(remaining)
+        except (SystemError, UnicodeDecodeError):
+            found.append(None)
+    return found if any(found) else None
 
 
 class NativeMember(Handle):

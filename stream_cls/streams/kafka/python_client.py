@@ -4,7 +4,7 @@ import contextlib
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +25,7 @@ from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import (
     Assignment,
     Commit,
+    Headers,
     Listener,
     MissingTopic,
     Offsets,
@@ -136,6 +137,11 @@ class PythonConsumer(_Guarded):
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
         return self._look_up(self._inner.end_offsets, partitions)
 
+    def offsets_at(self, partitions: Collection[Partition], time: int) -> Offsets:
+        wanted = {TopicPartition(*partition): time for partition in partitions}
+        found = self._call(lambda: self._inner.offsets_for_times(wanted), topics_of(partitions))
+        return {Partition(*partition): first.offset for partition, first in found.items() if first}
+
     def assign(self, offsets: Offsets) -> None:
         self._used = self._used._replace(topics=topics_of(offsets))
         self._inner.assign([TopicPartition(*partition) for partition in offsets])
@@ -199,11 +205,18 @@ class PythonProducer(_Guarded):
         return self._call(count, [topic])
 
     def send(
-        self, topic: str, partition: int | None, keys: Sequence[bytes | None], values: Sequence[bytes]
+        self,
+        topic: str,
+        partition: int | None,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
+        times: Sequence[int] | None = None,
     ) -> None:
-        send, pairs = self._inner.send, zip(keys, values, strict=True)
+        stamps = [time or None for time in times] if times else repeat(None)
+        columns = repeat(topic), values, keys, headers or repeat(None), repeat(partition), stamps
         futures = self._unconfirmed.setdefault(topic, [])
-        self._sending(lambda: futures.extend(send(topic, v, k, None, partition) for k, v in pairs))
+        self._sending(lambda: futures.extend(map(self._inner.send, *columns)))
 
     def append(self, partition: Partition, key: bytes | None, value: bytes) -> Receipt:
         self.send(partition.topic, partition.number, [key], [value])
@@ -340,6 +353,7 @@ class PythonAdmin(_Guarded):
 
 
 def _records(partition: Partition, messages: list[Any]) -> Records:
+    headers = [message.headers for message in messages]
     return Records(
         source=str(partition),
         values=[message.value for message in messages],
@@ -347,6 +361,7 @@ def _records(partition: Partition, messages: list[Any]) -> Records:
         keys=[message.key for message in messages],
         times=np.array([message.timestamp for message in messages], np.int64).clip(0),
         partition=partition.number,
+        headers=headers if any(headers) else None,
     )
 
 

@@ -21,6 +21,7 @@ _REFUSALS = (
     errors.InvalidRecordError,
     errors.InvalidReplicationFactorError,
     errors.InvalidSessionTimeoutError,
+    errors.InvalidTimestampError,
     errors.InvalidTopicError,
     errors.InvalidTransactionTimeoutError,
     errors.KafkaConfigurationError,

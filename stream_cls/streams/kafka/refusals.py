@@ -12,7 +12,7 @@ from stream_cls.streams.interface import Outage
 _OF_THE_GROUP = (23, 26, 30)  # INCONSISTENT_GROUP_PROTOCOL, INVALID_SESSION_TIMEOUT, GROUP_AUTHORIZATION_…
 _OF_THE_TRANSACTION = (50, 53)  # INVALID_TRANSACTION_TIMEOUT, TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 _TOO_LARGE = (10, 18)  # MESSAGE_TOO_LARGE, RECORD_LIST_TOO_LARGE
-_CLUSTER_AUTHORIZATION_FAILED, _INVALID_RECORD = 31, 87
+_CLUSTER_AUTHORIZATION_FAILED, _INVALID_TIMESTAMP, _INVALID_RECORD = 31, 32, 87
 
 
 class RecordRefused(StreamError):
@@ -28,7 +28,7 @@ class TooLarge(RecordRefused):
 
 
 class InvalidRecord(RecordRefused):
-    """It may lack a key."""
+    """It may lack a key, or have a time that is too far from the present."""
 
 
 class Resources(NamedTuple):
@@ -50,6 +50,8 @@ def refusal(servers: str, code: int | None, reason: str, used: Resources) -> Str
     else:
         return StreamError(f"Kafka at {servers} cannot be used: {reason}")
     message = f"Kafka at {servers} refused a request for {subject}: {reason}"
+    if code == _INVALID_TIMESTAMP or (code == _INVALID_RECORD and "Timestamp" in reason):
+        return InvalidRecord(message, topics)
     if code == _INVALID_RECORD:
         return InvalidRecord(
             f"{message}; if the topic is compacted, it takes no record without a key", topics

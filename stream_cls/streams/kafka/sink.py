@@ -5,6 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,26 @@ from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage, Position
 from stream_cls.streams.kafka.budget import Budget, count_within
-from stream_cls.streams.kafka.client import Assignment, Client, MissingTopic, Offsets, Partition, Producer
+from stream_cls.streams.kafka.client import (
+    Assignment,
+    Client,
+    Headers,
+    MissingTopic,
+    Offsets,
+    Partition,
+    Producer,
+)
 from stream_cls.streams.kafka.compaction import Compaction
 from stream_cls.streams.kafka.limits import Limits
+from stream_cls.streams.kafka.merge import size_of_headers
+from stream_cls.streams.kafka.passing import PassThrough
 from stream_cls.streams.kafka.refusals import InvalidRecord, TooLarge
 
 log = logging.getLogger(__name__)
 
 _QUICK_SECONDS = 0.5
 
-Record = tuple[bytes | None, bytes]
+Record = tuple[bytes | None, bytes | None]
 Shorten = Callable[[bytes, int], bytes]
 """Cuts a value to a number of bytes, as far as it can."""
 
@@ -31,12 +42,18 @@ class ProduceBatch(NamedTuple):
     topic: str
     partition: int | None  # Modulo the topic's partitions, it picks one. None leaves that to each key.
     keys: Sequence[bytes | None]
-    values: Sequence[bytes]
+    values: Sequence[bytes | None]  # None is a tombstone.
     fit: Callable[[Record, int], Record] | None = None  # For a record that takes more than so many bytes.
     may_add_keys: bool = False  # If its topic is compacted.
+    headers: Sequence[Headers] | None = None
+    times: Sequence[int] | None = None
 
     def take(self, part: slice) -> "ProduceBatch":
-        return self._replace(keys=self.keys[part], values=self.values[part])
+        headers, times = self.headers and self.headers[part], self.times and self.times[part]
+        return self._replace(keys=self.keys[part], values=self.values[part], headers=headers, times=times)
+
+    def header_sizes(self) -> list[int]:
+        return list(map(size_of_headers, self.headers or ()))
 
 
 class Outbox:
@@ -128,6 +145,11 @@ class Outbox:
                 self._limits.lower(topics)
                 limit = self._limits.batch_bytes(topics)
                 raise Outage(f"{error}; assuming that it takes {limit:,} bytes at once") from error
+            if isinstance(error, InvalidRecord) and any(batch.times for batch in self._batches):
+                self._batches = [batch._replace(times=None) for batch in self._batches]
+                raise Outage(
+                    f"{error}; giving this batch the present time, despite kafka.keep_time"
+                ) from error
             if isinstance(error, InvalidRecord) and self._compaction.explains_refusal(error.topics):
                 raise Outage(f"{error}; giving each record a key") from error
             raise
@@ -149,8 +171,9 @@ class Outbox:
     def _send(self, producer: Producer, batches: list[ProduceBatch]) -> None:
         counts = _count_partitions(producer, {batch.topic for batch in batches})
         self._overfull = set()
-        for topic, partition, keys, values, *_ in map(self._fitted, map(self._keyed, batches)):
-            producer.send(topic, None if partition is None else partition % counts[topic], keys, values)
+        for batch in map(self._fitted, map(self._keyed, batches)):
+            partition = None if batch.partition is None else batch.partition % counts[batch.topic]
+            producer.send(batch.topic, partition, batch.keys, batch.values, batch.headers, batch.times)
 
     def _keyed(self, batch: ProduceBatch) -> ProduceBatch:
         if not batch.may_add_keys:
@@ -160,7 +183,8 @@ class Outbox:
     def _fitted(self, batch: ProduceBatch) -> ProduceBatch:
         """What cannot be made to fit is sent all the same, since compression may get it in."""
         room = self._limits.room(batch.topic)
-        if _longest(batch.keys) + _longest(batch.values) <= room:
+        header_sizes = batch.header_sizes()
+        if _longest(batch.keys) + _longest(batch.values) + max(header_sizes, default=0) <= room:
             return batch
         records = list(zip(batch.keys, batch.values, strict=True))
         if batch.fit:
@@ -168,6 +192,12 @@ class Outbox:
         if max(map(_size, records)) > room:
             self._overfull.add(batch.topic)
         keys, values = zip(*records, strict=True)
+        fits = [_size(record) + size <= room for record, size in zip(records, header_sizes, strict=False)]
+        if batch.headers and not all(fits):
+            log.warning("a record's headers are too long for the topic %s, so they are left out", batch.topic)
+            batch = batch._replace(
+                headers=[own if ok else [] for own, ok in zip(batch.headers, fits, strict=True)]
+            )
         return batch._replace(keys=keys, values=values)
 
 
@@ -175,9 +205,11 @@ def _split(batches: list[ProduceBatch], room: int) -> tuple[list[ProduceBatch], 
     """Return the leading records that fit, the others, and the size of the first."""
     size = 0
     for i, batch in enumerate(batches):
-        own = sum(map(len, batch.values)) + sum(map(len, filter(None, batch.keys)))
+        header_sizes = batch.header_sizes()
+        own = sum(map(len, filter(None, chain(batch.values, batch.keys)))) + sum(header_sizes)
         if size + own > room and batch.values:
             sizes = np.array(list(map(_size, zip(batch.keys, batch.values, strict=True))))
+            sizes += header_sizes or 0
             count = count_within(sizes, room - size)
             rest = [batch.take(slice(count, None))] if count < len(sizes) else []
             return (
@@ -195,7 +227,7 @@ def _longest(parts: Sequence[bytes | None]) -> int:
 
 def _size(record: Record) -> int:
     key, value = record
-    return len(key or b"") + len(value)
+    return len(key or b"") + len(value or b"")
 
 
 def _count_partitions(producer: Producer, topics: set[str]) -> dict[str, int]:
@@ -208,8 +240,12 @@ def _count_partitions(producer: Producer, topics: set[str]) -> dict[str, int]:
 class KafkaSink:
     """One topic. A line keeps the key of the record that it answers, and one partition goes to one."""
 
-    def __init__(self, outbox: Outbox, topic: str, shorten: Shorten | None = None) -> None:
-        self._outbox, self._topic, self._shorten = outbox, topic, shorten
+    def __init__(
+        self, outbox: Outbox, topic: str, shorten: Shorten | None = None, passing: PassThrough | None = None
+    ) -> None:
+        self.shorten = shorten
+        self.serialise: Callable[[list[bytes]], list[bytes]] | None = None  # From JSON to another format.
+        self._outbox, self._topic, self._passing = outbox, topic, passing
         outbox.topics.add(topic)
 
     def open(self, position: Position | None) -> None:
@@ -217,11 +253,17 @@ class KafkaSink:
 
     def write(self, lines: Strings, origin: Records | None = None, records: Ints | None = None) -> None:
         values = lines.data[lines.starts[0] : lines.ends[-1]].tobytes().split(b"\n") if lines.size else []
+        if self.serialise:
+            values = self.serialise(values)
         keys: list[bytes | None] = [None] * len(values)
         if origin and origin.keys and records is not None:
             keys = list(map(origin.keys.__getitem__, records.tolist()))
         partition = origin.partition if origin else 0
-        self._outbox.add(ProduceBatch(self._topic, partition, keys, values, self._fit, may_add_keys=True))
+        batch = ProduceBatch(self._topic, partition, keys, values, self._fit, may_add_keys=True)
+        if self._passing and origin and records is not None:
+            headers, times = self._passing.headers(origin, records), self._passing.times(origin, records)
+            batch = batch._replace(headers=headers, times=times)
+        self._outbox.add(batch)
 
     def flush(self) -> None:
         self._outbox.flush()
@@ -234,10 +276,15 @@ class KafkaSink:
 
     def _fit(self, record: Record, room: int) -> Record:
         key, value = record
-        if self._shorten:
-            return key, self._shorten(value, room - len(key or b""))
-        digest = hashlib.sha256(key or b"").hexdigest().encode()  # Equal keys stay equal.
-        if _size((digest, value)) > room:
-            return record
+        if _size(shortened := self._shortened(key, value, room)) <= room or not key:
+            return shortened
+        digest = hashlib.sha256(key).hexdigest().encode()  # Equal keys stay equal.
+        if _size(rekeyed := self._shortened(digest, value, room)) > room:
+            return shortened
         log.warning("a key is too long for the topic %s, so its SHA-256 takes its place", self._topic)
-        return digest, value
+        return rekeyed
+
+    def _shortened(self, key: bytes | None, value: bytes | None, room: int) -> Record:
+        if self.shorten and value and _size((key, value)) > room:
+            return key, self.shorten(value, max(0, room - len(key or b"")))
+        return key, value

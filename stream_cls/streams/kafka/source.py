@@ -18,6 +18,7 @@ from stream_cls.streams.kafka.client import (
     Offsets,
     Partition,
 )
+from stream_cls.streams.kafka.history import History
 from stream_cls.streams.kafka.merge import TimeMerge
 from stream_cls.streams.kafka.progress import FetchProgress
 
@@ -39,7 +40,7 @@ class KafkaSource:
     """Reads the partitions of some topics. After an `Outage` the next call connects again, in place.
 
     With `skip_lost`, a partition that no longer holds the next offset is read from its first record,
-    and so is a topic that was made anew.
+    and so is a topic that was made anew. All history is read before any other record, and apart from it.
     """
 
     finished = False
@@ -50,6 +51,8 @@ class KafkaSource:
         self.topic_ids: dict[str, str] | None = None  # If set, the ids that the offsets belong to.
         self.remade: set[str] = set()  # Topics whose offsets were dropped, since their ids had changed.
         self.most_records: int | None = None  # In a read, if that is fewer than in a poll.
+        self.history = History()
+        self.history_only = False  # Whether to hold back what follows it.
         self._client, self._skip_lost = client, skip_lost
         self._consumer: Consumer | None = None
         self._is_wanted: Callable[[int], bool] = lambda _: True  # Of a partition's number.
@@ -99,7 +102,8 @@ class KafkaSource:
             batch = min(consumer.records_per_poll, self.most_records or consumer.records_per_poll)
             if self._runs_low(batch):
                 self._fetch(consumer, 0 if self._held.can_take(self._behind()) else timeout)
-            runs = self._held.take(self._behind(), batch, room)
+            behind, ends = self._readable()
+            runs = self._held.take(behind, batch, room, ends)
             for partition in self._assigned:
                 self._offsets[partition] = self._next_offset(partition)
                 if (end := consumer.high_watermark(partition)) is not None:
@@ -120,7 +124,23 @@ class KafkaSource:
     def next_time(self) -> float:
         """Return the earliest record time that a read can still give, which is infinite once drained."""
         with self._connected():
-            return self._held.next_time(self._behind())
+            behind, ends = self._readable()
+            if ends == {}:  # What is held back must not hold up the history that others still read.
+                return max(self._held.next_time(self._behind()), self.history.time)
+            return self._held.next_time(behind, ends)
+
+    def history_ends(self) -> dict[Partition, int]:
+        return self.history.ends_in(self.topic_ids or {})
+
+    def is_history(self, records: Records) -> bool:
+        """Whether records that were read here lie before `kafka.start`. They all do, or none does."""
+        if records.source not in self.history.ends:
+            return False
+        return bool(records.places[0] < self.history_ends().get(Partition.parse(records.source), 0))
+
+    def has_history_left(self) -> bool:
+        with self._connected():
+            return bool(self._readable()[1])
 
     def read_until(self, partition: Partition, end: int) -> Records | None:
         """Return some of a partition's next records before offset `end`, or None if none came yet."""
@@ -151,6 +171,13 @@ class KafkaSource:
     def offsets(self) -> Offsets:
         return {partition: self._offsets[partition] for partition in self._assigned}
 
+    def offsets_to_publish(self) -> Offsets:
+        """A lone worker commits these, so that whoever goes on from its commit publishes no history."""
+        ends = self.history_ends()
+        return {
+            partition: max(offset, ends.get(partition, 0)) for partition, offset in self.offsets().items()
+        }
+
     def position(self) -> Position:
         return {str(partition): offset for partition, offset in self._offsets.items()}
 
@@ -175,7 +202,7 @@ class KafkaSource:
 
     def commit(self, metadata: str) -> None:
         with self._connected() as consumer:
-            consumer.commit(self.offsets(), metadata)
+            consumer.commit(self.offsets_to_publish(), metadata)
 
     def close(self) -> None:
         if self._consumer:
@@ -223,6 +250,18 @@ class KafkaSource:
             for p in self._assigned
             if (fetched.is_below_watermark(p) if held.count(p) else fetched.is_worth_waiting_for(p))
         ]
+
+    def _readable(self) -> tuple[list[Partition], Offsets | None]:
+        """Return the partitions to wait for and, if only history may be read, where what is left ends."""
+        behind = self._behind()
+        ends = {
+            p: end
+            for p, end in self.history_ends().items()
+            if (self._held.count(p) or p in behind) and self._next_offset(p) < end
+        }
+        if not (ends or self.history_only):
+            return behind, None
+        return [p for p in behind if self._fetched.offsets[p] < ends.get(p, 0)], ends
 
     def _runs_low(self, batch: int) -> bool:
         """Whether a batch could use up all that is held, or a partition for which the others would wait."""
