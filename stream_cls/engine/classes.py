@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_cls.batch import NO_CLASS, Ints, Snapshot
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.labels import class_id, unpack_labels
+from stream_cls.labels import class_id, spelling_id, trimmed, unpack_labels
 from stream_cls.settings import Settings
 
 
@@ -27,13 +27,16 @@ class Classes:
         self._columns: dict[int, int] = dict(stored["columns"].tolist()) if stored else {}
         # For each name, the serial of the first label that it led to a class. Format 1 does not say.
         self._since: dict[int, int] = dict(stored["since"].tolist()) if stored and "since" in stored else {}
+        if stored and "since" not in stored:  # Format 1 knew a name by its `spelling_id` alone.
+            for column, name in enumerate(self.names):
+                self._columns.setdefault(class_id(name), column)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def column(self, label: str) -> int:
         """Return the label's column, or -1."""
-        return self._columns.get(class_id(label), -1)
+        return self._columns.get(self._key(label), -1)
 
     def id_of(self, label: str) -> int:
         column = self.column(label)
@@ -54,8 +57,8 @@ class Classes:
         return None
 
     def is_expected(self, label: str) -> bool:
-        """Whether the settings name it."""
-        return class_id(label) in self._expected
+        """Whether the settings name it, or a class does: in format 1, `1.0` could wait beside `1`."""
+        return class_id(label) in self._expected or self.column(label) >= 0
 
     def newly_described(self, now: list[str], before: list[str]) -> list[str]:
         """Return the described labels that must become classes. One that was dropped stays dropped."""
@@ -71,7 +74,7 @@ class Classes:
 
     def covers(self, label: str, serial: int) -> bool:
         """Whether the label with this serial went to a class that is still there."""
-        return self._since.get(class_id(label), serial + 1) <= serial
+        return self._since.get(self._key(label), serial + 1) <= serial
 
     def date_names(self, since: Ints) -> None:
         """Give each name that has no first serial that of its column."""
@@ -95,19 +98,19 @@ class Classes:
     def add(self, label: str, since: int) -> None:
         self._since[class_id(label)] = since
         self._columns[class_id(label)] = len(self.names)
-        self.names.append(self._spellings.get(class_id(label), label))
+        self.names.append(self._spellings.get(class_id(label), trimmed(label)))
         self.ids = np.append(self.ids, class_id(label))
 
     def check_name(self, column: int, name: str) -> None:
-        if not name.strip():
+        if not trimmed(name):
             raise StateError("a class cannot be given an empty name")
         if self.column(name) not in (-1, column):
             raise StateError(f"{name!r} already names a class; merge the two instead")
 
     def rename(self, column: int, name: str, since: int) -> None:
-        self._columns[class_id(name)] = column
-        self._since.setdefault(class_id(name), since)
-        self.names[column] = name.strip()
+        self._columns[self._key(name)] = column
+        self._since.setdefault(self._key(name), since)
+        self.names[column] = trimmed(name)
 
     def remove(self, column: int, heir: int | None = None) -> None:
         """Close up the columns. The class's names lead to `heir` from now on, if there is one."""
@@ -122,3 +125,7 @@ class Classes:
             np.array(list(each.items()), np.int64).reshape(-1, 2) for each in (self._columns, self._since)
         )
         return {"names": list(self.names), "ids": self.ids, "columns": columns, "since": since}
+
+    def _key(self, label: str) -> int:
+        """Classes that format 1 kept apart stay apart, each with the labels that are spelled like it."""
+        return id_ if (id_ := spelling_id(label)) in self._columns else class_id(label)
