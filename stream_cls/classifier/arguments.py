@@ -2,7 +2,7 @@
 
 import functools
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,16 @@ Parts = tuple[str, ...]
 class Arguments:
     def __init__(self, settings: Settings, on: str, stored: Snapshot | None = None) -> None:
         self._on, self._fields, self._multi_label = on, settings.event_fields, settings.model.multi_label
-        self._reader = LabelReader(settings)
+        self._reader = LabelReader(settings, literal=True)
         self._text_label = functools.lru_cache(4096)(self._any_label)
         # River's metrics compare labels with ==, so a class taught as True must not come back as "true".
         self._values: dict[int, Any] = {}
         # Values that are equal, as True and 1 are, would be one key of a dictionary, so they are one class.
         self._firsts: dict[Any, Any] = {}
         self._remember(stored["values"] if stored else ())
+        # Labels that were named only to say that they do not apply. River's metrics expect them back.
+        self.denied: dict[Any, None] = dict.fromkeys(stored.get("denied", ()) if stored else ())
+        self._most_denied = settings.model.max_classes
 
     def parts(self, x: str | Mapping[Any, Any]) -> Parts:
         if type(x) is str and not self._fields:
@@ -47,14 +50,24 @@ class Arguments:
     def label(self, y: Any) -> str:
         if type(y) is str:
             return self._text_label(y)
-        return self._any_label(y)
+        return self._label_of_verdicts(y) if isinstance(y, Mapping) else self._any_label(y)
+
+    def _label_of_verdicts(self, y: Mapping[Any, Any]) -> str:
+        """Take river's multi-label form."""
+        if not self._multi_label:
+            raise TypeError("a dictionary of labels needs model.multi_label")
+        verdicts = {_scalar(label): _plain(verdict) for label, verdict in y.items()}
+        for label, verdict in verdicts.items():
+            if verdict not in (True, False):
+                raise ValueError(f"the label {label!r} must be True or False, not {verdict!r}")
+        packed = self._any_label([label for label, verdict in verdicts.items() if verdict])
+        if len(self.denied) < self._most_denied:
+            self.denied |= {label: None for label, verdict in verdicts.items() if not verdict}
+        return packed
 
     def _any_label(self, y: Any) -> str:
         several = not isinstance(y, str | bytes | Mapping) and isinstance(y, Iterable)
-        values = [_plain(each) for each in y] if several else [_plain(y)]
-        for value in values:
-            if not isinstance(value, str | int | float | None):
-                raise TypeError(f"a label is a string, a number or a boolean, not {type(value).__name__}")
+        values = [_scalar(each) for each in y] if several else [_scalar(y)]
         firsts = ChainMap({}, self._firsts)
         values = [firsts.setdefault(v, v) if isinstance(v, int | float) else v for v in values]
         packed = self._reader.read_one(values if several else values[0])
@@ -74,7 +87,7 @@ class Arguments:
         return self._values.get(class_id(name), name) if self._values else name
 
     def snapshot(self) -> Snapshot:
-        return {"values": list(self._values.values())}
+        return {"values": list(self._values.values()), "denied": list(self.denied)}
 
 
 def refuse_unused(changes: Mapping[str, Any]) -> None:
@@ -92,16 +105,16 @@ def checked_weight(weight: float) -> float:
     return weight
 
 
-def rows_of(many: Any) -> Sequence[Any]:
-    """Take a list, an array, or a pandas series or frame."""
-    if isinstance(many, str | Mapping):
-        raise TypeError("expected many documents or labels, but got one")
-    return many.to_dict("records") if hasattr(many, "columns") else list(many)
+def _scalar(label: Any) -> str | float | None:
+    label = _plain(label)
+    if not isinstance(label, str | int | float | None):
+        raise TypeError(f"a label is a string, a number or a boolean, not {type(label).__name__}")
+    return label
 
 
 def _plain(value: Any) -> Any:
-    """Turn numpy's scalars into Python's, and NaN, which is pandas's missing value, into None."""
-    value = value.item() if isinstance(value, np.generic) else value
+    """Turn numpy's values into Python's, and NaN, which is pandas's missing value, into None."""
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     return None if value != value else value
 
 

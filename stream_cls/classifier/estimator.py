@@ -1,5 +1,7 @@
 """`Classifier`."""
 
+import copy
+import math
 import os
 from collections.abc import Mapping
 from operator import itemgetter
@@ -9,8 +11,9 @@ from typing import Any, Self
 from river import base
 
 from stream_cls.batch import Snapshot
-from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused, rows_of
+from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused
 from stream_cls.classifier.backlog import Backlog, pack
+from stream_cls.classifier.frames import frame_like, rows_of, series_like
 from stream_cls.classifier.recent_labels import RecentLabels, key_of
 from stream_cls.engine import Learner
 from stream_cls.engine.operations import correction
@@ -38,6 +41,8 @@ class Classifier(base.MiniBatchClassifier):
     'billing'
     """
 
+    _IMPLIED: Mapping[str, Any] = {}  # Settings that the class itself stands for.
+
     def __init__(
         self, settings: Mapping[str, Any] | None = None, *, on: str = "text", remember: int = 100_000
     ) -> None:
@@ -51,7 +56,7 @@ class Classifier(base.MiniBatchClassifier):
         return self._backlog.caught_up().version
 
     def learn_one(self, x: Document, y: Any, w: float = 1.0) -> None:
-        """Learn a label or, in multi-label mode, a list of them. `w` is its importance."""
+        """Learn a label or, in multi-label mode, a list or `{label: bool}`. `w` is its importance."""
         weight, parts, label = checked_weight(w), self._arguments.parts(x), self._arguments.label(y)
         if self._model_settings.multi_label or self._classes.column(label) < 0:
             self._learn([parts], [label], [weight])
@@ -72,7 +77,7 @@ class Classifier(base.MiniBatchClassifier):
         ranking = sorted(
             zip(self._classes.names, by_column.tolist(), strict=False), key=itemgetter(1), reverse=True
         )
-        return {self._arguments.value_of(name): p for name, p in ranking if p >= 0}
+        return self._by_label([(name, p) for name, p in ranking if p >= 0])
 
     def correct_one(self, x: Document, y: Any) -> None:
         """Replace the label that the document was last learned with."""
@@ -94,12 +99,20 @@ class Classifier(base.MiniBatchClassifier):
         self._learn(documents, labels, weights)
 
     def predict_many(self, X: Any) -> Any:
-        """Return a list of answers, or a series if given pandas data."""
-        return _like(X, "Series", self._answers(self._documents(X)))
+        """Return a list of answers, or a series if given a frame or a series."""
+        return series_like(X, self._answers(self._documents(X)))
 
     def predict_proba_many(self, X: Any) -> Any:
-        """Return a list of dictionaries, or a frame with a column a class if given pandas data."""
-        return _like(X, "DataFrame", self._probabilities(self._documents(X)))
+        """Return a list of dictionaries, or a frame with a column a class if given a frame or a series."""
+        return frame_like(X, self._probabilities(self._documents(X)))
+
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """Return a model with the same parameters and, with `include_attributes`, all that was learned."""
+        clone = super().clone(new_params)
+        if include_attributes:
+            checkpoint = Checkpoint.of(copy.deepcopy(self.__getstate__()))
+            clone._open(checkpoint.learner, checkpoint.classifier)
+        return clone
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one file, atomically."""
@@ -133,9 +146,14 @@ class Classifier(base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
+    def _more_tags(self) -> set[str]:
+        return {base.tags.TEXT_INPUT}
+
     def _open(self, stored: Snapshot | None, own: Snapshot | None) -> None:
         # Only `inspect` reads the lexicon, and only from a state directory.
-        settings = changed(changed(Settings(), self.settings or {}), {"model.lexicon_words": 0})
+        settings = changed(
+            changed(Settings(), self.settings or {}), {"model.lexicon_words": 0, **self._IMPLIED}
+        )
         learner = Learner(settings, stored)
         self._backlog, self._classes, self._model_settings = Backlog(learner), learner.classes, settings.model
         self._arguments, self._recent = Arguments(settings, self.on, own), RecentLabels(self.remember, own)
@@ -152,8 +170,12 @@ class Classifier(base.MiniBatchClassifier):
 
     def _probabilities(self, documents: list[Parts]) -> list[dict[Any, float]]:
         decisions, rows = self._backlog.predict(documents, len(self._classes)), range(len(documents))
-        value_of = self._arguments.value_of
-        return [{value_of(name): p for name, p in decisions.probabilities(i).items()} for i in rows]
+        return [self._by_label(list(decisions.probabilities(i).items())) for i in rows]
+
+    def _by_label(self, ranking: list[tuple[str, float]]) -> dict[Any, float]:
+        """The model computes in single precision, in which a sum misses 1 by more than river allows."""
+        total = 1.0 if self._model_settings.multi_label else math.fsum([p for _, p in ranking])
+        return {self._arguments.value_of(name): p / total for name, p in ranking}
 
     def _learn(self, documents: list[Parts], labels: list[str], weights: list[float]) -> None:
         keys, adds_classes = [key_of(parts) for parts in documents], self._adds_classes(labels)
@@ -189,11 +211,3 @@ class Classifier(base.MiniBatchClassifier):
         if refusal := self._classes.refusal(new):
             raise ValueError(refusal)
         return bool(new)
-
-
-def _like(given: Any, kind: str, results: list[Any]) -> Any:
-    if not hasattr(given, "iloc"):
-        return results
-    import pandas
-
-    return getattr(pandas, kind)(results, index=given.index)

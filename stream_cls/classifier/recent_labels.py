@@ -19,7 +19,8 @@ class RecentLabel(NamedTuple):
 class RecentLabels:
     def __init__(self, size: int, stored: Snapshot | None = None) -> None:
         self._size = size
-        self._labels = OrderedDict((key, tuple(rest)) for key, *rest in (stored["lessons"] if stored else ()))
+        kept = stored["lessons"][max(0, len(stored["lessons"]) - size) :] if stored else ()
+        self._labels = OrderedDict((key, tuple(rest)) for key, *rest in kept)
 
     def add(self, key: int, recent: tuple[str, float, int]) -> None:
         """Take the fields of a `RecentLabel`, since making one is a cost that a short text would notice."""

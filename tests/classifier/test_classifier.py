@@ -5,11 +5,13 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from river import base, evaluate, metrics
+from river import base, checks, evaluate, metrics
 
 from stream_cls import Classifier, SettingsError, StateError
-from stream_cls.classifier import estimator
+from stream_cls.classifier import MultiLabelClassifier, estimator, multi_label
 from tests.engine.streams import Harness, labelled
 
 EVENTS = labelled(400, clarity=0.3)
@@ -24,6 +26,7 @@ def trained(settings=None):
 
 def test_the_example_in_its_docstring_runs():
     assert doctest.testmod(estimator) == (0, 4)
+    assert doctest.testmod(multi_label) == (0, 3)
 
 
 def test_it_answers_as_the_worker_does():
@@ -72,6 +75,69 @@ def test_pandas_in_gives_pandas_out():
         i: int(label[1]) for i, label in enumerate(trained().predict_many(TEXTS), 7)
     }
     assert sorted(model.predict_proba_many(frame).columns) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "frame", [pl.DataFrame, pa.table, lambda columns: pd.DataFrame(columns).convert_dtypes()], ids=range(3)
+)
+def test_any_frame_that_river_takes_is_answered_in_kind(frame):
+    data = frame({"text": TEXTS, "title": ["", None] * 200, "label": LABELS})
+    model, plain = Classifier(), trained()
+    model.learn_many(data, data["label"])
+    for given in (data, data["text"]):
+        answers, probabilities = model.predict_many(given), model.predict_proba_many(given)
+        assert (type(answers), type(probabilities)) == (type(data["text"]), type(data))
+        assert np.array(answers).tolist() == plain.predict_many(TEXTS)
+        assert np.array(probabilities["k1"]).tolist() == [p["k1"] for p in plain.predict_proba_many(TEXTS)]
+    assert len(Classifier().predict_many(data)) == 400
+    with pytest.raises(ValueError, match="label is empty"):
+        model.learn_many(data, frame({"label": ["a", None] * 200})["label"])
+
+
+def test_rivers_multi_label_form():
+    verdicts = [{"k1": label == "k1", "odd": label in ("k1", "k3"), "never": False} for label in LABELS]
+    listed, framed = Classifier({"model.multi_label": True}), Classifier({"model.multi_label": True})
+    listed.learn_many(TEXTS, [[label for label in each if each[label]] for each in verdicts])
+    framed.learn_many(TEXTS, pd.DataFrame(verdicts))
+    assert framed.predict_proba_many(TEXTS) == listed.predict_proba_many(TEXTS)
+    with pytest.raises(ValueError, match="True or False"):
+        framed.learn_one("hi", {"k1": "no"})
+
+    model, stream = MultiLabelClassifier(), list(zip(TEXTS, verdicts, strict=True))
+    assert evaluate.progressive_val_score(stream, model, metrics.multioutput.ExactMatch()).get() > 0.6
+    model, text = copy.deepcopy(model), "t3w1 t3w2 t3w3"
+    assert model.predict_one(text) == {"k1": False, "odd": True, "never": False}
+    assert model.predict_many([text]) == [model.predict_one(text)]
+    odd = listed.predict_proba_one(text)["odd"]
+    assert model.predict_proba_one(text)["odd"] == {True: odd, False: 1 - odd}
+
+
+def test_a_clone_with_attributes_carries_on_alone():
+    model = trained()
+    model.predict_one("so that the shortcut is bound")
+    clone, before = model.clone({"on": "body"}, include_attributes=True), model.predict_proba_many(TEXTS)
+    assert [clone.predict_proba_one({"body": text}) for text in TEXTS] == before
+    clone.retract_one(TEXTS[0])
+    clone.learn_one("brand new", "k0")
+    assert (clone.model_version, model.model_version, model.predict_proba_many(TEXTS)) == (402, 400, before)
+
+
+# They take away a document's text, which is an error here, or need features that are numbers.
+CANNOT_APPLY = {
+    "check_emerging_features",
+    "check_disappearing_features",
+    "check_learn_many_matches_learn_one",
+}
+
+
+def test_rivers_own_checks_on_text(monkeypatch):
+    stream = [({"text": text}, label) for text, label in zip(TEXTS[:60], LABELS, strict=False)]
+    monkeypatch.setattr(checks, "_yield_datasets", lambda model, scale=1: [stream])
+    model = Classifier({"model.memory_mib": 1})
+    applied = [check for check in checks.yield_checks(model) if check.__name__ not in CANNOT_APPLY]
+    for check in applied:
+        check(model.clone())
+    assert len(applied) > 25
 
 
 def test_save_load_and_continue_equals_never_stopping(tmp_path):
