@@ -104,9 +104,11 @@ def _documents_in(source: str, settings: "Settings") -> Iterator[tuple["Document
     from stream_cls.errors import StreamError
     from stream_cls.events import DeadLetter
     from stream_cls.reading import read_events
+    from stream_cls.settings import changed
 
     usable = rejected = False
-    for item in read_events(source, settings):
+    # Frozen, so that the reader does not miss a column of labels.
+    for item in read_events(source, changed(settings, {"model.frozen": True})):
         if isinstance(item, DeadLetter):
             rejected = True
             typer.echo(printable(f"skipped {item.source}: {item.detail}"), err=True)

@@ -31,3 +31,13 @@ def read_to_end(path, settings=None, position=None):
 
 def numbered(numbers):
     return b"".join(b'{"n": %d}\n' % number for number in numbers)
+
+
+def in_pieces(new_format, pieces):
+    """Parse as a source would, but restarting from the stored state after each piece."""
+    items, pending, state = [], b"", {}
+    for i, piece in enumerate(pieces, 1):
+        parser = new_format(**state)
+        found, used = parser.parse(pending + piece, last=i == len(pieces))
+        items, pending, state = items + found, (pending + piece)[used:], parser.state()
+    return items

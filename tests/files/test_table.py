@@ -1,6 +1,8 @@
 import csv
 import gzip
 import io
+import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +15,7 @@ from stream_cls.settings import Settings
 from stream_cls.streams.files.formats import JsonLines
 from stream_cls.streams.files.table import CsvFormat
 from tests.decode.decoding import plain, settings_with
-from tests.files.reading import pairs
+from tests.files.reading import in_pieces, pairs, read_to_end
 
 
 @pytest.fixture
@@ -75,9 +77,9 @@ def test_a_file_of_late_labels_needs_no_text_column(read):
     assert read(b"id,label\n1,a\n") == ([{"kind": "label", "id": "1", "label": "a"}], [])
 
 
-def test_whole_numbers_with_a_point_are_the_same_ids_and_labels(read):
+def test_a_whole_id_loses_its_point_and_a_label_keeps_its_spelling(read):
     events, _ = read(b"id,text,label\n7.0,1.0,-1.0\n007,x,1.10\n")
-    assert events == [document("1.0", "-1", id="7"), document("x", "1.10", id="007")]
+    assert events == [document("1.0", "-1.0", id="7"), document("x", "1.10", id="007")]
 
 
 def test_mapped_columns(read):
@@ -87,7 +89,7 @@ def test_mapped_columns(read):
 
 
 def test_several_labels_in_a_cell(read):
-    content = b'text,labels\nx,a|b\nx,"a, b"\nx,a;b\nx,"[""a,b""]"\nx,[]\nx,\nx,[\'a\']\n'
+    content = b'text,labels\nx,a|b\nx,"a, b"\nx,a;b\nx,"[""a,b""]"\nx,[]\nx,\nx,[a]\n'
     events, (letter,) = read(content, model={"multi_label": True})
     assert [event.get("label") for event in events] == ['["a","b"]'] * 3 + ['["a,b"]', "[]", None]
     assert "JSON list" in letter
@@ -124,10 +126,10 @@ def test_tsv_without_quoting(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"body,label\nx,a\n", "'body,label'.*input.text_field"),
+        (b"body,label\nx,a\n", "has 'body', 'label'.*--set input.text_field=body"),
         ("text,label\nx,a\n".encode("utf-16"), "input.encoding"),
         (b"text,Text\nx,y\n", "more than one column"),
-        (b"x" * 3 * MAX_EVENT_BYTES, "no header"),
+        (b"x" * 3 * MAX_EVENT_BYTES, "no column 'text'"),
     ],
     ids=lambda value: value[:16],
 )
@@ -136,18 +138,144 @@ def test_a_header_that_cannot_be_used_names_the_cause(read, content, cause):
         read(content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"type,message,label\n" + b"text,hello,a\n" * 2,
+        b"type,message,label\nimage,cat,a\nimage,dog,b\ntext,hello,a\ntext,bye,b\n",
+        b",type,message\n0,text,hello there\n",
+        b"type,message\r\r\n" + b"image,a cat\r\r\n" * 3 + b"text,hello\r\r\n",
+        b"message\nhello there\ntext\nbye\n",
+        b'message,label\n"hello\ntext\nme",a\n',
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_header(read, content):
+    with pytest.raises(StreamError, match=r"no column 'text'. It has .*'message'.*input.text_field="):
+        read(content)
+
+
+def test_rows_above_the_header_are_reported(read, caplog):
+    assert read(b"first,a\ntext,label\nsecond,b\n") == ([document("second", "b")], [])
+    assert "in.csv:2 is the header, and the rows above it are not read" in caplog.text
+
+
+def test_the_word_text_in_a_single_column_is_a_text(read):
+    assert read(b"text\nhello\ntext\n") == ([document("hello"), document("text")], [])
+
+
+def test_joined_exports_repeat_their_byte_order_mark(read):
+    assert read(b'\xef\xbb\xbf"text","label"\nx,a\n' * 2) == ([document("x", "a")] * 2, [])
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["text last", "text first"])
+def test_quotes_in_two_tsv_texts_do_not_join_their_rows(read, caplog, order):
+    rows = [("a", '"refund me'), ("b", "plain"), ("", "unlabelled"), ("c", 'screen 13"'), ("d", "last")]
+    content = "".join("\t".join(row[::order]) + "\n" for row in [("label", "text"), *rows])
+    assert read(content.encode(), "in.tsv") == ([document(text, label) for label, text in rows], [])
+    assert "lines 2 to 5" in caplog.text and "several rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"), [("two\nlines", False), ("Error\n\tat a\n\tat b", True), ('say "a"\nb\tc', True)]
+)
+def test_a_quoted_tsv_cell_keeps_its_lines(read, caplog, text, warns):
+    content = 'label\ttext\na\t"{}"\n'.format(text.replace('"', '""'))
+    assert read(content.encode(), "in.tsv") == ([document(text, "a")], [])
+    assert ("read as one row" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(("name", "rejected"), [("in.tsv", 0), ("in.csv", 1)])
+def test_a_quote_that_is_never_closed_spares_a_long_file(read, name, rejected):
+    content = b'label,text\na,"open\n' + (b"b," + b"word " * 200 + b"\n") * 1500
+    events, letters = read(content.replace(b",", b"\t") if name == "in.tsv" else content, name)
+    assert (len(events), len(letters)) == (1501 - rejected, rejected)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("in.csv", b'a,"hi; you, there"\nb,bye\n'),
+        ("in.csv", b'a;"hi; you, there"\nb;bye\n'),
+        ("collection", b"a\thi; you, there\nb\tbye\n"),
+        ("in.csv", b'Text,Label\n"hi; you, there",a\nbye,b\n'),  # A header of its own prevails.
+    ],
+)
+def test_a_setting_names_the_columns_of_a_table_with_no_header(read, name, content):
+    events = [document("hi; you, there", "a"), document("bye", "b")]
+    assert read(content, name, input={"columns": ["label", "text"]}) == (events, [])
+
+
+def test_a_table_is_known_by_its_header_under_any_name(read):
+    assert read(b"Text\tLabel\r\nx\ta\r\n", "export.txt") == ([document("x", "a")], [])
+
+
+def test_each_file_may_have_its_own_columns(tmp_path):
+    own = settings_with(inputs={"old.csv": {"text_field": "body", "columns": ["body", "label"]}})
+    (tmp_path / "old.csv").write_bytes(b"x,a\n")
+    (tmp_path / "new.csv").write_bytes(b"text\nx\n")
+    assert read_to_end(tmp_path / "old.csv", own)[0] == [(1, {"body": "x", "label": "a"})]
+    assert read_to_end(tmp_path / "new.csv", own)[0] == [(2, {"text": "x"})]
+
+
+def test_copying_every_column_copies_the_empty_ones(tmp_path):
+    (path := tmp_path / "in.csv").write_bytes(b"by,text,label\n,x\n")
+    ((_, event),) = read_to_end(path, settings_with(prediction={"keep_fields": ["*"]}))[0]
+    assert list(event.items()) == [("by", None), ("text", "x"), ("label", None)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "labels"),
+    [
+        ("['a', \"b's, c\"]", ["a", "b's, c"]),
+        ("['a' 'b']", ["a", "b"]),
+        ("('a',)", ["a"]),
+        ('{"choices": ["a", "b"]}', ["a", "b"]),
+        ("(old) a, b (new)", ["(old) a", "b (new)"]),
+        ("NULL", None),
+        ('{"start": 0, "labels": ["a", "b"]}', "refused"),
+        ('[{"start": 0, "labels": ["a"]}]', "refused"),
+        ('{"choices": ["a", "b', "refused"),
+        ("{a,b}", "refused"),
+    ],
+)
+def test_a_cell_is_never_cut_into_made_up_labels(read, cell, labels):
+    content = 'text,label\nx,"{}"\n'.format(cell.replace('"', '""')).encode()
+    events, letters = read(content, model={"multi_label": True})
+    read_labels = [json.loads(event["label"]) for event in events if "label" in event]
+    assert (read_labels, len(letters)) == ([labels] * isinstance(labels, list), labels == "refused")
+
+
+def test_a_column_for_each_label(read):
+    content = b'Text,Labels,Labels,Labels\nx,a,"b, c",\ny,,d\nz,,,\n'
+    events, _ = read(content, model={"multi_label": True})
+    assert [event.get("label") for event in events] == ['["a","b, c"]', '["d"]', None]
+    events, (letter,) = read(content)
+    assert [event.get("label") for event in events] == [None, "d", None] and "model.multi_label" in letter
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("in.csv", b"id,message,by,label\n1,hi you,me,a\n", "no text is read.*'by'.*text_field=message$"),
+        ("in.csv", b"title,Long body,label\nhi,you,a\n", "only titles.*'input.text_field=Long body'$"),
+        ("in.csv", b"n,text,category,x\n1,a,p,0\n2,b,q,0\n3,c,p,0\n", "no label is.*label_field=category$"),
+        ("in", b'{"title": "a", "mail": {"body": "b"}, "label": 1}\n', "only titles.*text_field=mail.body$"),
+        ("in", b'{"text": "a", "category": "b"}\n', "no field 'label'.*label_field=category$"),
+        ("in.csv", b"id,label\n1,a\n", None),
+        ("in.csv", b"id,text\n1,a\n", None),
+        ("in.csv", b"text,label,notes\na,,b\n", None),
+        ("in", b'{"text": "a", "label": {"choices": ["b"]}, "by": "me"}\n', None),
+        ("in", b'{"id": 1, "text": "a", "by": "me"}\n' * 200 + b'{"id": 1, "label": "b"}\n', None),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_missing_column_is_reported_with_the_flag_to_add(read, caplog, name, content, said):
+    read(content, name)
+    assert [bool(re.search(said, message)) for message in caplog.messages] == [True] * bool(said)
+
+
 def test_an_empty_file(read):
     assert read(b"") == read(b"\r\n") == read(b"text\n") == ([], [])
-
-
-def in_pieces(new_format, pieces):
-    """Parse as a source would, but restarting from the stored state after each piece."""
-    items, pending, state = [], b"", {}
-    for i, piece in enumerate(pieces, 1):
-        parser = new_format(**state)
-        found, used = parser.parse(pending + piece, last=i == len(pieces))
-        items, pending, state = items + found, (pending + piece)[used:], parser.state()
-    return items
 
 
 def new_table(**state):
@@ -159,6 +287,8 @@ def new_table(**state):
     st.lists(st.tuples(*[st.text('a,;\t"\r\né ').map(lambda cell: f"<{cell}>")] * 2)), st.sampled_from(",;\t")
 )
 def test_what_the_csv_module_writes_comes_back(rows, delimiter):
+    if delimiter == "\t":  # With both a tab and a line break, a cell can look like two rows.
+        rows = [tuple(cell.replace("\t", "") for cell in row) for row in rows]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("text", "label"), *rows])
     read = pairs(in_pieces(new_table, [text.getvalue().encode()]))

@@ -3,18 +3,22 @@
 import codecs
 import errno
 import gzip
+import importlib
 import os
 import select
 import stat
 import sys
 import zlib
+from collections.abc import Iterator
 
 from stream_cls.errors import StreamError
-from stream_cls.streams.files.formats import STANDARD_STREAM
+from stream_cls.settings import Settings
+from stream_cls.streams.files.formats import LIBRARY_READERS, STANDARD_STREAM, extension_of
 
 READ_BYTES = 1 << 20
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_PIECE_BYTES = 1 << 16
 _WITNESS_BYTES = 256
 
 # What cannot be decoded becomes a byte that UTF-8 forbids, so that only its own record is rejected.
@@ -23,7 +27,7 @@ codecs.register_error(_MARK_INVALID, lambda error: ("\udcff", error.end))
 
 
 class Content:
-    def __init__(self, path: str, encoding: str) -> None:
+    def __init__(self, path: str, source: str, settings: Settings) -> None:
         self.path = path
         self.ended = False  # The last read met the end, though a regular file may yet grow.
         descriptor = (
@@ -37,9 +41,14 @@ class Content:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
         self._file = os.fdopen(descriptor, "rb", buffering=0)
         self.regular = path != STANDARD_STREAM and stat.S_ISREG(self._status.st_mode)
-        self.gzipped = self.regular and os.pread(descriptor, 2, 0) == _GZIP_MAGIC
-        self._gzip = gzip.GzipFile(fileobj=self._file) if self.gzipped else None
-        self._encoding = encoding
+        self._pieces: Iterator[bytes] | None = None  # Of a file that is packed.
+        self.packing: str | None = None  # What it is then, as in "the file is …".
+        self._encoding = encoding = settings.input.encoding
+        if reader := LIBRARY_READERS.get(extension_of(path)):
+            self._pieces, self.packing = self._read_by_library(reader, source, settings), "not text"
+            encoding = "utf-8"
+        elif self.regular and os.pread(descriptor, 2, 0) == _GZIP_MAGIC:
+            self._pieces, self.packing = self._read_gzip(), "gzipped"
         is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         self._decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)(_MARK_INVALID)
         self._witness = b""  # The last bytes read, by which an overwritten file is known.
@@ -49,8 +58,8 @@ class Content:
         """Return about `size` bytes, or what there is. Only a pipe waits."""
         if self._failure:
             raise self._failure
-        if self._gzip:
-            data = self._read_gzip(self._gzip, size)
+        if self._pieces:
+            data = self._read_pieces(self._pieces, size)
         elif self.regular:
             data = self._file.read(size)
             self.ended = not data
@@ -68,7 +77,7 @@ class Content:
 
     def jump(self, count: int) -> int:
         """Pass over `count` bytes if that can be done without reading them. Return how many were passed."""
-        if self._gzip or self._decoder or count <= 0:
+        if self._pieces or self._decoder or count <= 0:
             return 0
         self._file.seek(count, os.SEEK_CUR)
         self._witness = b""
@@ -104,15 +113,36 @@ class Content:
             data += piece or b""
         return bytes(data)
 
-    def _read_gzip(self, file: gzip.GzipFile, size: int) -> bytes:
+    def _read_pieces(self, pieces: Iterator[bytes], size: int) -> bytes:
         """A fault is raised by the next read, so that everything before it is used."""
         data = bytearray()
         try:
-            while len(data) < size and (piece := file.read1(size - len(data))):
+            while len(data) < size and (piece := next(pieces, b"")):
                 data += piece
             self.ended = not data
-        except EOFError:
-            self._failure = StreamError(f"{self.path} is cut short: its gzip stream has no end")
-        except (gzip.BadGzipFile, zlib.error) as error:
-            self._failure = StreamError(f"{self.path} is a damaged gzip file: {error}")
+        except StreamError as error:
+            self._failure = error
+            if not data:
+                raise
         return bytes(data)
+
+    def _read_gzip(self) -> Iterator[bytes]:
+        file = gzip.GzipFile(fileobj=self._file)
+        try:
+            while piece := file.read1(_GZIP_PIECE_BYTES):
+                yield piece
+        except EOFError:
+            raise StreamError(f"{self.path} is cut short: its gzip stream has no end") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise StreamError(f"{self.path} is a damaged gzip file: {error}") from None
+
+    def _read_by_library(self, reader: str, source: str, settings: Settings) -> Iterator[bytes]:
+        try:
+            yield from importlib.import_module(f"{__package__}.{reader}").read(self._file, source, settings)
+        except StreamError:
+            raise
+        except MemoryError:
+            raise StreamError(f"there is too little memory to read {source}") from None
+        except Exception as error:  # On a damaged file these libraries raise errors of every kind.
+            cause = str(error.__cause__ or error) or type(error).__name__
+            raise StreamError(f"{source} cannot be read as a {extension_of(source)} file: {cause}") from error

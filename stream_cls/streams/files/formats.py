@@ -1,8 +1,8 @@
 """What all file formats share, and the plainest of them: JSON Lines."""
 
 import io
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from itertools import compress, groupby
 from pathlib import PurePath
 from typing import Any, Protocol
 
@@ -15,12 +15,19 @@ from stream_cls.settings import Settings
 
 STANDARD_STREAM = "-"
 RECORDS_PER_BATCH = 16_384
+# By extension, the module whose `read` turns a file that is not text into the lines of `rows.Rows`.
+LIBRARY_READERS = {".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "parquet"}
 
 Items = list[Records | DeadLetter]
+Row = tuple[int, bytes]  # A line number and a JSON text.
 
 
 class Format(Protocol):
     """Cuts a stream of UTF-8 into records. How the stream arrives in pieces changes nothing."""
+
+    @property
+    def columns(self) -> list[str] | None:
+        """A table's columns, once its header has been read."""
 
     def parse(self, data: bytes, *, last: bool) -> tuple[Items, int]:
         """Return the whole records in `data` and the bytes that they took. The rest is offered again."""
@@ -46,8 +53,21 @@ def batches(source: str, values: Sequence[bytes], places: Ints) -> Items:
     return [Records(source, values[cut], places[cut]) for cut in cuts]
 
 
+def in_batches(source: str, rows: Iterable[Row | DeadLetter]) -> Items:
+    items: Items = []
+    for is_row, group in groupby(rows, lambda row: isinstance(row, tuple)):
+        run: list[Any] = list(group)
+        if is_row:
+            places, values = zip(*run, strict=True)
+            run = batches(source, values, np.array(places, np.int64))
+        items += run
+    return items
+
+
 class JsonLines:
     """Records keep their line endings, which JSON takes for white space."""
+
+    columns = None
 
     def __init__(self, source: str, settings: Settings, line: int = 1, skipping: bool = False) -> None:
         self._source = source

@@ -13,7 +13,7 @@ from pathlib import Path
 from stream_cls.batch import Ints, Records, Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
-from stream_cls.streams.files.formats import STANDARD_STREAM, delimiter_of
+from stream_cls.streams.files.formats import LIBRARY_READERS, STANDARD_STREAM, delimiter_of, extension_of
 from stream_cls.streams.files.table_writer import TableWriter
 from stream_cls.streams.interface import Position
 
@@ -35,6 +35,8 @@ class FileSink:
     def open(self, position: Position | None) -> None:
         """Start the file afresh or, given a position, cut it back to there."""
         self.close()
+        if (extension := extension_of(self._path)) in LIBRARY_READERS:
+            raise StreamError(f"cannot write to {self.name}: {extension} is only read; use .csv or .jsonl")
         with self._explaining_errors():
             if self._path == STANDARD_STREAM:
                 self._descriptor = os.dup(sys.stdout.fileno())

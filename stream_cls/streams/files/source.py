@@ -9,15 +9,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from stream_cls.batch import Records
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
+from stream_cls.streams.files.choice import FORMATS, kind_by_content, kind_by_name
+from stream_cls.streams.files.columns import warn_of_missing
 from stream_cls.streams.files.content import READ_BYTES, Content
 from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
-from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, JsonLines, extension_of
+from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, extension_of
 from stream_cls.streams.files.rotation import file_after, rotated_files
-from stream_cls.streams.files.table import CsvFormat
 from stream_cls.streams.interface import Position
 
+_UNREAD_SPREADSHEETS = ".xls", ".xlsb", ".ods", ".numbers"
+_NOTHING_NEW = (
+    "%s has nothing new: this state has read all of it. To read it again, use another --state, or "
+    "`stream-cls predict --input`"
+)
 _POLL_SECONDS = 0.01
 _READ_BYTES_TO_ENCODE = 1 << 16  # A stop waits for the work on one read.
 
@@ -25,9 +32,12 @@ logger = logging.getLogger(__name__)
 
 
 def format_of(path: str) -> Callable[..., Format]:
-    """Choose an input's format by its extension. It takes the file's name, the settings and its state."""
-    by_extension: dict[str, Callable[..., Format]] = {".csv": CsvFormat, ".tsv": CsvFormat}
-    return by_extension.get(extension_of(path), JsonLines)
+    """Return the format of a regular file, as far as it shows without any settings."""
+    if not (kind := kind_by_name(path)):
+        with suppress(OSError), Path(path).open("rb") as file:
+            head = file.read(SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
+            kind = kind_by_content(head, Settings(), last=True)
+    return FORMATS[kind or "json_lines"]
 
 
 class FileSource:
@@ -44,22 +54,28 @@ class FileSource:
         self.finished = False
         self.reopened: dict[str, Any] | None = None  # The "provisional" of a line that `open` went back over.
         self._provisional: dict[str, Any] | None = None
-        self._settings = settings
+        self._settings = settings.for_input(self.name)
         self._follow = follow
         self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
         self._opened: Content | None = None
         self._fingerprint = Fingerprint()  # Just after the last whole record.
         self._pending = b""  # Read, and not yet a whole record.
-        self._format = self._new_format({})
+        self._use_format(None, {})
+        self._resumed_at = 0
+        self._checks_columns = True  # Until the first records, unless an earlier run has had those.
 
     def open(self, position: Position | None) -> None:
+        if extension_of(self._path) in _UNREAD_SPREADSHEETS:
+            raise StreamError(f"{self.name} is in a format that is not read; save it as .xlsx or .csv")
         with self._explaining_errors():
             self._start(self._path)
-            if self._follow and self._content.gzipped:
-                raise StreamError(f"{self.name} is gzipped, so it cannot be followed")
+            if self._follow and self._content.packing:
+                raise StreamError(f"{self.name} is {self._content.packing}, so it cannot be followed")
             found = position is not None and self._content.regular and self._resume(position)
             if found and position and "provisional" in position:
                 self._check_last_line(position["provisional"])
+            self._resumed_at = self._fingerprint.offset
+            self._checks_columns = not self._resumed_at
 
     def read(self, timeout: float) -> Items:
         deadline = time.monotonic() + timeout
@@ -67,6 +83,8 @@ class FileSource:
             while not self.finished:
                 left = max(0.0, deadline - time.monotonic())
                 items = self._read_followed(left) if self._following else self._read_once(left)
+                if self.finished and 0 < self._resumed_at == self._fingerprint.offset:
+                    logger.info(_NOTHING_NEW, self.name)
                 if items or time.monotonic() >= deadline:
                     return items
         return []
@@ -74,7 +92,7 @@ class FileSource:
     def position(self) -> Position:
         if not self._content.regular:
             return None
-        position: Position = self._fingerprint.stored() | {"format": self._format.state()}
+        position: Position = self._fingerprint.stored() | {"kind": self._kind, "format": self._format.state()}
         return position | {"provisional": dict(self._provisional)} if self._provisional else position
 
     def progress(self) -> tuple[int, int] | None:
@@ -102,14 +120,17 @@ class FileSource:
         except OSError as error:
             raise StreamError(f"cannot read {self.name}: {error.strerror or error}") from error
 
-    def _new_format(self, state: dict[str, Any]) -> Format:
-        return format_of(self._path)(self.name, self._settings, **state)
+    def _use_format(self, kind: str | None, state: dict[str, Any]) -> None:
+        """With no kind, and no name that tells, the first bytes will."""
+        self._kind = kind or kind_by_name(self._path)
+        self._format = FORMATS[self._kind or "json_lines"](self.name, self._settings, **state)
 
     def _start(self, path: str) -> None:
-        content = Content(path, self._settings.input.encoding)
+        content = Content(path, self.name, self._settings)
         self.close()
         self._opened, self.finished = content, False
-        self._fingerprint, self._pending, self._format = Fingerprint(), b"", self._new_format({})
+        self._fingerprint, self._pending = Fingerprint(), b""
+        self._use_format(None, {})
 
     def _read_once(self, timeout: float) -> Items:
         if self._provisional:  # Whatever has come since `open` is left for the next one to judge.
@@ -146,7 +167,12 @@ class FileSource:
         data = self._pending + data
         if self._fingerprint.offset == 0 and data.startswith(codecs.BOM_UTF8):
             self._fingerprint, data = self._fingerprint.after(codecs.BOM_UTF8), data[len(codecs.BOM_UTF8) :]
-        items, used = self._format.parse(data, last=last)
+        if not self._kind and data:
+            self._use_format(kind_by_content(data, self._settings, last=last), {})
+        items, used = self._format.parse(data, last=last) if self._kind else ([], 0)
+        if self._checks_columns and (records := [each for each in items if isinstance(each, Records)]):
+            self._checks_columns = False
+            warn_of_missing(records[0], self._format.columns, self._settings)
         self._fingerprint, self._pending = self._fingerprint.after(memoryview(data)[:used]), data[used:]
         return items
 
@@ -191,5 +217,6 @@ class FileSource:
             if self._content.ended:
                 return False
             self._fingerprint, self._pending = self._fingerprint.after(data[:left]), data[left:]
-        self._format = self._new_format(position["format"])
+        # Format 1 does not say, and read as JSON Lines whatever its name did not make a table.
+        self._use_format(position.get("kind", kind_by_name(self._path) or "json_lines"), position["format"])
         return self._fingerprint.matches(position)

@@ -1,12 +1,13 @@
-"""The header of a CSV or TSV file, which says how each row becomes an event."""
+"""The header of a table, which says how each row becomes an event."""
 
-import csv
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from stream_cls.errors import StreamError
+from stream_cls.labels import parse_printed
 from stream_cls.settings import Settings
 from stream_cls.settings.input import field_path
 from stream_cls.streams.files.formulas import unescaped
@@ -15,76 +16,83 @@ from stream_cls.streams.files.formulas import unescaped
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
 
 
-def find_header(line: str, delimiters: str, settings: Settings) -> tuple[str, list[str]] | None:
-    """Return the delimiter and the cells of a line that names a text column, or an id and its label."""
-    roles = {name.casefold(): role for role, name in settings.input.field_names.items()}
-    for delimiter in delimiters:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        named = {roles.get(cell.strip().casefold()) for cell in cells}
-        # "Title" beside nothing else of ours is more likely to caption the sheet than to head a column.
-        alone = sum(bool(cell.strip()) for cell in cells) == 1
-        titles = "title" in named and (alone or len(named - {None}) > 1)
-        if "text" in named or titles or ("id" in named and named & {"label", "labels", "retract"}):
-            return delimiter, cells
-    return None
-
-
 class Header:
     """Columns match the settings' field names in any case. Others are passed on under their own names."""
 
     def __init__(self, source: str, cells: list[str], settings: Settings) -> None:
         roles = settings.input.field_names
-        known = {name.casefold(): name for name in (*settings.event_fields, *roles.values())}
-        self.cells = cells
-        self._names = [known.get(cell.strip().casefold(), cell.strip()) for cell in cells]
-        for name in known.values():
-            if self._names.count(name) > 1:
+        known = {name.casefold(): name for name in (*settings.fields_read, *roles.values())}
+        self.cells, self._trimmed = cells, [cell.strip() for cell in cells]
+        self.names = [known.get(cell.casefold(), cell) for cell in self._trimmed]
+        labels = self._present(roles, "label", "labels")
+        # Jira exports a list as one column for each item.
+        self._repeated = {
+            name: [i for i, each in enumerate(self.names) if each == name]
+            for name in known.values()
+            if self.names.count(name) > 1
+        }
+        for name in self._repeated:
+            if name in roles.values() and name not in labels:
                 raise StreamError(f"{source} has more than one column named {name!r}; rename all but one")
         self._paths = {name: path for name in known.values() if (path := field_path(name)) != (name,)}
         self._id = roles.get("id")
-        self._texts = self._present(roles, "text", "title")
-        self._verdicts = self._present(roles, "label", "labels", "retract")
-        self._identifiers = self._present(roles, "id", "label", "labels")
-        self._lists = self._present(roles, "label", "labels") if settings.model.multi_label else []
+        texts = (*settings.input.text_fields, *self._present(roles, "title"))
+        self._texts = [name for name in texts if name in self.names]
+        self._verdicts = self._present(roles, "label", "labels", "retract", "erase")
+        self._lists = labels if settings.model.multi_label else self._present(roles, "labels")
+        # Predictions that copy every column are to have the same fields, however many cells are empty.
+        self._nulls = (
+            dict.fromkeys(filter(None, self.names)) if "*" in settings.prediction.keep_fields else {}
+        )
         self._separator = re.compile(f"[{re.escape(settings.input.label_separators)}]")
 
-    def event(self, cells: list[str]) -> bytes:
-        """Return a row as a JSON text. Raise `ValueError`, with the cause, if it cannot be one."""
-        if len(cells) > len(self.cells) and "".join(cells[len(self.cells) :]).strip():
+    def is_repeat(self, cells: Sequence[Any]) -> bool:
+        """Joined exports repeat the header. In a table of one column, that would as likely be a text."""
+        if len(cells) != len(self.cells) or len(cells) < 2 or cells[-1] != self._trimmed[-1]:
+            return False
+        return [str(cells[0]).removeprefix("\ufeff").strip('"'), *cells[1:]] == self._trimmed
+
+    def event(self, cells: Sequence[Any]) -> bytes:
+        """Return a row of trimmed cells as a JSON text. Raise `ValueError` if it cannot be one."""
+        if len(cells) > len(self.cells) and any(cell != "" for cell in cells[len(self.cells) :]):
             raise ValueError(
                 f"the row has {len(cells)} cells and the header has {len(self.cells)}; "
                 "a cell that holds the delimiter needs quotes"
             )
-        event: dict[Any, Any] = dict(zip(self._names, map(str.strip, cells), strict=False))
-        is_late_label = event.get(self._id) and any(map(event.get, self._verdicts))
-        # A cell cannot be absent, so an empty one stands for that, except as the text of a document.
-        kept = () if is_late_label else self._texts
-        event = {
-            name: unescaped(cell) if "'" in cell else cell  # Most cells are spared the call.
-            for name, cell in event.items()
-            if name and (cell or name in kept)
+        event: dict[Any, Any] = {
+            name: unescaped(cell) if type(cell) is str and "'" in cell else cell  # Most are spared the call.
+            for name, cell in zip(self.names, cells, strict=False)
+            if name and (cell != "" or name in self._texts)
         }
-        for name in self._identifiers:
-            if _WHOLE_NUMBER.fullmatch(event.get(name, "")):
-                event[name] = event[name].removesuffix(".0")
+        for name, places in self._repeated.items():
+            if items := [cells[i] for i in places if i < len(cells) and cells[i] != ""]:
+                event[name] = [unescaped(item) if type(item) is str else item for item in items]
+        if self._id in event:
+            if type(event[self._id]) is str and _WHOLE_NUMBER.fullmatch(event[self._id]):
+                event[self._id] = event[self._id].removesuffix(".0")
+            # A cell cannot be absent, so an empty one stands for that, except as the text of a document.
+            for name in self._texts:
+                if event.get(name) == "" and any(map(event.__contains__, self._verdicts)):
+                    del event[name]
         for name in self._lists:
-            if name in event:
+            if type(event.get(name)) is str:
                 event[name] = self._labels_in(event[name])
+        if self._nulls:
+            event = self._nulls | event
         for name, path in self._paths.items():
             if name in event:
                 _put(event, path, event.pop(name))
         return msgspec.json.encode(event)
 
     def _present(self, roles: dict[str, str], *wanted: str) -> list[str]:
-        return list({roles[role]: None for role in wanted if roles.get(role) in self._names})
+        return list({roles[role]: None for role in wanted if roles.get(role) in self.names})
 
     def _labels_in(self, cell: str) -> Any:
-        if not (cell.startswith("[") and cell.endswith("]")):
-            return self._separator.split(cell)
-        try:
-            return msgspec.json.decode(cell, type=list[str | int | float | bool | None])
-        except msgspec.DecodeError:
-            raise ValueError('labels in brackets must be a JSON list, such as ["a", "b"]') from None
+        if (value := parse_printed(cell)) is not cell:
+            return value
+        if cell[0] + cell[-1] in ("[]", "{}"):
+            raise ValueError("labels in brackets must be a JSON list or a Python one, such as ['a', 'b']")
+        return self._separator.split(cell)
 
 
 def _put(event: dict[str, Any], path: tuple[str, ...], value: Any) -> None:

@@ -24,7 +24,7 @@ class TableWriter:
         for fields in msgspec.json.Decoder(dict[str, Any]).decode_lines(json_lines):
             if self.columns is None:
                 self.columns = list(fields)
-                writer.writerow([*self.columns, _OTHER])
+                writer.writerow(map(escaped, [*self.columns, _OTHER]))
             named = [fields.pop(column, None) for column in self.columns]
             writer.writerow(map(_cell, [*named, fields or None]))
         return text.getvalue().encode()

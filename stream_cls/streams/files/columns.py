@@ -1,0 +1,93 @@
+"""Says which columns a file has when the text's or the label's is not among them, and which flag to add."""
+
+import json
+import logging
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from stream_cls.batch import Records
+from stream_cls.settings import Settings
+from stream_cls.settings.input import field_path
+
+_SAMPLED = 100
+_MOST_LISTED, _MOST_CHARACTERS = 30, 60
+
+Samples = Mapping[str, list[Any]]
+"""Some values of each column, by its name."""
+
+logger = logging.getLogger(__name__)
+
+
+def warn_of_missing(records: Records, header: Sequence[str] | None, settings: Settings) -> None:
+    """Look at a file's first records. It may lack either column by design, if it has none to spare."""
+    samples: dict[str, list[Any]] = {name: [] for name in header or () if name}
+    for value in records.values[:_SAMPLED]:
+        with suppress(ValueError, RecursionError):
+            for name, cell in _fields(json.loads(value or b""), "." if header else "\\."):
+                samples.setdefault(name, []).append(cell)
+    names = settings.input.field_names
+    kept = set(settings.prediction.keep_fields) - set(names.values())  # These are copied, and not learned.
+    read = [f"{name}." for name in settings.fields_read if name not in kept]
+    spare = {name: values for name, values in samples.items() if not f"{name}.".startswith(tuple(read))}
+
+    def has(role: str) -> bool:
+        wanted = settings.input.text_fields if role == "text" else [names[role]] if role in names else []
+        found = any(f"{each}.".startswith(f"{name}.") for name in wanted for each in samples)
+        if found or header:
+            return found
+        keys = [json.dumps(field_path(name)[-1]).encode() for name in wanted]
+        return any(key in (value or b"") for key in keys for value in records.values[_SAMPLED:])
+
+    def warn(role: str, effect: str, likeliest: str) -> None:
+        lacks = f"{records.source} has no column" if header else f"{records.source} begins with no field"
+        logger.warning(
+            "%s %r, so %s. It has %s. If %s holds the %s, add %s",
+            *(lacks, names[role], effect, listed(list(samples)), _shown(likeliest), role),
+            flag(role, likeliest.removeprefix(settings.input.within(""))),
+        )
+
+    if "text" in names and not has("text") and (text := likeliest_text(spare)):
+        warn("text", "only titles are read" if has("title") else "no text is read", text)
+        del spare[text]
+    wants_labels = "label" in names and not settings.model.frozen
+    if wants_labels and not any(map(has, ("label", "labels", "retract", "erase"))) and spare:
+        warn("label", "no label is read", _likeliest_label(spare))
+
+
+def likeliest_text(samples: Samples) -> str | None:
+    """Return the column with the most words and, among equals, the most characters."""
+    texts = {name: " ".join(v for v in values if isinstance(v, str)) for name, values in samples.items()}
+    sizes = {name: (len(text.split()), len(text)) for name, text in texts.items() if text.strip()}
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(map(_shown, names[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+
+
+def flag(role: str, column: str | None) -> str:
+    usable = column and column.isprintable() and len(column) <= _MOST_CHARACTERS
+    return "--set " + shlex.quote(f"input.{role}_field={column if usable else 'NAME'}")
+
+
+def _likeliest_label(samples: Samples) -> str:
+    """Return the column with the fewest distinct values, if it has two. Among equals, the last."""
+    counts = {name: len(set(map(repr, values))) for name, values in reversed(list(samples.items()))}
+    return min(counts, key=lambda name: (counts[name] < 2, counts[name]))
+
+
+def _shown(name: str) -> str:
+    return repr(name[:_MOST_CHARACTERS])
+
+
+def _fields(event: Any, dot: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value under its dotted name. `dot` is how a setting spells one that is within a key."""
+    for key, value in event.items() if isinstance(event, dict) else ():
+        name = prefix + key.replace(".", dot)
+        if isinstance(value, dict) and value:
+            yield from _fields(value, dot, f"{name}.")
+        else:
+            yield name, value
