@@ -69,6 +69,7 @@ def unlearn(engine: Engine, labels: Sequence[LineLabel], new_classes: Sequence[s
             document = Documents.of(*([part] for part in (each.title, each.text, *values)))
             learner.apply(correction(learner.serial, document, "", (each.label, each.weight, each.serial)))
             learner.standing.not_learned(each.serial, None)
+            learner.standing.accepted.scale(each.serial - 1, each.serial, 0)  # So that a rebuild omits it.
     weights = learner.candidates[engine.settings.model.kind].model.columns.labels
     for label in new_classes:
         if (column := learner.classes.column(label)) >= 0 and weights[column] < _NO_WEIGHT:
