@@ -21,8 +21,12 @@ Faults = dict[int, Fault | None]
 """The first fault of each record that gives no event, by its index. None is for one that is just skipped."""
 
 
-_TOO_LARGE = Fault(TOO_LARGE_DETAIL, Reason.TOO_LARGE)
-_TOO_DEEP = Fault(f"the event is nested more than {MAX_NESTING} deep", Reason.TOO_LARGE)
+TOO_LARGE = Fault(TOO_LARGE_DETAIL, Reason.TOO_LARGE)
+TOO_DEEP = Fault(f"the event is nested more than {MAX_NESTING} deep", Reason.TOO_LARGE)
+FRAMED_DETAIL = (
+    "the record is in a schema registry's framing; for Avro, Protobuf or JSON Schema, "
+    'set input.format = "registry" and registry.url'
+)
 
 _QUOTE, _BACKSLASH, _OPENING, _CLOSING = b'"\\{}'
 _BRACKET_TO_BRACE = 0x20
@@ -37,10 +41,10 @@ def past_limits(values: Sequence[bytes]) -> Faults:
     joined = np.frombuffer(bytearray().join(compress(values, long.tolist())), np.uint8)
     deep = np.zeros(np.count_nonzero(long), np.bool_)
     _find_deep(joined, np.cumsum(sizes[long]), MAX_NESTING, deep)
-    faults: Faults = dict.fromkeys(np.flatnonzero(long)[deep].tolist(), _TOO_DEEP)
+    faults: Faults = dict.fromkeys(np.flatnonzero(long)[deep].tolist(), TOO_DEEP)
     for i in np.flatnonzero(sizes > MAX_EVENT_BYTES).tolist():
         if len(values[i].rstrip(b"\r\n")) > MAX_EVENT_BYTES:
-            faults[i] = _TOO_LARGE
+            faults[i] = TOO_LARGE
     return faults
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from stream_cls.decode.faults import Fault, Faults, past_limits
+from stream_cls.decode.faults import FRAMED_DETAIL, Fault, Faults, past_limits
 from stream_cls.errors import SettingsError
 from stream_cls.events import NOT_UTF8_DETAIL, Reason
 from stream_cls.settings.input import FieldPath, field_path
@@ -19,7 +19,7 @@ from stream_cls.settings.input import FieldPath, field_path
 Column = list[Any]
 """One field's JSON value in each record, or None."""
 
-_PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError)
+PARSE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError)
 _SURROGATE_PAIR = re.compile(rb"\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
 # Python's `json` writes these, NaN for a missing value. An infinity stays a number that is out of range.
@@ -29,7 +29,9 @@ _CONSTANTS = {"NaN": None, "Infinity": msgspec.Raw(b"1e999"), "-Infinity": msgsp
 @dataclass(slots=True)
 class Parsed:
     rows: list[Any]
+    values: Sequence[bytes]  # The texts, with an empty object for each that must not be parsed.
     faults: Faults
+    unparsed: list[int]
     plain: bool  # Every usual field is a string or absent, and every rare one is absent.
     attributes: Mapping[str, list[str]]
 
@@ -66,22 +68,22 @@ class Parser:
         self._lenient = msgspec.json.Decoder(lenient, float_hook=float).decode
         self._nothing = strict()
 
-    def parse(self, records: Sequence[bytes | None]) -> Parsed:
-        values, faults = _screened(records)
+    def parse(self, records: Sequence[bytes | None], unreadable: Faults) -> Parsed:
+        values, faults = _screened(records, unreadable)
         rows: list[Any] = []
         remaining, decode = iter(values), self._strict
         while len(rows) < len(values):
             try:
                 rows.extend(map(decode, remaining))  # On an error, the rows before it stay.
-            except _PARSE_ERRORS:
+            except PARSE_ERRORS:
                 value = values[len(rows)].removeprefix(codecs.BOM_UTF8)
                 try:
                     rows.append(leniently(self._lenient, value))
                     decode = self._lenient
-                except _PARSE_ERRORS as error:
-                    faults[len(rows)] = _diagnose(value, error)
+                except PARSE_ERRORS as error:
+                    faults[len(rows)] = diagnose(value, error)
                     rows.append(self._nothing)
-        return Parsed(rows, faults, decode is self._strict, self._attributes)
+        return Parsed(rows, values, faults, list(faults), decode is self._strict, self._attributes)
 
 
 def leniently(decode: Callable[[bytes], Any], value: bytes) -> Any:
@@ -104,17 +106,14 @@ def _without_constants(value: bytes) -> bytes:
         return value
 
 
-def without_nulls(values: Sequence[Any]) -> list[bytes]:
-    return list(map({None: b""}.get, values, values))
-
-
-def _screened(records: Sequence[Any]) -> tuple[Sequence[bytes], Faults]:
+def _screened(records: Sequence[Any], unreadable: Faults) -> tuple[Sequence[bytes], Faults]:
     """Put an empty object in the place of each record that must not be parsed."""
     try:
         faults = past_limits(records)
     except TypeError:  # A tombstone, which is skipped like a blank line.
-        records = without_nulls(records)
+        records = list(map({None: b""}.get, records, records))
         faults = past_limits(records)
+    faults |= unreadable
     if faults:
         records = list(records)
         for i in faults:
@@ -122,9 +121,11 @@ def _screened(records: Sequence[Any]) -> tuple[Sequence[bytes], Faults]:
     return records, faults
 
 
-def _diagnose(value: bytes, error: Exception) -> Fault | None:
+def diagnose(value: bytes, error: Exception) -> Fault | None:
     if not value.strip():
         return None
+    if value.startswith((b"\0\0", b"\1")) and len(value) > 5:  # UTF-16 never begins with two zeros.
+        return Fault(FRAMED_DETAIL, Reason.INVALID_JSON)
     try:
         looks_like_utf8 = "\0" not in value.decode()[:4]
     except UnicodeDecodeError:
@@ -141,10 +142,15 @@ def _diagnose(value: bytes, error: Exception) -> Fault | None:
     return Fault(detail, Reason.INVALID_JSON)
 
 
+def check_name(name: str) -> str:
+    if re.search(r'["\\\x00-\x1f]', "".join(field_path(name))):
+        raise SettingsError(f"the field name {name!r} holds a quote, backslash or control character")
+    return name
+
+
 def _check_paths(paths: Mapping[str, FieldPath]) -> None:
     for name, path in paths.items():
-        if re.search(r'["\\\x00-\x1f]', "".join(path)):
-            raise SettingsError(f"the field name {name!r} holds a quote, backslash or control character")
+        check_name(name)
         for other, longer in paths.items():
             if len(longer) > len(path) and longer[: len(path)] == path:
                 raise SettingsError(

@@ -1,5 +1,6 @@
 """What a batch gives out: predictions, reviews and dead letters."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ from stream_cls.batch import (
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.predictions import PredictionWriter
-from stream_cls.events import DeadLetter, Reason
+from stream_cls.events import DeadLetter, Reason, dead_letter_for
 from stream_cls.join import Plan
 from stream_cls.labels import unpack_labels
 from stream_cls.settings import Settings
@@ -44,6 +45,7 @@ class Outcome:
 class Output:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.predictions = settings, PredictionWriter(settings)
+        self._for_labels = functools.cache(lambda source: settings.for_labels([source]))
 
     def of(self, events: Events, plan: Plan, decisions: Decisions, classes: Classes) -> Outcome:
         refused = []
@@ -54,9 +56,13 @@ class Output:
         rows = np.flatnonzero(decisions.actions & PREDICT)
         answered = plan.events[rows]
         return Outcome(
-            self.predictions.lines(decisions, rows, events.ids.take(answered)),
+            self.predictions.lines(
+                decisions, rows, events.ids.take(answered), events.kept and events.kept.take(answered)
+            ),
             events.records[answered],
-            encode_reviews(self.settings, decisions, plan.operations.documents, events.ids, plan.events),
+            encode_reviews(
+                self._for_labels(events.source), decisions, plan.operations.documents, events.ids, plan.events
+            ),
             plan.dead_letters + refused,
             decisions.learned,
             decisions.notices,
@@ -109,10 +115,6 @@ def too_many_classes(
         **({"labels": labels} if multi_label else {"label": labels[0]}),
     }
     given = (by_role, further_fields(settings, documents, i))
-    event = settings.input.event_of(*({k: v for k, v in each.items() if v} for each in given))
-    return DeadLetter(
-        Reason.TOO_MANY_CLASSES,
-        detail,
-        place,
-        msgspec.json.encode(event).decode(),
-    )
+    mapping = settings.for_input(place.rpartition(":")[0]).input
+    event = mapping.event_of(*({k: v for k, v in each.items() if v} for each in given))
+    return dead_letter_for(Reason.TOO_MANY_CLASSES, detail, place, msgspec.json.encode(event))

@@ -14,7 +14,7 @@ _PIECES = (
     *('{"id":', "null", ',"label":', ',"labels":[', ',"confidence":'),
     *(',"probabilities":{', '},"model_version":', ',"rule":'),
 )
-_LINE_WITHOUT_NAMES = sum(map(len, _PIECES)) + 48
+_LINE_WITHOUT_NAMES = sum(map(len, _PIECES)) + 49
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _POINT, _ZERO, _U, _END_LIST, _END_OBJECT, _NEWLINE = b'"\\,:.0u]}\n'
 _LETTER_A = ord("a")
 
@@ -24,14 +24,16 @@ class PredictionWriter:
         self._settings = settings
         self._names: list[str] | None = None
 
-    def lines(self, decisions: Decisions, rows: Ints, ids: Strings) -> Strings:
-        """Write one line for each of the rows, under the id at the same place in `ids`."""
+    def lines(self, decisions: Decisions, rows: Ints, ids: Strings, kept: Strings | None = None) -> Strings:
+        """Write one line for each of the rows, with the id and the kept members at the same place."""
+        kept = kept or ids._replace(ends=ids.starts)
         if decisions.names != self._names:
             self._learn_names(decisions)
         top = min(self._settings.prediction.top, decisions.ranked.shape[1], len(decisions.names))
         names = top + decisions.chosen.shape[1] + 1
         longest_line = _LINE_WITHOUT_NAMES + names * (self._longest + 10)
         size = len(rows) * longest_line + 6 * int((ids.ends - ids.starts).sum()) + BLOCK
+        size += int((kept.ends - kept.starts).sum())
         lines = Strings(
             np.empty(size, np.uint8), np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
         )
@@ -39,6 +41,7 @@ class PredictionWriter:
             *(
                 rows,
                 ids,
+                kept,
                 decisions.answers.flags,
                 decisions.rules,
                 decisions.chosen,
@@ -122,6 +125,7 @@ def _put_string(out: Bytes, at: int, text: Bytes) -> int:
 def _write_lines(
     rows: Ints,
     ids: Strings,
+    kept: Strings,
     flags: Bytes,
     rules: Int32s,
     chosen: Int32s,
@@ -164,6 +168,10 @@ def _write_lines(
         at = _put_integer(out, _put_piece(out, at, pieces, _VERSION), versions[i])
         if rules[i] >= 0:
             at = _put_piece(out, _put_piece(out, at, pieces, _RULE), pieces, rule + 1)
+        if kept.ends[line] > kept.starts[line]:
+            at = _put(out, at, _COMMA)
+            for byte in kept.data[kept.starts[line] : kept.ends[line]]:
+                at = _put(out, at, int(byte))
         lines.ends[line] = at = _put(out, at, _END_OBJECT)
         at = _put(out, at, _NEWLINE)
     return at

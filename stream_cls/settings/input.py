@@ -110,6 +110,10 @@ class InputSettings(Section, frozen=True):
         return list(dict.fromkeys(field for field in fields if field and field not in OWN_FIELDS))
 
     @property
+    def reads_keys(self) -> bool:
+        return self.id_from_key or bool(self.key_field) or self.tombstones != "skip"
+
+    @property
     def takes_labels(self) -> bool:
         """Whether events may be written to it. One in another form is taken to be some other program's."""
         if self.writable is not None:

@@ -62,7 +62,8 @@ _DEFAULTS = flatten(msgspec.to_builtins(Settings()))
 
 def _read_file(config: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        tree = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        return dict(msgspec.to_builtins(tree))  # A time without quotes becomes the string that it is.
     except (OSError, ValueError) as error:
         raise SettingsError(f"cannot read the settings file {config}: {error}") from None
 

@@ -45,6 +45,8 @@ class RegistrySettings(Section, frozen=True):
                 raise ValueError("the url must be http://HOST:PORT or https://HOST:PORT")
         if bool(self.username) != bool(self.password_from):
             raise ValueError("username and password_from go together")
+        if (self.key_file or self.key_password_from) and not self.certificate_file:
+            raise ValueError("a key needs its certificate_file")
         if self.username and self.token_from:
             raise ValueError("give either username or token_from")
 

@@ -34,7 +34,13 @@ from stream_cls.settings.section import Scope, Section, scope
 MAX_LABELS_PER_ANSWER = 16
 ALL_FIELDS = "*"
 
-_PARTITION = re.compile(r"([\w.-]+)/\d+")
+_PARTITION = re.compile(r"([\w.-]+)/(\d+)")
+
+
+def partition_of(source: str) -> tuple[str, int] | None:
+    """Return the topic and the partition that a source of records is, or None for a file."""
+    found = _PARTITION.fullmatch(source)
+    return (found[1], int(found[2])) if found else None
 
 
 class Settings(Section, frozen=True):
@@ -86,8 +92,8 @@ class Settings(Section, frozen=True):
 
     def entry_for(self, source: str) -> str | None:
         """Return the name in `inputs` for a topic, a `topic/partition`, or a file by its path or its name."""
-        partition = _PARTITION.fullmatch(source)
-        names = source, partition[1] if partition else PurePath(source).name
+        partition = partition_of(source)
+        names = source, partition[0] if partition else PurePath(source).name
         return next((name for name in names if self.inputs.get(name)), None)
 
     def for_input(self, source: str) -> "Settings":

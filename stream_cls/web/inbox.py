@@ -18,7 +18,9 @@ from stream_cls.streams.files.source import format_of
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 from stream_cls.web.replies import Refusal
-from stream_cls.worker import Job
+from stream_cls.worker import Job, Worker
+from stream_cls.worker.inputs import label_address, name_of
+from stream_cls.worker.status import Phase
 
 _SECONDS_FOR_ANOTHER_WRITER = 0.5
 
@@ -30,13 +32,51 @@ class Inbox(Protocol):
     def close(self) -> None: ...
 
 
+class Inboxes:
+    """Chooses anew for each request, since a group's worker takes its inputs' mappings from the group."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._lock = worker, threading.Lock()
+        self._by_address: dict[str | None, Inbox] = {}
+
+    @property
+    def closed_because(self) -> str | None:
+        inbox = self._current()
+        return inbox.why if isinstance(inbox, ClosedInbox) else None
+
+    def append(self, lines: list[bytes], ids: Strings) -> None:
+        if self._worker.job.group and self._worker.status.phase in (Phase.STARTING, Phase.CATCHING_UP):
+            raise Refusal(503, "unavailable", "the worker does not know yet how its group reads the inputs")
+        self._current().append(lines, ids)
+
+    def close(self) -> None:
+        for inbox in self._by_address.values():
+            inbox.close()
+
+    def _current(self) -> Inbox:
+        job, settings = self._worker.job, self._worker.settings
+        address = label_address(job, settings)
+        with self._lock:
+            if address not in self._by_address:
+                self._by_address[address] = inbox_for(job, settings)
+            return self._by_address[address]
+
+
+def request_settings(job: Job, settings: Settings) -> Settings:
+    """Return those by which a request's events are read, which are those of the input that they go to."""
+    address = label_address(job, settings)
+    return settings.for_input(name_of(address)) if address else settings.for_labels()
+
+
 def inbox_for(job: Job, settings: Settings) -> Inbox:
-    address = job.inputs[0]
+    address = label_address(job, settings)
+    if address is None:
+        return ClosedInbox("no input takes plain events; add one, or set writable = true for one")
     if job.reads_kafka:
         return TopicInbox(address, settings)
     if address == STANDARD_STREAM or not job.follow or not Path(address).is_file():
         return ClosedInbox("the input is neither a topic nor a followed file")
-    encoding = codecs.lookup(settings.input.encoding).name
+    encoding = codecs.lookup(settings.for_input(address).input.encoding).name
     if format_of(address) is not JsonLines or encoding not in ("utf-8", "utf-8-sig"):
         return ClosedInbox("the followed file is not JSON Lines in UTF-8")
     return FileInbox(Path(address).absolute())

@@ -14,6 +14,8 @@ from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.events import MAX_NESTING, Reason
 from stream_cls.settings import Settings
+from stream_cls.settings.input import InputSettings
+from stream_cls.web.inbox import request_settings
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 
@@ -64,7 +66,8 @@ class Submission(NamedTuple):
     texts: list[bytes]  # Each event's JSON, as it was sent.
     events: Events
     is_list: bool
-    settings: Settings  # Those that the events were read by.
+    settings: Settings  # The worker's, when the events were read.
+    mapping: InputSettings
 
     def lines(self) -> list[bytes]:
         return [text.translate(_ON_ONE_LINE) for text in self.texts]
@@ -79,7 +82,7 @@ class SubmissionReader:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._settings, self._decoder = worker.settings, Decoder(worker.settings)
+        self._use(worker.settings)
         self._lock = threading.Lock()
 
     def events(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
@@ -91,22 +94,28 @@ class SubmissionReader:
         with self._lock:
             settings = self._worker.settings
             if settings is not self._settings:  # A group's worker takes them from the log, at any time.
-                self._settings, self._decoder = settings, Decoder(settings)
+                self._use(settings)
+            mapping = self._mapping
             events, faults = self._decoder.check(Records("body", texts, np.arange(len(texts))))
         for index, (detail, reason, role) in faults.items():
-            field = settings.input.field_names.get(role or "")
+            field = mapping.field_names.get(role or "")
             raise Refusal(_STATUSES.get(reason, 422), reason, detail, field, index if is_list else None)
         if len(events.records) < len(texts):  # A stream skips these without a word.
-            raise Refusal(422, Reason.INVALID_EVENT, "an event must be a JSON object")
-        return Submission(texts, events, is_list, settings)
+            unskipped = f", for which skip_when ({mapping.skip_when}) does not hold" * bool(mapping.skip_when)
+            raise Refusal(422, Reason.INVALID_EVENT, f"an event must be a JSON object{unskipped}")
+        return Submission(texts, events, is_list, settings, mapping)
 
     def documents(self, body: bytes, most: int = MAX_EVENTS) -> Submission:
         submission = self.events(body, most)
         if others := np.flatnonzero(submission.events.kinds != DOCUMENT).tolist():
-            names, index = submission.settings.input, others[0] if submission.is_list else None
-            detail = f"the event has no {names.text_field!r} or {names.title_field!r}"
-            raise Refusal(422, Reason.INVALID_EVENT, detail, names.text_field, index)
+            names, index = submission.mapping.field_names, others[0] if submission.is_list else None
+            text, title = names.get("text", "text"), names.get("title", "title")
+            raise Refusal(422, Reason.INVALID_EVENT, f"the event has no {text!r} or {title!r}", text, index)
         return submission
+
+    def _use(self, settings: Settings) -> None:
+        own = request_settings(self._worker.job, settings)
+        self._settings, self._mapping, self._decoder = settings, own.input, Decoder(own)
 
 
 def _split(body: bytes, most: int) -> list[bytes]:

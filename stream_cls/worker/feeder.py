@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from stream_cls.batch import Records
 from stream_cls.decode import Decoder
-from stream_cls.errors import StreamError
+from stream_cls.errors import SettingsError, StreamError
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
 from stream_cls.streams.files import FileSource
@@ -20,6 +20,11 @@ _LARGEST_BATCH = 2000
 _PACING_SECONDS = 0.01
 
 
+def refuse_read_only(topic: str, settings: Settings) -> None:
+    if settings.for_input(topic).input.writable is False:
+        raise SettingsError(f"the settings say writable = false for {topic}, so nothing is published there")
+
+
 class Feeder:
     """Keys each event by its id, so that a document and its labels meet in one partition.
 
@@ -28,7 +33,9 @@ class Feeder:
 
     def __init__(self, file: str, address: str, settings: Settings) -> None:
         servers, self._topic = parse_topic(address)
+        refuse_read_only(self._topic, settings)
         self._outbox = Outbox(client_for(servers, settings.kafka))
+        settings = settings.for_input(file if settings.entry_for(file) else self._topic)
         self._decoder = Decoder(settings)
         self.source = FileSource(file, settings)
 

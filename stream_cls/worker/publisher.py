@@ -10,9 +10,14 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import Events, Records, Strings
+from stream_cls.decode.registry import open_registry
 from stream_cls.engine import Outcome
 from stream_cls.events import DeadLetter
 from stream_cls.quality.published import Published
+from stream_cls.settings import Settings
+from stream_cls.streams.kafka.cluster import parse_topic
+from stream_cls.streams.kafka.sink import KafkaSink
+from stream_cls.worker.shortening import shorten_prediction
 from stream_cls.worker.status import Status
 from stream_cls.worker.streams import Streams
 
@@ -37,6 +42,22 @@ class Publisher:
         self._streams, self._status = streams, status
         self.published, self.warnings = Published(window), RejectionWarnings()
         self.observers: list[Observer] = []
+        self._format: str | None = None
+
+    def prepare(self, output: str, settings: Settings) -> None:
+        """Get ready to write in the format of these settings. It may raise `RegistryDown`."""
+        sink, wanted = self._streams.output, settings.prediction.format
+        if wanted == self._format or not isinstance(sink, KafkaSink):
+            return
+        if wanted == "avro":
+            registry = open_registry(settings.registry, 'prediction.format = "avro"')
+            from stream_cls.worker.avro_predictions import SCHEMA_TEXT, AvroPredictions
+
+            avro = AvroPredictions(registry.id_for(f"{parse_topic(output).name}-value", SCHEMA_TEXT))
+            sink.serialise, sink.shorten = avro.serialise, avro.shorten
+        else:
+            sink.serialise, sink.shorten = None, shorten_prediction
+        self._format = wanted
 
     def write(self, records: Records, batch: Processed, *, replaying: bool = False) -> None:
         streams, outcome = self._streams, batch.outcome

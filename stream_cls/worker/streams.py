@@ -74,7 +74,7 @@ class Streams:
         self.outboxes: dict[tuple[str, ...], Outbox] = {}
         self.source: Source = self._source(job)
         self.output = self._sink("predictions", job.output)
-        shorten = partial(shorten_review, settings.input)
+        shorten = partial(shorten_review, settings)
         self.reviews = self._sink("reviews", job.review, shorten) if job.review else None
         if job.dead_letter:
             self.dead_letters: Sink = self._sink("dead letters", job.dead_letter, shorten_letter)
