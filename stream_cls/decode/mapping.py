@@ -70,6 +70,9 @@ class Mapping:
             labels.ends[refused], weights[refused] = labels.starts[refused], 0
             refusals = {i: fault for i, fault in refusals.items() if not bare[i]}
             faults |= {i: fault for i, fault in refusals.items() if not is_document[i] and i not in faults}
+        if self.input.missing_texts:
+            is_empty = ~is_document & ~retracts & (labels.ends == labels.starts)
+            _blame(is_empty & self._has_placeholder(parsed), None, faults)
         kinds = self._kinds(is_document & ~bare, retracts, ids, labels, faults)
         if retracts.any():
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))
@@ -120,6 +123,12 @@ class Mapping:
             None if parts.count(None) == len(parts) else "\n".join(filter(None, parts))
             for parts in zip(*given, strict=True)
         ]
+
+    def _has_placeholder(self, parsed: Parsed) -> Flags:
+        found = np.zeros(len(parsed.rows), np.bool_)
+        for column in filter(None, map(parsed.column, (self._names.get("title"), *self.input.text_fields))):
+            found |= np.fromiter(map(self.input.missing_texts.__contains__, column), np.bool_, len(column))
+        return found
 
     def _switch(self, parsed: Parsed, role: str) -> Flags:
         column = self._column(parsed, role)
@@ -218,7 +227,7 @@ class Mapping:
         return np.where(is_document, DOCUMENT, np.where(retracts, RETRACTION, LABEL)).astype(np.uint8)
 
 
-def _blame(wrong: Flags, fault: Fault, faults: Faults) -> None:
+def _blame(wrong: Flags, fault: Fault | None, faults: Faults) -> None:
     for i in np.flatnonzero(wrong).tolist():
         faults.setdefault(i, fault)
 

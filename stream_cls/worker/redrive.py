@@ -22,7 +22,7 @@ from stream_cls.worker.feeder import refuse_read_only
 
 log = logging.getLogger(__name__)
 
-_REBUILT = (Reason.UNMATCHED_LABEL, Reason.TOO_MANY_CLASSES)  # Their payloads are JSON, whatever came.
+_REBUILT = (Reason.UNMATCHED_LABEL, Reason.TOO_MANY_CLASSES)  # Their payloads are not what came.
 
 
 class _Record(NamedTuple):
@@ -86,7 +86,7 @@ class Redrive:
                 continue
             if topic and partition is not None and name != topic and not self._inputs:
                 self.left[f"they came from {name}; feed them there, or give --from {name}"] += 1
-            elif why := self._obstacle(letter, topic):
+            elif why := self._obstacle(letter, topic if name == topic else None):
                 self.left[why] += 1
             else:
                 key, value, headers = msgspec.structs.astuple(letter.record or Original())
@@ -98,17 +98,17 @@ class Redrive:
                     None if letter.reason in _REBUILT else partition, key, value, [*headers.items()]
                 )
 
-    def _obstacle(self, letter: DeadLetter, topic: str | None) -> str | None:
+    def _obstacle(self, letter: DeadLetter, own_topic: str | None) -> str | None:
+        """Say why a letter cannot be fed. `own_topic` is its source, if that is where it would go."""
         if letter.reason == Reason.INVALID_ROW:
             return "a row that could not be split must be mended in its file"
         if letter.detail.endswith(PAYLOAD_CUT) and (letter.record or Original()).value is msgspec.UNSET:
             return "their records were too large to keep whole"
         if letter.record and letter.record.value is None and letter.record.key is None:
             return "a tombstone without a key names no document"
-        if topic and letter.reason in _REBUILT:
-            own = self._settings.for_input(topic).input
-            if own.format == "registry" and not own.writable:
-                return f"their payloads are JSON, which other readers of {topic} may not expect"
+        is_rebuilt = letter.reason in _REBUILT
+        if own_topic and is_rebuilt and not self._settings.for_input(own_topic).input.takes_labels:
+            return f"they were rebuilt, in a form that other readers of {own_topic} may not expect"
         return None
 
     def _in_utf8(self, value: bytes, source: str) -> bytes:

@@ -61,6 +61,8 @@ class Registry(ThreadingHTTPServer):
                 if id_ in ids:
                     own = {"subject": subject, "version": ids.index(id_) + 1}
                     return 200, self._described(id_, {"format": ["serialized"]}) | own
+            case ["schemas", "guids", _], None:  # As from one that is older than GUIDs.
+                return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
             case ["associations", *_], None:
                 return 200, []
         return 404, {"error_code": 40403, "message": "Schema not found"}

@@ -48,7 +48,9 @@ def test_several_fields_make_up_the_text():
 
 def test_a_placeholder_is_no_text():
     settings = settings_with(input={"missing_texts": ["<same>"]})
-    events, _ = decode([{"id": "1", "text": "<same>", "label": "a"}, {"text": "<same> again"}], settings)
+    values = [{"id": "1", "text": "<same>", "label": "a"}, {"text": "<same> again"}, {"text": "<same>"}, {}]
+    events, letters = decode(values, settings)
+    assert [letter.source for letter in letters] == ["in:4"]
     assert events == [
         {"kind": "label", "id": "1", "label": "a"},
         {"kind": "document", "text": "<same> again"},

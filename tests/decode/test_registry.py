@@ -120,6 +120,11 @@ def test_what_no_schema_explains_is_a_dead_letter_with_its_bytes(registry):
     assert "hold nothing" in letters[3].detail and "encrypt" in letters[4].detail
 
 
+def test_bytes_that_look_like_a_guid_are_no_outage_of_a_registry_that_knows_none(registry):
+    _, [letter] = decoder_for(registry).decode(from_topic([b"\1" + b"junk" * 5]))
+    assert letter.reason == "unknown_schema"
+
+
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_damaged_record_spoils_no_other(registry, kind):
     good, rng = serialiser(registry, kind, 2)(DOCUMENT | {"customer": {"tier": "gold"}}), random.Random(0)

@@ -36,7 +36,7 @@ class Registry:
             raise SettingsError(f"cannot use the certificates or the key under [registry]: {error}") from None
 
     def schema(self, id_: int | uuid.UUID) -> Resolved:
-        with self._requesting():
+        with self._requesting(f"the schema {id_}"):
             schema, references = self._get(id_, None), dict[str, str]()
             kind = schema.schema_type or "AVRO"
             form = "serialized" if kind == "PROTOBUF" else None
@@ -55,10 +55,10 @@ class Registry:
         """Return a schema's id under a subject. A new one is registered, if the settings allow."""
         schema, id_ = Schema(avro_schema, "AVRO"), None
         # Looking first needs no right to write.
-        with contextlib.suppress(UnknownSchema), self._requesting():
+        with contextlib.suppress(UnknownSchema), self._requesting(f"the subject {subject}"):
             id_ = self._client.lookup_schema(subject, schema).schema_id
         if id_ is None and self._settings.auto_register:
-            with contextlib.suppress(UnknownSchema), self._requesting():
+            with contextlib.suppress(UnknownSchema), self._requesting(f"the subject {subject}"):
                 id_ = self._client.register_schema(subject, schema)
         if id_ is None:
             raise StreamError(
@@ -70,7 +70,12 @@ class Registry:
         self._client.clear_caches()  # They do not tell one form from another.
         if isinstance(id_, int):
             return self._client.get_schema(id_, fmt=form)
-        return self._client.get_schema_by_guid(str(id_), fmt=form)
+        try:
+            return self._client.get_schema_by_guid(str(id_), fmt=form)
+        except SchemaRegistryError as error:
+            if error.http_status_code == 404 and error.error_code not in _NOT_FOUND:
+                self._client.get_schema(0)  # One that knows no GUIDs still says that it lacks this id.
+            raise
 
     def _resolve(self, schema: Schema, form: str | None, found: dict[str, str], seen: set[str]) -> None:
         for reference in schema.references or ():
@@ -82,7 +87,7 @@ class Registry:
                 found[name] = inner.schema_str or ""
 
     @contextlib.contextmanager
-    def _requesting(self) -> Iterator[None]:
+    def _requesting(self, what: str) -> Iterator[None]:
         """Only the registry's own word that it has no such schema may cost a record."""
         try:
             yield
@@ -92,11 +97,11 @@ class Registry:
                 raise UnknownSchema(said) from None
             if status in _REFUSED:
                 raise StreamError(
-                    f"{self._name} refuses access ({status}); check registry.username and "
+                    f"{self._name} refuses access to {what} ({status}); check registry.username and "
                     "registry.password_from, or registry.token_from, and their rights"
                 ) from None
             if status in _BAD_SCHEMA:
-                raise StreamError(f"{self._name} refuses the schema: {said}") from None
+                raise StreamError(f"{self._name} refuses the request for {what}: {said}") from None
             raise RegistryDown(f"{self._name} answers {status}: {said}") from None
         except SettingsError:
             raise
