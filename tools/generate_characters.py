@@ -3,14 +3,17 @@
 Feature keys depend on these tables, so stored models do too. That is why they are shipped, and not
 read from the running Python. Generating them from a newer Unicode changes the keys of new characters.
 
+    pip install confusable-homoglyphs==3.3.1
     python tools/generate_characters.py
 """
 
 import functools
+import string
 import unicodedata
 
 import numpy as np
 import regex
+from confusable_homoglyphs.confusables import confusables_data
 
 from stream_cls.features import characters as ch
 
@@ -39,6 +42,10 @@ TYPOGRAPHY = dict(zip("‘’ʼ“”„‐‑", "'''\"\"\"--", strict=True))
 # Latin letters whose stroke or ligature Unicode does not decompose.
 PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ŧ": "t", "ı": "i", "æ": "ae", "œ": "oe"}
 PLAIN_LETTERS |= {old.upper(): new.upper() for old, new in PLAIN_LETTERS.items() if old != "ı"}
+
+# Look-alikes come from the confusables of Unicode's UTS #39. It lacks these, which are in use too.
+DISGUISING_SCRIPTS = r"[[\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Lisu}]&&\p{L}]"
+MORE_LOOK_ALIKES = dict(zip("вкмнтғεηκτχωɑɡ", "bkmhtfenktxwag", strict=True))
 
 
 def matching(pattern: str) -> list[int]:
@@ -75,6 +82,27 @@ def fold(character: str, *, case: bool, accents: bool) -> str:
     return "".join(PLAIN_LETTERS.get(each, each) for each in form) if accents else form
 
 
+def look_alikes() -> dict[str, str]:
+    """Return the Latin letter that each look-alike passes for. One with accents follows its base letter."""
+    foreign = {chr(code) for code in matching(DISGUISING_SCRIPTS) if code < 0x10000}
+    foreign = {each for each in foreign if unicodedata.is_normalized("NFKD", each)}
+    found = {
+        each["c"]: "I"
+        if letter == "l" and each["c"].isupper()
+        else letter  # The data has one class for both.
+        for letter in string.ascii_letters
+        for each in confusables_data.get(letter, ())
+        if each["c"] in foreign
+    }
+    for letter in string.ascii_uppercase.replace("X", ""):
+        found[unicodedata.lookup(f"LATIN LETTER SMALL CAPITAL {letter}")] = letter.lower()
+    found |= MORE_LOOK_ALIKES
+    for character in EVERYTHING[:0x10000]:
+        if (base := unicodedata.normalize("NFD", character)[0]) in found:
+            found[character] = found[base]
+    return dict(sorted(found.items()))
+
+
 def main() -> None:
     mapped = [code for code in matching(r"[^\p{Cn}\p{Co}\p{Cs}]") if code not in HANGUL]
     properties = np.array(own_classes(), np.uint32)
@@ -98,6 +126,7 @@ def main() -> None:
             name = ch.folding_name(case=case, accents=accents)
             tables[f"{name}_steps"] = np.diff(list(forms), prepend=0).astype(np.int32)
             tables[f"{name}_forms"] = np.array([ord(c) for f in forms.values() for c in f"\0{f}"], np.int32)
+    tables["look_alikes"] = np.array([list(map(ord, pair)) for pair in look_alikes().items()], np.uint16).T
     np.savez_compressed(ch.TABLES, **tables)
 
 

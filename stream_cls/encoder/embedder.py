@@ -5,6 +5,7 @@ import numpy as np
 
 from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Flags, Snapshot
 from stream_cls.errors import SettingsError
+from stream_cls.features import Cleaner
 from stream_cls.settings import Settings
 
 _DEFAULT_MAX_TOKENS = 512  # Attention takes memory with the square of the length: gigabytes at 8,192.
@@ -35,7 +36,7 @@ class Embedder:
             learned_with = stored["max_tokens"] if stored else 0
             own = msgspec.structs.replace(own, max_tokens=max(_DEFAULT_MAX_TOKENS, learned_with))
         self._network, self._prefix = open_network(files, own), own.prefix
-        self.size = self._network.size
+        self.size, self._cleaner = self._network.size, Cleaner(settings.features)
         self.identity: Snapshot = {
             "name": name,
             "revision": files.revision,
@@ -54,7 +55,8 @@ class Embedder:
         return self._network.embed(self._prefix + text).astype(float)
 
     def document(self, documents: Documents, i: int) -> Doubles:
-        return self.text("\n".join(filter(None, (documents.part(i, TITLE), documents.part(i, TEXT)))))
+        parts = (self._cleaner.rewritten(documents.part(i, part), part).text for part in (TITLE, TEXT))
+        return self.text("\n".join(filter(None, parts)))
 
     def _refuse_another(self, stored: Snapshot) -> None:
         changes = [
@@ -67,7 +69,7 @@ class Embedder:
             raise SettingsError(
                 f"features.encoder: the stored model learned with another encoder: {'; '.join(changes)}. "
                 f"Restore {stored['file']} of {stored['name']}{revision}, "
-                "try the new encoder as a shadow, or use a new state directory"
+                "make the model again with stream-cls rebuild, or try the new encoder as a shadow"
             )
 
 

@@ -29,7 +29,7 @@ def check_compatible(stored: Settings, wanted: Settings, prefix: str = "") -> No
         )
         raise SettingsError(
             f"the stored model was learned under other settings: {listed}. "
-            "Restore them, try them as a new shadow, or use a new state directory"
+            "Restore them, make the model again with stream-cls rebuild, or try them as a new shadow"
         )
 
 

@@ -1,6 +1,7 @@
 """From UTF-8 bytes to sparse raw counts."""
 
+from stream_cls.features.cleaning import Cleaner
 from stream_cls.features.description import Feature, Place
 from stream_cls.features.featuriser import Featuriser
 
-__all__ = ["Feature", "Featuriser", "Place"]
+__all__ = ["Cleaner", "Feature", "Featuriser", "Place"]

@@ -28,6 +28,7 @@ class Characters(NamedTuple):
     table: Int32s  # An entry for each code point, and after those the folded forms, each ended by 0.
     fold_case: bool
     fold_accents: bool
+    fold_marks: bool = False
 
 
 def folding_name(*, case: bool, accents: bool) -> str:

@@ -1,8 +1,9 @@
 """Gives one document's features their names and places, by watching the steps that make them."""
 
+import functools
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 from stream_cls.batch import Documents
 from stream_cls.features.counting import TRACE, Counter
 from stream_cls.features.negation import NEGATED_NAME
+from stream_cls.features.pieces import Rewritten
 from stream_cls.features.step import Chunk, Occurrences, Step
 from stream_cls.features.tokeniser import Tokeniser
 from stream_cls.features.tokens import Kind, Table, Tokens
@@ -44,13 +46,18 @@ class _Sighting(NamedTuple):
 
 
 def describe(
-    document: Documents,
-    part_names: Sequence[str],
+    parts: Sequence[tuple[str, Rewritten]],
     tokeniser: Tokeniser,
     steps: Sequence[Step],
     counter: Counter,
 ) -> list[Feature]:
-    """Return the features of a batch of one, whose parts lie in its buffer in order."""
+    """Return the features of a document, given the name and the cleaned text of each part."""
+
+    def respelled(start: int, end: int) -> str:
+        spelled = tokeniser.spelled(document.data, start, end)
+        return functools.reduce(lambda word, step: step.respell(word), steps, spelled)
+
+    document = Documents.of(*([part.text] for _, part in parts))
     tokens = tokeniser.take(document, 0, np.empty(1, np.bool_))
     chunk = Chunk(document, tokens, Occurrences(), np.full(1, -1, np.int32))
     names = {key: tokeniser.spelled(tokens.data, start, end) for key, start, end in _spans(tokens)}
@@ -60,7 +67,7 @@ def describe(
         step.apply(chunk)
         for key, start, end in _spans(tokens):
             if key not in names:
-                names[key] = step.name_token(key, tokeniser.spelled(tokens.data, start, end), names)
+                names[key] = step.name_token(key, respelled(start, end), names)
         for key, kind, start, end, detail in chunk.found.since(earlier)[
             ["key", "kind", "start", "end", "detail"]
         ].tolist():
@@ -69,12 +76,12 @@ def describe(
 
     offsets, trace = np.zeros(2, np.int64), np.empty(counter.most_ngrams(tokens.passages.item(-1), 2), TRACE)
     traced = counter.count(tokens, chunk.found.by_document(), offsets, trace)
-    sightings += _name_ngrams(trace[:traced], tokens, names, tokeniser)
+    sightings += _name_ngrams(trace[:traced], tokens, names, respelled, tokeniser.prefix_letters)
 
     by_key = defaultdict(list)
     for sighting in sightings:
         by_key[sighting.key].append(sighting)
-    places = _places(document, part_names, sightings)
+    places = _places(document, parts, sightings)
     keys, counts, scales = counter.finish(offsets.item(1))
     return [
         Feature(
@@ -95,7 +102,11 @@ def _spans(tokens: Tokens) -> list[tuple[int, int, int]]:
 
 
 def _name_ngrams(
-    trace: Table, tokens: Tokens, names: dict[int, str], tokeniser: Tokeniser
+    trace: Table,
+    tokens: Tokens,
+    names: dict[int, str],
+    spelled: Callable[[int, int], str],
+    prefix_letters: int,
 ) -> Iterable[_Sighting]:
     items = tokens.items[["key", "start", "end", "negated"]][: tokens.passages.item(-1)].tolist()
     passages = tokens.passages.tolist()
@@ -104,7 +115,7 @@ def _name_ngrams(
         inside = items[lowest + max(first, 0) : min(lowest + last + 1, limit)]
         (_, start, _, negated), (_, _, end, _) = inside[0], inside[-1]
         if kind == Kind.PREFIX:
-            letters = _first_letters(tokeniser.spelled(tokens.data, start, end), tokeniser.prefix_letters)
+            letters = _first_letters(spelled(start, end), prefix_letters)
             form = f"{NEGATED_NAME * negated}{letters}-"
         else:
             words = [names[item[0]] for item in inside]
@@ -118,18 +129,20 @@ def _first_letters(spelled: str, letters: int) -> str:
 
 
 def _places(
-    document: Documents, part_names: Sequence[str], sightings: Iterable[_Sighting]
+    document: Documents, parts: Sequence[tuple[str, Rewritten]], sightings: Iterable[_Sighting]
 ) -> dict[tuple[int, int], Place]:
-    """Turn spans of bytes into places in characters."""
+    """Turn spans of bytes into places among the characters that were sent."""
     spans = np.array(
         [(each.start, each.end) for each in sightings if each.start < each.end], np.int64
     ).reshape(-1, 2)
     characters_before = np.concatenate([[0], np.cumsum(document.data & 0xC0 != 0x80)])
-    parts = document.ends[0].searchsorted(spans[:, 1])
-    within = characters_before[spans] - characters_before[document.starts[0, parts], None]
-    return {
-        (start, end): Place(part_names[part], *characters)
-        for (start, end), part, characters in zip(
-            spans.tolist(), parts.tolist(), within.tolist(), strict=True
-        )
-    }
+    owners, places = document.ends[0].searchsorted(spans[:, 1]), {}
+    for p, (name, part) in enumerate(parts):
+        own = spans[owners == p]
+        edges = characters_before[own] - characters_before[document.starts[0, p]] - [0, 1]
+        starts, ends = part.origins()  # A link's target is read after text that it comes before.
+        for (start, end), *origin in zip(
+            own.tolist(), starts[edges].min(axis=1).tolist(), ends[edges].max(axis=1).tolist(), strict=True
+        ):
+            places[start, end] = Place(name, *origin)
+    return places

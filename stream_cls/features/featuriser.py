@@ -1,11 +1,14 @@
 """Runs the tokeniser, the chosen steps and the counter: over a batch, or over one document after another."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from stream_cls.batch import Documents, Features, Snapshot
+from stream_cls.batch import FIRST_FIELD, Documents, Features, Snapshot
 from stream_cls.features.counting import Counter
 from stream_cls.features.description import Feature, describe
 from stream_cls.features.lists import Lists
+from stream_cls.features.pieces import Rewritten
 from stream_cls.features.pipeline import steps_for
 from stream_cls.features.step import Chunk, Occurrences
 from stream_cls.features.tokeniser import Tokeniser
@@ -41,6 +44,7 @@ class Featuriser:
             np.empty(size, np.int32),
         )
         forced.fill(-1)
+        documents = self.cleaned(documents)
         first, others = 0, self._nothing_found
         while first < size:
             tokens = self._tokeniser.take(documents, first, blank)
@@ -60,8 +64,16 @@ class Featuriser:
 
         It leaves the result of an earlier `transform` as it is.
         """
-        document = Documents.of(*([documents.part(i, p)] for p in range(len(self._part_names))))
-        return describe(document, self._part_names, self._tokeniser, self._steps, self._describing_counter)
+        rewritten = self._tokeniser.cleaner.rewritten
+        parts = [
+            (name, rewritten(documents.part(i, p), p) if p < FIRST_FIELD else Rewritten(documents.part(i, p)))
+            for p, name in enumerate(self._part_names)
+        ]
+        return describe(parts, self._tokeniser, self._steps, self._describing_counter)
+
+    def cleaned(self, documents: Documents) -> Documents:
+        """Return the documents as they are split into tokens: without markup, for one."""
+        return self._tokeniser.cleaner.documents(documents)
 
     def snapshot(self) -> Snapshot:
         """Return what shapes features beyond the values of the settings: the lists that those refer to."""
@@ -72,7 +84,9 @@ class OneDocument:
     def __init__(self, settings: FeatureSettings) -> None:
         data, spans = np.zeros(_MOST_BYTES, np.uint8), np.zeros((2, 1, 2), np.int64)
         offsets, blank = np.zeros(2, np.int64), np.zeros(1, np.bool_)
-        self._tokenise, tokens = Tokeniser(settings).bind(Documents(data, *spans), blank)
+        document, tokeniser = Documents(data, *spans), Tokeniser(settings)
+        self._tokenise, tokens = tokeniser.bind(document, blank)
+        self._cleaner, self._may_change = tokeniser.cleaner, tokeniser.cleaner.bind(document)
         self._count, tally = Counter(settings).bind(tokens, Occurrences().by_document(), offsets)
         self.features = Features(offsets, *tally, blank, np.full(1, -1, np.int32))
         self._data, self._spans = data.data, spans.reshape(-1).data
@@ -81,14 +95,23 @@ class OneDocument:
     def load(self, parts: tuple[str, ...]) -> bool:
         """Make `features` those of a title and a text, unless these are too long."""
         if parts != self._loaded:
-            title = parts[0].encode()
-            both = title + parts[1].encode()
-            if len(both) > _MOST_BYTES:
+            if not self._hold(parts):
                 return False
-            self._loaded, self._data[: len(both)] = (), both
-            self._spans[1] = self._spans[2] = len(title)
-            self._spans[3] = len(both)
+            if self._may_change() and not self._hold(
+                [self._cleaner.rewritten(parts[p], p).text for p in (0, 1)]
+            ):
+                return False
             self._tokenise()
             self._count()
             self._loaded = parts
+        return True
+
+    def _hold(self, parts: Sequence[str]) -> bool:
+        title = parts[0].encode()
+        both = title + parts[1].encode()
+        if len(both) > _MOST_BYTES:
+            return False
+        self._loaded, self._data[: len(both)] = (), both
+        self._spans[1] = self._spans[2] = len(title)
+        self._spans[3] = len(both)
         return True

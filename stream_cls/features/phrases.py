@@ -5,7 +5,7 @@ beginning to PARTIAL, so a search stops as soon as no phrase can match.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from stream_cls.features.key_table import ABSENT, KeyTable, get
 from stream_cls.features.spelling import chain
 from stream_cls.features.step import Rewrite
 from stream_cls.features.tokeniser import Tokeniser
-from stream_cls.features.tokens import Table
+from stream_cls.features.tokens import WORD, Table, Tokens
 
 PARTIAL = -2
 
@@ -24,18 +24,33 @@ class PhraseReader:
 
     def __init__(self, tokeniser: Tokeniser, rewrites: Sequence[Rewrite] = ()) -> None:
         self._tokeniser, self._rewrites = tokeniser, rewrites
+        self.listed: set[int] = set()  # Each key that `keys_of` has returned.
 
     def keys_of(self, phrases: Sequence[str]) -> list[tuple[int, ...]]:
         keys: list[tuple[int, ...]] = []
-        for tokens in self._tokeniser.chunks_of(phrases):
-            for step in self._rewrites:
-                step.rewrite(tokens)
+        for tokens in self._read(phrases):
             every = tokens.items["key"]
             keys += (tuple(every[first:last].tolist()) for first, last in tokens.passages[1::2].tolist())
+        self.listed.update(*keys)
         return keys
+
+    def words_of(self, phrases: Sequence[str]) -> Iterator[str]:
+        """Yield the folded spelling of each word, in order."""
+        for data, items, passages in self._read(phrases):
+            spans = items[["kind", "start", "end"]][: passages.item(-1)].tolist()
+            for first, last in passages[1::2].tolist():
+                for kind, start, end in spans[first:last]:
+                    if kind == WORD:
+                        yield self._tokeniser.spelled(data, start, end)
 
     def set_of(self, phrases: Sequence[str]) -> KeyTable:
         return phrase_table((keys, 0) for keys in self.keys_of(phrases))
+
+    def _read(self, phrases: Sequence[str]) -> Iterator[Tokens]:
+        for tokens in self._tokeniser.chunks_of(phrases):
+            for step in self._rewrites:
+                step.rewrite(tokens)
+            yield tokens
 
 
 def phrase_table(numbered: Iterable[tuple[Sequence[int], int]]) -> KeyTable:

@@ -1,6 +1,6 @@
 """Which steps the settings ask for, and in what order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from stream_cls.batch import FIRST_FIELD, TEXT, TITLE
@@ -70,6 +70,13 @@ def _joins(features: FeatureSettings, tokeniser: Tokeniser) -> Iterator[Rewrite]
 def _on_words(
     features: FeatureSettings, tokeniser: Tokeniser, reader: PhraseReader, lists: Lists
 ) -> Iterator[Step]:
+    respell: Callable[[str], str] = str
+    if features.spelling_file:
+        from stream_cls.features.correction import CorrectSpelling
+
+        entries = lists.from_file("features.spelling_file", features.spelling_file, ordered=True)
+        yield (correction := CorrectSpelling(tokeniser, reader.words_of(entries), reader.listed))
+        respell = correction.respell
     if features.capitals:
         yield Capitals(tokeniser.characters)
     for number, path in enumerate(features.word_lists):
@@ -88,7 +95,7 @@ def _on_words(
     if stop_words:
         yield DropPhrases(reader.set_of(stop_words))
     if features.stemmer:
-        yield Stem(tokeniser, features.stemmer)
+        yield Stem(tokeniser, features.stemmer, respell)
 
 
 def _weights(features: FeatureSettings) -> Iterator[Step]:

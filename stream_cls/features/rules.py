@@ -75,10 +75,12 @@ class ApplyRules(Step):
         if check.test == "in":
             setting = f"rule {rule.name!r}, list {check.argument!r}"
             entries = self._lists.from_file(setting, check.argument, may_change=rule.label is not None)
+        part = self._parts[str(check.field)]
+        if part in (TITLE, TEXT):
+            entries = [self._tokeniser.cleaner.entry(each) for each in entries]
         keys = value_keys(self._tokeniser, Documents.of(entries), 0)
         # A line that only looks filled must not match every event that lacks the field.
         keys = np.unique(keys[keys != BLANK] if check.test == "in" else keys)
-        part = self._parts[str(check.field)]
         self._compared_parts.add(part)
         return lambda _, values: keys.searchsorted(values[part]) < keys.searchsorted(values[part], "right")
 

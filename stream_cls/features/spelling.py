@@ -14,6 +14,8 @@ from stream_cls.features.characters import Characters, combining_order, decode
 from stream_cls.features.intrinsics import signed
 
 MAX_SPELLING = 128  # Code points. The rest of a longer token is ignored.
+_FIRST_MARK, _LAST_MARK = 0x300, 0x6FF
+_ALEF, _ALEF_WASLA, _ALEF_MAKSURA, _YEH = 0x627, 0x671, 0x649, 0x64A
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,6 +39,19 @@ def _append(characters: Characters, code: int, spelling: Int32s, length: int) ->
     return length + 1
 
 
+@inlined
+def _without_optional_mark(characters: Characters, code: int, letter: int) -> int:
+    """Return what is written for a code point after a letter, where optional marks are left out, or 0."""
+    kind = characters.table[code] & ch.CLASS_MASK
+    if kind == ch.ACCENT:
+        return 0 if 0x370 <= letter <= 0x3FF else code  # Greek.
+    if kind == ch.MARK and letter:
+        if 0x653 <= code <= 0x655:  # Madda and hamza make other letters of all but alef.
+            return 0 if letter == _ALEF else code
+        return 0 if 0x591 <= code <= 0x6FF else code  # Hebrew and Arabic.
+    return _ALEF if code == _ALEF_WASLA else _YEH if code == _ALEF_MAKSURA else code
+
+
 @kernel
 def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int32s) -> int:
     """Write the folded code points of data[at:end] and return their number.
@@ -44,7 +59,7 @@ def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int3
     A symbol after the first place is left out: it is the hyphen, apostrophe or dot of a joined word.
     """
     table = characters.table
-    length, drop_accents, in_emoji = signed(0), False, False
+    length, letter, drop_accents, in_emoji = signed(0), signed(0), False, False
     while at < end and length < len(spelling):
         code, size = decode(data, at, end)
         at += size
@@ -61,14 +76,19 @@ def spell(characters: Characters, data: Bytes, at: int, end: int, spelling: Int3
             for jamo in (0x1100 + syllable // 588, 0x1161 + syllable % 588 // 28, 0x11A7 + syllable % 28):
                 if jamo != 0x11A7 and length < len(spelling):
                     spelling[length] = jamo
-                    length += 1
+                    length, letter = length + 1, signed(jamo)
             continue
         if form:
             form += ch.CODE_POINTS
             code = table[form]
         while code:
-            if not (drop_accents and table[code] & ch.CLASS_MASK == ch.ACCENT):
-                length = _append(characters, signed(code), spelling, length)
+            kept = signed(code)
+            if characters.fold_marks and _FIRST_MARK <= code <= _LAST_MARK:
+                kept = _without_optional_mark(characters, kept, letter)
+            if kept and not (drop_accents and table[code] & ch.CLASS_MASK == ch.ACCENT):
+                length = _append(characters, kept, spelling, length)
+                if table[kept] & ch.CLASS_MASK not in (ch.MARK, ch.ACCENT):
+                    letter = kept
             form += form > 0
             code = table[form] if form else 0
     return length

@@ -75,6 +75,10 @@ class Step(ABC):
     @abstractmethod
     def apply(self, chunk: Chunk) -> None: ...
 
+    def respell(self, spelled: str) -> str:
+        """Return the word that this step takes a folded spelling for."""
+        return spelled
+
     def name_token(self, key: int, spelled: str, names: Mapping[int, str]) -> str:
         """Name a key that this step gave to a token, given its spelling and the names of earlier keys."""
         return spelled

@@ -16,6 +16,7 @@ from stream_cls.compiled.hashing import mix
 from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.features import characters as ch
 from stream_cls.features.characters import Characters, decode, load_characters
+from stream_cls.features.cleaning import Cleaner
 from stream_cls.features.intrinsics import BLOCK, bytes_between, eight_bytes, signed
 from stream_cls.features.spelling import MAX_SPELLING, prefix_key, spell, spelling_key
 from stream_cls.features.tokens import CHARACTER, EMOJI, PUNCTUATION, TOKEN, WORD, Table, Tokens
@@ -192,7 +193,9 @@ def _class_of(characters: Characters, code: int, data: Bytes, after: int, end: i
 
 class Tokeniser:
     def __init__(self, settings: FeatureSettings) -> None:
-        self.characters = load_characters(case=settings.fold_case, accents=settings.fold_accents)
+        characters = load_characters(case=settings.fold_case, accents=settings.fold_accents)
+        self.characters = characters._replace(fold_marks=settings.fold_marks)
+        self.cleaner = Cleaner(settings)
         self.prefix_letters = settings.prefix_letters
         self.spelling = np.empty(MAX_SPELLING, np.int32)
         self._max_tokens = settings.max_tokens
@@ -212,6 +215,7 @@ class Tokeniser:
 
     def chunks_of(self, texts: Sequence[str]) -> Iterator[Tokens]:
         """Tokenise each string as the text of a document without a title."""
+        texts = [self.cleaner.entry(text) for text in texts]
         documents, blank = Documents.of([""] * len(texts), texts), np.empty(len(texts), np.bool_)
         first = 0
         while first < len(texts):

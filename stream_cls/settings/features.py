@@ -19,8 +19,20 @@ Pooling = Literal["mean", "first", "last", "max"]
 class FeatureSettings(Section, frozen=True):
     """What a text becomes."""
 
+    html: Annotated[
+        bool, Meta(description="Read only the visible text and link targets of HTML, and decode entities.")
+    ] = True
+    trim_mail: Annotated[bool, Meta(description="Drop the quoted thread and the signature of a mail.")] = (
+        False
+    )
     fold_case: Annotated[bool, Meta(description="Match text without regard to case.")] = True
     fold_accents: Annotated[bool, Meta(description="Match Latin letters without regard to accents.")] = True
+    fold_marks: Annotated[
+        bool, Meta(description="Disregard Greek accents, Arabic vowels and alef forms, and Hebrew points.")
+    ] = True
+    fold_look_alikes: Annotated[
+        bool, Meta(description="Read small capitals, and look-alike letters within a Latin word, as Latin.")
+    ] = True
     max_tokens: Annotated[
         int, Meta(description="Read only this many tokens of a title and text together.", ge=1, le=100_000)
     ] = 3000
@@ -58,6 +70,9 @@ class FeatureSettings(Section, frozen=True):
     soundex: Annotated[bool, Meta(description="Each English word's Soundex code is a feature.")] = False
     soundex_scale: Annotated[Scale, Meta(description="The weight of a Soundex code.")] = 0.5
 
+    spelling_file: Annotated[
+        str, Meta(description="Correct each word that this file lacks to the nearest one that it has.")
+    ] = ""
     negation: Annotated[
         bool, Meta(description="Mark the words from a negator to the next punctuation mark.")
     ] = False

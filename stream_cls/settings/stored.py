@@ -22,6 +22,9 @@ Configure = Callable[[Settings], Settings]
 
 OF_MODEL = Scope.FIXED, Scope.REMEMBERED, Scope.LIVE
 
+FEATURES_BEFORE: Tree = {"html": False, "fold_marks": False, "fold_look_alikes": False}
+"""How a model was trained if its stored settings lack these keys, which are younger than it is."""
+
 
 def _declarations() -> Iterator[tuple[str, dict[str, Any]]]:
     root: Any = inspect.type_info(Settings)
@@ -69,6 +72,8 @@ def feature_rules(settings: Settings) -> list[Tree]:
 
 
 def settings_from(stored: Tree) -> Settings:
+    if "features" in stored:
+        stored = stored | {"features": FEATURES_BEFORE | stored["features"]}
     try:
         return changed(Settings(), stored)
     except SettingsError as error:
@@ -112,7 +117,7 @@ def recall(remembered: Tree, base: Settings, configure: Configure, *, quiet: boo
     used = [
         f"{key}={msgspec.json.encode(value).decode()}"
         for key, value in flatten(to_remember(settings)).items()
-        if value != given[key]
+        if value != given.get(key)
     ]
     if used and not quiet:
         log.info("using remembered settings: %s", ", ".join(used))

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from stream_cls.batch import Documents
 from stream_cls.encoder import files
 from stream_cls.encoder.embedder import Embedder
 from stream_cls.encoder.network import onnxruntime  # Imported there with its telemetry off.
@@ -48,6 +49,13 @@ def test_it_pools_as_the_model_says(folder, config, setting, pool):
     expected = pool(onnxruntime.InferenceSession(folder / NETWORK).run(None, inputs)[0][0])
     got = embedder(folder, encoder__pooling=setting).text("Hello world")
     assert got == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
+
+
+def test_it_reads_a_document_as_the_word_model_does():
+    documents = Documents.of(["Q&amp;A"], [f"<style>{'p { top: 0 }' * 200}</style><p>rеfund me</p>"])
+    cleaning, raw = embedder(MODEL), embedder(MODEL, features__html=False)
+    assert (cleaning.document(documents, 0) == cleaning.text("Q&A\nrefund me")).all()
+    assert (raw.document(documents, 0) != raw.text("Q&A\nrefund me")).any()
 
 
 def test_it_reads_up_to_the_models_own_limit(folder):

@@ -9,7 +9,7 @@ _TOKEN = re.compile(r"[一-鿿]|(?:[^\W一-鿿][\u0300-\u036f]*)+|\S")
 
 def tokens(text):
     folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
-    return _TOKEN.findall(re.sub(r"(?<=[a-z0-9])[\u0300-\u036f]+", "", folded))
+    return _TOKEN.findall(re.sub(r"(?<=[a-z0-9α-ω])[\u0300-\u036f]+", "", folded))
 
 
 def features(title, text, longest=2, max_tokens=3000):

@@ -3,7 +3,7 @@ import Stemmer
 
 from stream_cls.batch import Documents
 from stream_cls.errors import SettingsError
-from stream_cls.features import stemming
+from stream_cls.features import word_cache
 from tests.features.helpers import EVERY_TECHNIQUE, counts, featuriser, one, row, rows, words
 
 # Stored models depend on these.
@@ -88,7 +88,7 @@ def test_each_word_is_stemmed_once_until_the_cache_fills(monkeypatch):
             return real.stemWord(word)
 
     monkeypatch.setattr(Stemmer, "Stemmer", lambda *_: Watched())
-    monkeypatch.setattr(stemming, "CACHED_WORDS", 4)
+    monkeypatch.setattr(word_cache, "CACHED_WORDS", 4)
     subject = featuriser(stemmer="english")
     first = rows(subject.transform(one("cats Cats dogs")))
     assert rows(subject.transform(one("cats Cats dogs"))) == first
