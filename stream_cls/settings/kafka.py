@@ -68,12 +68,30 @@ class KafkaSettings(Section, frozen=True):
         Meta(description="The protocol of the brokers' listener."),
     ] = "PLAINTEXT"
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="How to sign in under SASL.")
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"],
+        Meta(description="How to sign in under SASL. `AWS_MSK_IAM` needs the extra `msk`."),
     ] = "PLAIN"
-    username: Annotated[str, Meta(description="The SASL user.")] = ""
+    username: Annotated[str, Meta(description="The SASL user, or the OAuth client's id.")] = ""
     password_from: Annotated[
         str,
-        Meta(description="Where the SASL password is: `env:NAME` or `file:PATH`.", pattern=_SECRET_PLACE),
+        Meta(
+            description="Where the SASL password or the OAuth client's secret is: `env:NAME` or `file:PATH`.",
+            pattern=_SECRET_PLACE,
+        ),
+    ] = ""
+    oauth_token_url: Annotated[str, Meta(description="The token endpoint, for `OAUTHBEARER`.")] = ""
+    oauth_scope: Annotated[str, Meta(description="The scopes to ask it for, between spaces.")] = ""
+    oauth_parameters: Annotated[
+        dict[str, str], Meta(description="Further parameters of that request, such as `audience`.")
+    ] = {}
+    oauth_extensions: Annotated[
+        dict[str, str], Meta(description="SASL extensions for the brokers, such as `logicalCluster`.")
+    ] = {}
+    aws_region: Annotated[
+        str,
+        Meta(
+            description="For `AWS_MSK_IAM`. By default the one in the brokers' names, or else `AWS_REGION`."
+        ),
     ] = ""
     ca_file: Annotated[
         str, Meta(description="PEM certificates to trust under TLS, in place of the system's.")
@@ -94,9 +112,16 @@ class KafkaSettings(Section, frozen=True):
     ] = {}
 
     def __post_init__(self) -> None:
-        for option in (*self.consumer_options, *self.producer_options):
-            if re.search("password|secret|jaas", option):
+        for option in (*self.consumer_options, *self.producer_options, *self.oauth_parameters):
+            if re.search("pass(word|phrase)|secret|jaas|assertion|key.pem", option):
                 raise ValueError(f"{option} would be stored with the model; use kafka.password_from")
+        if not re.fullmatch(
+            r"|https?://(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::\d{1,5})?(?:[/?][!-~]*)?", self.oauth_token_url
+        ):
+            raise ValueError("oauth_token_url must be an http or https URL, with no credentials in it")
+        for name, value in self.oauth_extensions.items():  # RFC 7628, section 3.1.
+            if name == "auth" or not (re.fullmatch("[A-Za-z]+", name) and re.fullmatch("[ -~]+", value)):
+                raise ValueError(f"oauth_extensions.{name} must have a name of letters, and an ASCII value")
         if self.start_time is None and self.learn_history and self.start != "now":
             raise ValueError("learn_history needs a kafka.start, before which the history lies")
 

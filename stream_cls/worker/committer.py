@@ -16,6 +16,7 @@ import msgspec
 from stream_cls.batch import Records
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings import Settings
+from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.state.checkpoint import Checkpoint, LastCommit
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.journal import Entry, Journal, Read
@@ -204,6 +205,24 @@ class OffsetCommitter:
         )
 
 
+def group_of(job: Job, settings: KafkaSettings, checkpoint: Checkpoint | None) -> str:
+    """Name the consumer group that holds a job's offsets."""
+    stored = checkpoint.commit.group if checkpoint and checkpoint.commit else ""
+    return job.group or settings.name or stored or f"stream-cls.{job.name}"
+
+
+def require_committable(job: Job, settings: KafkaSettings) -> None:
+    if job.group and (settings.guarantee != "exactly_once" or settings.name not in ("", job.group)):
+        raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
+    if not (job.reads_kafka and is_topic(job.output) and settings.guarantee == "exactly_once"):
+        return
+    if parse_topic(job.output).servers != parse_topic(job.inputs[0]).servers:
+        raise SettingsError(
+            "a transaction cannot span clusters: write --input and --output with the same brokers, "
+            "or set kafka.guarantee=at_least_once"
+        )
+
+
 def committer_for(
     job: Job,
     settings: Settings,
@@ -215,22 +234,17 @@ def committer_for(
     """Set up commits for a job from topics to a topic. Any other job goes back to its checkpoint."""
     if not (isinstance(streams.source, KafkaSource) and is_topic(job.output) and directory):
         return None
-    blank = LastCommit(group=f"stream-cls.{job.name}", state_id=secrets.token_hex(8))
-    last_commit = (checkpoint and checkpoint.commit) or blank
-    if settings.kafka.name not in ("", last_commit.group):
+    require_committable(job, settings.kafka)
+    group = group_of(job, settings.kafka, checkpoint)
+    last_commit = (checkpoint and checkpoint.commit) or LastCommit(group, state_id=secrets.token_hex(8))
+    if group != last_commit.group:
         if checkpoint and checkpoint.commit and not checkpoint.clean:
             raise StateError(
                 f"kafka.name can change only after a clean stop under the name {last_commit.group}"
             )
-        last_commit = msgspec.structs.replace(last_commit, group=settings.kafka.name)
+        last_commit = msgspec.structs.replace(last_commit, group=group)
     streams.source.group = last_commit.group
-    servers = parse_topic(job.output).servers
-    outbox = streams.outboxes[servers]
+    outbox = streams.outboxes[parse_topic(job.output).servers]
     if settings.kafka.guarantee == "exactly_once":
-        if servers != parse_topic(job.inputs[0]).servers:
-            raise SettingsError(
-                "a transaction cannot span clusters: write --input and --output with the same brokers, "
-                "or set kafka.guarantee=at_least_once"
-            )
         outbox.transactional_id = last_commit.group
     return OffsetCommitter(job, streams.source, outbox, Journal(directory.journal_path), last_commit, retry)

@@ -58,6 +58,12 @@ class Job:
         return sorted({parse_topic(address).name for address in self.inputs if is_topic(address)})
 
     @property
+    def sinks(self) -> dict[str, str]:
+        """The addresses that were given, by their roles."""
+        roles = {"output": self.output, "dead letters": self.dead_letter, "reviews": self.review}
+        return {role: address for role, address in roles.items() if address}
+
+    @property
     def name(self) -> str:
         """A name for a job with Kafka input, which does not change when its brokers move."""
         if self.group:

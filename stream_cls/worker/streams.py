@@ -53,7 +53,8 @@ def with_new_topics(
     """
     new = set(job.topics) - known.topics - set(published if settings.start == "now" else ())
     start = find_start(client_for(parse_topic(job.inputs[0]).servers, settings), sorted(new), settings)
-    start.announce(settings)
+    if start.earlier:
+        log.info("starting %s", start.described(settings))
     return Start(
         known.offsets | start.offsets, known.topic_ids | start.topic_ids, known.history.merged(start.history)
     )

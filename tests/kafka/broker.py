@@ -31,6 +31,7 @@ def wait_until(condition, seconds=60):
 
 class Broker:
     REPLICAS = 1
+    environment = None  # Of the tool, if not this process's.
 
     def __init__(self, folder, *options):
         self.folder, self._options = folder, (*options, "--set=group.min.session.timeout.ms=1000")
@@ -120,7 +121,7 @@ class Broker:
 
     def _tool(self, *arguments):
         return subprocess.run(
-            [*TOOL, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True
+            [*TOOL, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True, env=self.environment
         ).stdout
 
 

@@ -149,6 +149,9 @@ Listener = Callable[[Assignment | None], None]
 
 
 class Admin(Protocol):
+    def brokers(self) -> int:
+        """Count them, which takes no right."""
+
     def replicas(self, topic: str) -> list[int]:
         """Count the replicas of each partition, which takes only Describe. A missing topic has none."""
 
@@ -158,8 +161,8 @@ class Admin(Protocol):
     def topic_id(self, topic: str) -> str | None:
         """Return what tells a topic from an earlier one of its name. Brokers before 2.8 have nothing."""
 
-    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
-        """Create a topic, unless it exists by now."""
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None, *, trial: bool = False) -> None:
+        """Create a topic, unless it exists by now. A trial only asks, and may follow a `ConfigRefused`."""
 
     def delete_before(self, offsets: Offsets) -> None: ...
 

@@ -190,6 +190,10 @@ class NativeProducer(Handle):
 
 
 class NativeAdmin(Handle):
+    def brokers(self) -> int:
+        with self._explained():
+            return len(self._inner.describe_cluster(request_timeout=self._timeout).result().nodes)
+
     def layout(self, topic: str) -> TopicLayout | None:
         if not (count := self.partitions(topic)):
             return None
@@ -204,11 +208,13 @@ class NativeAdmin(Handle):
         high, low = id_.get_most_significant_bits() % 2**64, id_.get_least_significant_bits() % 2**64
         return f"{high:016x}{low:016x}" if high or low else None
 
-    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None, *, trial: bool = False) -> None:
         wanted = NewTopic(topic, layout.partitions, replicas or -1, config=dict(layout.configs))
         with self._explained([topic]):
             try:
-                self._inner.create_topics([wanted], request_timeout=self._timeout)[topic].result()
+                self._inner.create_topics([wanted], request_timeout=self._timeout, validate_only=trial)[
+                    topic
+                ].result()
             except KafkaException as failure:
                 if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise

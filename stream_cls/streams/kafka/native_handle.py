@@ -11,8 +11,9 @@ from stream_cls.errors import StreamError
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import security
 from stream_cls.streams.kafka.client import OffsetOutOfRange, Partition
-from stream_cls.streams.kafka.native_options import Options
+from stream_cls.streams.kafka.native_options import Options, tokens_in
 from stream_cls.streams.kafka.refusals import Resources, refusal
+from stream_cls.streams.kafka.tokens import Tokens
 from stream_cls.streams.kafka.watchdog import release_quietly
 
 _OUT_OF_RANGE = ("_AUTO_OFFSET_RESET", "OFFSET_OUT_OF_RANGE", "_LOG_TRUNCATION")
@@ -28,7 +29,13 @@ _REFUSALS = (
     *("_BAD_COMPRESSION", "_BAD_MSG", "_INVALID_ARG", "_NOT_IMPLEMENTED", "_UNSUPPORTED_FEATURE"),
     *("INCONSISTENT_GROUP_PROTOCOL", "INVALID_MSG", "INVALID_RECORD", "INVALID_REPLICATION_FACTOR"),
     *("INVALID_SESSION_TIMEOUT", "INVALID_TRANSACTION_TIMEOUT", "MSG_SIZE_TOO_LARGE", "POLICY_VIOLATION"),
-    *("RECORD_LIST_TOO_LARGE", "INVALID_TIMESTAMP", "TOPIC_EXCEPTION", "UNSUPPORTED_VERSION"),
+    *(
+        "RECORD_LIST_TOO_LARGE",
+        "INVALID_CONFIG",
+        "INVALID_TIMESTAMP",
+        "TOPIC_EXCEPTION",
+        "UNSUPPORTED_VERSION",
+    ),
 )
 
 _NOT_THERE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
@@ -42,8 +49,8 @@ def is_refusal(error: Any) -> bool:
 class Failures:
     """Keeps the last reason why a connection failed, which the library reports only to a callback."""
 
-    def __init__(self, servers: str) -> None:
-        self._servers = servers
+    def __init__(self, servers: str, tokens: Tokens | None = None) -> None:
+        self._servers, self._tokens = servers, tokens
         self._cause = ""
         self._answered = False
 
@@ -70,7 +77,8 @@ class Failures:
         if "Unsupported SASL mechanism" in cause:
             return security.wrong_mechanism(servers)
         if "SASL authentication error" in cause:
-            return security.wrong_password(servers)
+            reason = cause.partition("SASL authentication error: ")[2].rpartition(" (after ")[0]
+            return self._tokens.refusal(servers, reason) if self._tokens else security.wrong_password(servers)
         if "certificate verify failed" in cause:
             return security.untrusted(servers, cause)
         if is_refusal(error):
@@ -87,7 +95,10 @@ def timed_out() -> Exception:
 class Handle:
     def __init__(self, kind: Any, options: Options, timeout: float) -> None:
         self._timeout = timeout
-        self._failures = Failures(options["bootstrap.servers"])
+        self._tokens = tokens_in(options)
+        if self._tokens:
+            self._tokens.current()  # The library would wait for one, and not say why there is none.
+        self._failures = Failures(options["bootstrap.servers"], self._tokens)
         self._counts: dict[str, tuple[int, float]] = {}
         self._used = Resources((), options.get("group.id"), options.get("transactional.id"))
         with Failures(options["bootstrap.servers"]).explained(self._used, lambda _: None):
@@ -104,6 +115,8 @@ class Handle:
             found = self._inner.list_topics(topic, timeout=self._timeout).topics[topic]
             if found.error and found.error.code() not in _NOT_THERE:
                 raise KafkaException(found.error)
+        if self._tokens:
+            self._tokens.accepted = True
         return [len(partition.replicas) for partition in found.partitions.values()]
 
     def close(self) -> None:

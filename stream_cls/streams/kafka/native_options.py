@@ -1,15 +1,18 @@
 """Settings, turned into the properties of librdkafka."""
 
+import contextlib
 import logging
 import socket
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from confluent_kafka import KafkaException, Producer
 
-from stream_cls.errors import SettingsError
+from stream_cls.errors import SettingsError, StreamClsError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.security import key_password, sasl_password, tls_context
+from stream_cls.streams.kafka.tokens import Tokens, tokens_for
 
 Options = dict[str, Any]
 
@@ -106,7 +109,32 @@ def connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
     if (password := sasl_password(settings)) is not None:
         options |= {"sasl.mechanism": settings.sasl_mechanism, "sasl.username": settings.username}
         options["sasl.password"] = password
+    if tokens := tokens_for(servers, settings):
+        options |= {
+            "sasl.mechanism": "OAUTHBEARER",
+            "oauth_cb": _TokenCallback(tokens, settings.oauth_extensions),
+        }
     return options
+
+
+def tokens_in(options: Options) -> Tokens | None:
+    return options["oauth_cb"].tokens if "oauth_cb" in options else None
+
+
+class _TokenCallback:
+    """The library asks again after four fifths of the life that it is told, and ten seconds after an error.
+
+    So tell it a life that has it ask as the token is renewed, and rather give it an old token than an error.
+    """
+
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self.tokens, self._extensions, self._last = tokens, extensions, "none"
+
+    def __call__(self, _: str | None) -> tuple[str, float, str, dict[str, str]]:
+        with contextlib.suppress(StreamClsError):
+            self._last = self.tokens.current().value
+        now = time.time()
+        return self._last, now + max(1.0, (self.tokens.renew_at - now) * 5 / 4), "", self._extensions
 
 
 def _checked(key: str, given: Options, fixed: Options) -> Options:

@@ -41,6 +41,7 @@ from stream_cls.streams.kafka.python_options import (
     consumer_options,
     member_options,
     producer_options,
+    tokens_in,
 )
 from stream_cls.streams.kafka.python_patches import end_abandoned_waits, keep_last_reply, never_split_batches
 from stream_cls.streams.kafka.refusals import Resources, blaming_the_coordinator
@@ -86,6 +87,9 @@ class _Guarded:
         self._servers = ",".join(options["bootstrap_servers"])
         self._timeout = timeout
         self._used = Resources((), options.get("group_id"), options.get("transactional_id"))
+        self._tokens = tokens_in(options)
+        if self._tokens:
+            self._tokens.current()  # The library would only log why there is none.
         self._watchdog = Watchdog(timeout)
         self._inner: Any = None
         self._network: Any = None
@@ -104,6 +108,8 @@ class _Guarded:
         except Exception:
             self.close()
             raise
+        if self._tokens:
+            self._tokens.accepted = True
 
     def close(self) -> None:
         self._watchdog.close(lambda: self._release() if self._inner else self._network.close())
@@ -117,7 +123,7 @@ class _Guarded:
 
     def _explain(self, error: Exception, topics: Collection[str], started: float) -> StreamError:
         used = self._used._replace(topics=topics or self._used.topics)
-        return translate(error, self._servers, used, started, connecting=self._inner is None)
+        return translate(error, self._servers, used, started, self._tokens, connecting=self._inner is None)
 
     def _release(self) -> None:
         raise NotImplementedError
@@ -307,6 +313,9 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class PythonAdmin(_Guarded):
+    def brokers(self) -> int:
+        return len(self._call(self._inner.describe_cluster)["brokers"])
+
     def replicas(self, topic: str) -> list[int]:
         def describe() -> list[int]:
             [found] = self._inner.describe_topics([topic])
@@ -336,11 +345,13 @@ class PythonAdmin(_Guarded):
         number = uuid.UUID(str(found.get("topic_id") or uuid.UUID(int=0))).int
         return f"{number:032x}" if number else None
 
-    def create(self, topic: str, layout: TopicLayout, replicas: int | None) -> None:
+    def create(self, topic: str, layout: TopicLayout, replicas: int | None, *, trial: bool = False) -> None:
         def create() -> None:
             wanted = {"num_partitions": layout.partitions, "replication_factor": replicas or -1}
-            with contextlib.suppress(errors.TopicAlreadyExistsError):
-                self._inner.create_topics({topic: wanted | {"configs": layout.configs}})
+            request = {topic: wanted | {"configs": layout.configs}}
+            [found] = self._inner.create_topics(request, validate_only=trial, raise_errors=False)["topics"]
+            if found["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
+                raise errors.for_code(found["error_code"])(found.get("error_message"))
 
         self._call(create, [topic])
 

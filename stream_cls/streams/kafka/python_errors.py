@@ -11,6 +11,7 @@ from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka import security
 from stream_cls.streams.kafka.client import OffsetOutOfRange
 from stream_cls.streams.kafka.refusals import Resources, refusal
+from stream_cls.streams.kafka.tokens import Tokens
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -18,6 +19,7 @@ _REFUSALS = (
     errors.IllegalSaslStateError,
     errors.IncompatibleBrokerVersion,
     errors.InconsistentGroupProtocolError,
+    errors.InvalidConfigurationError,
     errors.InvalidRecordError,
     errors.InvalidReplicationFactorError,
     errors.InvalidSessionTimeoutError,
@@ -72,7 +74,13 @@ def is_refusal(error: object) -> bool:
 
 
 def translate(
-    error: Exception, servers: str, used: Resources, started: float, *, connecting: bool
+    error: Exception,
+    servers: str,
+    used: Resources,
+    started: float,
+    tokens: Tokens | None,
+    *,
+    connecting: bool,
 ) -> StreamError:
     """Explain the failure of a call that began at `started`."""
     cause = _failures.since(started)
@@ -81,7 +89,8 @@ def translate(
     if errors.UnsupportedSaslMechanismError.__name__ in cause:
         return security.wrong_mechanism(servers)
     if errors.SaslAuthenticationFailedError.__name__ in f"{error} {cause}":
-        return security.wrong_password(servers)
+        reason = (cause if "Sasl" in cause else str(error)).rpartition("FailedError: ")[2]
+        return tokens.refusal(servers, reason) if tokens else security.wrong_password(servers)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return security.untrusted(servers, cause)
     wrapped = error.args if type(error) is errors.KafkaError else ()  # As a send after a refusal does.

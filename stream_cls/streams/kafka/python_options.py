@@ -6,10 +6,13 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaConnectionError
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from stream_cls.errors import SettingsError
+from stream_cls.errors import SettingsError, StreamClsError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.security import sasl_password, tls_context
+from stream_cls.streams.kafka.tokens import Tokens, tokens_for
 
 Options = dict[str, Any]
 
@@ -96,4 +99,26 @@ def _connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
     if (password := sasl_password(settings)) is not None:
         options |= {"sasl_mechanism": settings.sasl_mechanism, "sasl_plain_username": settings.username}
         options["sasl_plain_password"] = password
+    if tokens := tokens_for(servers, settings):
+        provider = _TokenProvider(tokens, settings.oauth_extensions)
+        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": provider}
     return options
+
+
+def tokens_in(options: Options) -> Tokens | None:
+    provider = options.get("sasl_oauth_token_provider")
+    return provider.tokens if isinstance(provider, _TokenProvider) else None
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self.tokens, self._extensions = tokens, extensions
+
+    def token(self) -> str:
+        try:
+            return self.tokens.current().value
+        except StreamClsError as error:
+            raise KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions

@@ -11,6 +11,7 @@ from stream_cls.streams.interface import Outage
 # The protocol's error codes, which both libraries pass on.
 _OF_THE_GROUP = (23, 26, 30)  # INCONSISTENT_GROUP_PROTOCOL, INVALID_SESSION_TIMEOUT, GROUP_AUTHORIZATION_…
 _OF_THE_TRANSACTION = (50, 53)  # INVALID_TRANSACTION_TIMEOUT, TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+_OF_THE_CONFIGS = (40, 44)  # INVALID_CONFIG, POLICY_VIOLATION
 _TOO_LARGE = (10, 18)  # MESSAGE_TOO_LARGE, RECORD_LIST_TOO_LARGE
 _CLUSTER_AUTHORIZATION_FAILED, _INVALID_TIMESTAMP, _INVALID_RECORD = 31, 32, 87
 
@@ -29,6 +30,10 @@ class TooLarge(RecordRefused):
 
 class InvalidRecord(RecordRefused):
     """It may lack a key, or have a time that is too far from the present."""
+
+
+class ConfigRefused(StreamError):
+    """The brokers would not create a topic with these settings, but may with others."""
 
 
 class Resources(NamedTuple):
@@ -56,6 +61,8 @@ def refusal(servers: str, code: int | None, reason: str, used: Resources) -> Str
         return InvalidRecord(
             f"{message}; if the topic is compacted, it takes no record without a key", topics
         )
+    if code in _OF_THE_CONFIGS:
+        return ConfigRefused(message)
     return TooLarge(message, topics) if code in _TOO_LARGE else StreamError(message)
 
 

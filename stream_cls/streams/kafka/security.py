@@ -14,7 +14,9 @@ _HANG_UP_HINT = "; if it is up, check kafka.security_protocol and kafka.certific
 def tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
     """Load the certificates, if the protocol has TLS."""
     if "SSL" not in settings.security_protocol:
-        if settings.ca_file or settings.certificate_file:
+        if settings.certificate_file or (
+            settings.ca_file and not settings.oauth_token_url.startswith("https:")
+        ):
             raise SettingsError("certificates are used only when kafka.security_protocol is SSL or SASL_SSL")
         return None
     try:
@@ -40,15 +42,24 @@ def key_password(settings: KafkaSettings) -> str:
 
 
 def sasl_password(settings: KafkaSettings) -> str | None:
-    """Read the password, if the protocol has SASL."""
+    """Check the SASL settings, and read the password if the brokers are to be given one."""
+    mechanism = settings.sasl_mechanism
+    if bool(settings.oauth_token_url) != (mechanism == "OAUTHBEARER"):
+        raise SettingsError("kafka.sasl_mechanism=OAUTHBEARER and kafka.oauth_token_url each need the other")
+    if mechanism == "AWS_MSK_IAM":
+        if settings.security_protocol != "SASL_SSL" or settings.username or settings.password_from:
+            raise SettingsError("AWS_MSK_IAM needs kafka.security_protocol=SASL_SSL, and no user or password")
+        return None
     if "SASL" not in settings.security_protocol:
-        if settings.username or settings.password_from:
+        if settings.username or settings.password_from or settings.oauth_token_url:
             raise SettingsError(
                 "a user is signed in only when kafka.security_protocol is SASL_SSL or SASL_PLAINTEXT"
             )
         return None
     if not (settings.username and settings.password_from):
         raise SettingsError(f"{settings.security_protocol} needs kafka.username and kafka.password_from")
+    if mechanism == "OAUTHBEARER":
+        return None
     return read_secret("kafka.password_from", settings.password_from)
 
 

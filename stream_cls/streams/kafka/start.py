@@ -1,7 +1,6 @@
 """Turns `kafka.start` into offsets."""
 
 import contextlib
-import logging
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,8 +9,6 @@ from stream_cls.errors import SettingsError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import Client, MissingTopic, Partition
 from stream_cls.streams.kafka.history import History
-
-log = logging.getLogger(__name__)
 
 
 class Start(NamedTuple):
@@ -24,12 +21,11 @@ class Start(NamedTuple):
     def topics(self) -> set[str]:
         return {Partition.parse(name).topic for name in self.offsets}
 
-    def announce(self, settings: KafkaSettings) -> None:
-        if self.earlier:
-            fate = "learned, but not published" if settings.learn_history else "skipped"
-            log.info(
-                "starting from %s: up to %s earlier records are %s", settings.start, f"{self.earlier:,}", fate
-            )
+    def described(self, settings: KafkaSettings) -> str:
+        if settings.start == "beginning":
+            return "from the beginning, so each document that is there gets a prediction; see kafka.start"
+        fate = "learned, but not published" if settings.learn_history else "skipped"
+        return f"from {settings.start}, so up to {self.earlier:,} earlier records are {fate}"
 
 
 def find_start(client: Client, topics: Collection[str], settings: KafkaSettings) -> Start:
