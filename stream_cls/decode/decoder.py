@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from stream_cls.batch import Events, Records
-from stream_cls.decode.faults import FRAMED_DETAIL, Fault, Faults
+from stream_cls.decode.faults import FRAMED_DETAIL, Fault
 from stream_cls.decode.mapping import Mapping
 from stream_cls.decode.registry import open_registry
 from stream_cls.decode.registry.framing import Framing, schema_in_header
@@ -55,11 +55,11 @@ class Decoder:
         return from_kafka and self._mapping_for(records.source).input.format == "registry"
 
     def _read(self, records: Records) -> tuple[Records, Events, dict[int, Fault]]:
-        mapping, unreadable = self._mapping_for(records.source), Faults()
+        mapping = self._mapping_for(records.source)
         if self._uses_registry(records):
             records, unreadable = self._framing.as_json(records, keys=mapping.input.reads_keys)
             return records, *mapping.read(records, unreadable)
-        events, faults = mapping.read(records, unreadable)
+        events, faults = mapping.read(records, {})
         for i, fault in faults.items() if records.headers else ():
             if fault.reason == Reason.INVALID_JSON and schema_in_header(records, i, VALUE_SCHEMA_HEADER):
                 faults[i] = fault._replace(detail=FRAMED_DETAIL)

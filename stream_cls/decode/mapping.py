@@ -99,7 +99,9 @@ class Mapping:
             for i in parsed.unparsed:
                 if records.values[i] is None:
                     ruled.setdefault(action, np.zeros(len(parsed.rows), np.bool_))[i] = True
-                    del parsed.faults[i]
+        for chosen in ruled.values():  # What is wrong with their texts does not matter.
+            for i in [i for i in parsed.faults if chosen[i]]:
+                del parsed.faults[i]
         return ruled
 
     def _column(self, parsed: Parsed, role: str) -> Column | None:

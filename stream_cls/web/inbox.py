@@ -71,7 +71,9 @@ def request_settings(job: Job, settings: Settings) -> Settings:
 def inbox_for(job: Job, settings: Settings) -> Inbox:
     address = label_address(job, settings)
     if address is None:
-        return ClosedInbox("no input takes plain events; add one, or set writable = true for one")
+        return ClosedInbox(
+            "no input takes plain events (see input.writable); give labels an --input of their own"
+        )
     if job.reads_kafka:
         return TopicInbox(address, settings)
     if address == STANDARD_STREAM or not job.follow or not Path(address).is_file():

@@ -128,7 +128,8 @@ class Redrive:
                 self.left["they are not dead letters"] += 1
 
     def _from_file(self) -> Iterator[bytes | None]:
-        for item in read_records(self._address, changed(Settings(), {"input.text_field": "payload"})):
+        as_events = changed(Settings(), {"input": {"text_field": "payload", "label_field": "reason"}})
+        for item in read_records(self._address, as_events):
             yield from [None] if isinstance(item, DeadLetter) else item.values
 
     def _from_topic(self) -> Iterator[bytes | None]:

@@ -68,7 +68,7 @@ def test_conditions_skip_retract_and_erase_whatever_else_the_event_holds():
         {"table": "other", "op": "d", "text": [], "weight": "heavy"},
         {"id": "2", "op": "u", "old": {"tag": 0}, "text": "x", "label": {}},
         {"id": "3", "op": "u", "old": {"tag": 0}, "row": {"a": 1}, "text": "x"},
-        {"id": "4", "old": {"gone": True}, "text": "x", "label": "a"},
+        {"id": "4", "old": {"gone": True}, "text": "x", "title": [], "label": "a"},
         {"op": "d"},
         b'{"table": "other"',
     ]
