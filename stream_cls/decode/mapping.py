@@ -114,9 +114,11 @@ class Mapping:
         return as_strings(column, role, parsed.faults) if column and not parsed.plain else column
 
     def _text(self, parsed: Parsed, role: str, more: Sequence[str] = ()) -> Column | None:
-        columns = [self._strings(parsed, role)]
-        columns += [as_further_field(column) for column in map(parsed.column, more) if column]
-        given = list(filter(None, columns))
+        first = self._strings(parsed, role)
+        if not (more or self.input.missing_texts):
+            return first
+        given = [first] if first else []
+        given += [as_further_field(column) for column in map(parsed.column, more) if column]
         if placeholders := dict.fromkeys(self.input.missing_texts):
             given = [list(map(placeholders.get, column, column)) for column in given]
         if len(given) < 2:
