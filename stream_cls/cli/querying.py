@@ -90,15 +90,19 @@ def predict(
     if source:
         batches = _documents_in(source, settings)
     else:
-        batches = iter([(document_of(text, title, fields, settings.event_fields), Strings.of([None]))])
+        batches = iter([(document_of(text, title, fields, settings.event_fields), Strings.of([None]), None)])
     with contextlib.closing(FileSink(output)) as sink:
         sink.open(None)
-        for documents, ids in batches:
-            sink.write(writer.lines(learner.predict(documents), np.arange(documents.size), ids))
+        for documents, ids, kept in batches:
+            sink.write(writer.lines(learner.predict(documents), np.arange(documents.size), ids, kept))
             sink.flush()
 
 
-def _documents_in(source: str, settings: "Settings") -> Iterator[tuple["Documents", "Strings"]]:
+def _documents_in(
+    source: str, settings: "Settings"
+) -> Iterator[tuple["Documents", "Strings", "Strings | None"]]:
+    import numpy as np
+
     from stream_cls.batch import DOCUMENT
     from stream_cls.cli.terminal import printable
     from stream_cls.errors import StreamError
@@ -114,7 +118,8 @@ def _documents_in(source: str, settings: "Settings") -> Iterator[tuple["Document
             typer.echo(printable(f"skipped {item.source}: {item.detail}"), err=True)
         else:
             usable = True
-            yield item.documents.take(item.kinds == DOCUMENT), item.ids.take(item.kinds == DOCUMENT)
+            events = item.take(np.flatnonzero(item.kinds == DOCUMENT))
+            yield events.documents, events.ids, events.kept
     if rejected and not usable:
         raise StreamError("no event was usable")
 
