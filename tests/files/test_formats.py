@@ -117,6 +117,7 @@ def test_an_array_gives_its_items_however_the_bytes_arrive(items, indent, ascii_
     ("rest", "cause"),
     [
         (b"", "cut short"),
+        (b", 12", "cut short"),
         (b',\n{"text": "b', "in.json:2.*cut short"),
         (b',\n{\n"text" "b"}, {"text": "c"}]', "in.json:3 is not valid JSON"),
         (b',\n{"text": "' + b"b" * 3000 + b'"}]', "in.json:2.*larger than"),
@@ -136,7 +137,9 @@ def test_the_events_before_a_fault_in_an_array_are_used(tmp_path, monkeypatch, r
 
 
 def test_fasttext_labels_may_be_anywhere_in_a_line(tmp_path):
-    lines = b"first __label__a\n\n__label__a\t__label__b two x__label__c\nnone\ncaf\xe9\n__label__b end"
+    lines = (
+        b"first\xc2\xa0__label__a\n\n__label__a\t__label__b two x__label__c\nnone\ncaf\xe9\n__label__b end"
+    )
     (path := tmp_path / "in.txt").write_bytes(lines)
     assert read_to_end(path, settings_with(input={"text_field": "body"}))[0] == [
         (1, {"body": "first", "label": "a"}),

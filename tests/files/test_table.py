@@ -82,6 +82,11 @@ def test_a_whole_id_loses_its_point_and_a_label_keeps_its_spelling(read):
     assert events == [document("1.0", "-1.0", id="7"), document("x", "1.10", id="007")]
 
 
+def test_a_database_writes_null_in_any_column(read):
+    content = b"text,label,weight,retract,time\nNULL,a,\\N,NULL,nan\nx,\\N,,,\n"
+    assert read(content) == ([document("NULL", "a"), document("x")], [])
+
+
 def test_mapped_columns(read):
     sections = {"input": {"text_field": "ticket.Body"}, "features": {"fields": ["user.plan"]}}
     events, _ = read(b"Ticket.body,User.Plan,ticket\nx,pro,7\n", **sections)
@@ -261,6 +266,9 @@ def test_a_column_for_each_label(read):
         ("in.csv", b"n,text,category,x\n1,a,p,0\n2,b,q,0\n3,c,p,0\n", "no label is.*label_field=category$"),
         ("in", b'{"title": "a", "mail": {"body": "b"}, "label": 1}\n', "only titles.*text_field=mail.body$"),
         ("in", b'{"text": "a", "category": "b"}\n', "no field 'label'.*label_field=category$"),
+        ("in.csv", b"text,time\na,45365\nb,45366.5\n", "45365 is read as seconds"),
+        ("in.csv", b"text;weight\na;1.200\nb;15\n", "1.200 is read with a decimal point"),
+        ("in.csv", b"text,time,weight\na,9,0.125\nb,45365,1.200\n", None),
         ("in.csv", b"id,label\n1,a\n", None),
         ("in.csv", b"id,text\n1,a\n", None),
         ("in.csv", b"text,label,notes\na,,b\n", None),
@@ -269,7 +277,7 @@ def test_a_column_for_each_label(read):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_missing_column_is_reported_with_the_flag_to_add(read, caplog, name, content, said):
+def test_a_column_that_is_missing_or_doubtful_is_reported(read, caplog, name, content, said):
     read(content, name)
     assert [bool(re.search(said, message)) for message in caplog.messages] == [True] * bool(said)
 

@@ -41,9 +41,8 @@ def kind_by_content(head: bytes, settings: Settings, *, last: bool) -> str | Non
     line = first[1][:MAX_EVENT_BYTES]
     if not line or line.startswith((b"{", b"[")):
         return "json_lines"
-    if LABEL.search(line):
+    if LABEL.search(text := line.decode(errors="replace")):
         return "fasttext"
-    text = line.decode(errors="replace")
     if settings.input.columns or any(fields_named(cells_of(text, each), settings) > 1 for each in DELIMITERS):
         return "csv"
     return "json_lines"

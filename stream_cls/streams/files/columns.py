@@ -1,7 +1,8 @@
-"""Says which columns a file has when the text's or the label's is not among them, and which flag to add."""
+"""Looks at a file's first records, and warns of columns that are missing or may be misread."""
 
 import json
 import logging
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from stream_cls.settings.input import field_path
 
 _SAMPLED = 100
 _MOST_LISTED, _MOST_CHARACTERS = 30, 60
+_DAY_NUMBER = re.compile(r"[345][0-9]{4}(\.[0-9]+)?")  # A spreadsheet's dates from 1982 to 2064.
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 Samples = Mapping[str, list[Any]]
 """Some values of each column, by its name."""
@@ -20,13 +23,36 @@ Samples = Mapping[str, list[Any]]
 logger = logging.getLogger(__name__)
 
 
-def warn_of_missing(records: Records, header: Sequence[str] | None, settings: Settings) -> None:
-    """Look at a file's first records. It may lack either column by design, if it has none to spare."""
+def check_columns(records: Records, header: Sequence[str] | None, settings: Settings) -> None:
     samples: dict[str, list[Any]] = {name: [] for name in header or () if name}
     for value in records.values[:_SAMPLED]:
         with suppress(ValueError, RecursionError):
             for name, cell in _fields(json.loads(value or b""), "." if header else "\\."):
                 samples.setdefault(name, []).append(cell)
+    _warn_of_missing(records, samples, settings, is_table=bool(header))
+    if header:
+        _warn_of_numbers(records.source, samples, settings.input.field_names)
+
+
+def _warn_of_numbers(source: str, samples: Samples, names: Mapping[str, str]) -> None:
+    """These are read as they stand, though a spreadsheet may have meant something else."""
+    times, weights = (samples.get(names.get(role, ""), []) for role in ("time", "weight"))
+    times = [str(each) for each in times if each is not None]
+    if times and all(map(_DAY_NUMBER.fullmatch, times)):
+        logger.warning(
+            "%s: the time %s is read as seconds since 1970; if it is a date, write it like 2024-03-14",
+            *(source, times[0]),
+        )
+    pointed = [each for each in weights if isinstance(each, str) and "." in each]
+    if pointed and all(map(_THOUSANDS.fullmatch, pointed)):
+        logger.warning(
+            "%s: the weight %s is read with a decimal point; if that marks thousands, leave it out",
+            *(source, pointed[0]),
+        )
+
+
+def _warn_of_missing(records: Records, samples: Samples, settings: Settings, *, is_table: bool) -> None:
+    """A file may lack the text or the label by design, if it has no column to spare."""
     names = settings.input.field_names
     kept = set(settings.prediction.keep_fields) - set(names.values())  # These are copied, and not learned.
     read = [f"{name}." for name in settings.fields_read if name not in kept]
@@ -35,13 +61,13 @@ def warn_of_missing(records: Records, header: Sequence[str] | None, settings: Se
     def has(role: str) -> bool:
         wanted = settings.input.text_fields if role == "text" else [names[role]] if role in names else []
         found = any(f"{each}.".startswith(f"{name}.") for name in wanted for each in samples)
-        if found or header:
+        if found or is_table:
             return found
         keys = [json.dumps(field_path(name)[-1]).encode() for name in wanted]
         return any(key in (value or b"") for key in keys for value in records.values[_SAMPLED:])
 
     def warn(role: str, effect: str, likeliest: str) -> None:
-        lacks = f"{records.source} has no column" if header else f"{records.source} begins with no field"
+        lacks = f"{records.source} has no column" if is_table else f"{records.source} begins with no field"
         logger.warning(
             "%s %r, so %s. It has %s. If %s holds the %s, add %s",
             *(lacks, names[role], effect, listed(list(samples)), _shown(likeliest), role),

@@ -7,16 +7,20 @@ import msgspec
 
 from stream_cls.events import NOT_UTF8_DETAIL, DeadLetter, Reason, payload_of
 from stream_cls.settings import Settings
+from stream_cls.settings.input import field_path
 from stream_cls.streams.files.formats import Items, JsonLines, Row, in_batches
+from stream_cls.streams.files.table_header import put
 
-LABEL = re.compile(rb"(?<!\S)__label__(\S+)\s*")
+LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 class FastText:
     columns = None
 
     def __init__(self, source: str, settings: Settings, **state: Any) -> None:
-        self._source, self._input = source, settings.input
+        names = {"text": "_text", "labels": "_labels"} | settings.input.field_names
+        self._source = source
+        self._text, self._label = field_path(names["text"]), field_path(names.get("label", names["labels"]))
         self._lines = JsonLines(source, settings, **state)  # It cuts lines, and never looks inside them.
 
     def state(self) -> dict[str, Any]:
@@ -35,14 +39,17 @@ class FastText:
         return in_batches(self._source, rows), used
 
     def _row(self, place: int, line: Any) -> Row | DeadLetter:
-        pieces = LABEL.split(line)
         try:
-            text, labels = b"".join(pieces[::2]).decode().strip(), [each.decode() for each in pieces[1::2]]
+            pieces = LABEL.split(line.decode())
         except UnicodeDecodeError:
-            return DeadLetter(
-                Reason.INVALID_ROW, NOT_UTF8_DETAIL, f"{self._source}:{place}", payload_of(line)
-            )
-        event = (
-            {"text": text, "label": labels[0] if len(labels) == 1 else labels} if labels else {"text": text}
-        )
-        return place, msgspec.json.encode(self._input.event_of(event, {}))
+            return self._dead_letter(NOT_UTF8_DETAIL, place, line)
+        if b"\r__label__" in line.lstrip():
+            return self._dead_letter("lines must end with a line feed, not a carriage return", place, line)
+        event: dict[str, Any] = {}
+        put(event, self._text, "".join(pieces[::2]).strip())
+        if labels := pieces[1::2]:
+            put(event, self._label, labels if len(labels) > 1 else labels[0])
+        return place, msgspec.json.encode(event)
+
+    def _dead_letter(self, detail: str, place: int, line: bytes) -> DeadLetter:
+        return DeadLetter(Reason.INVALID_ROW, detail, f"{self._source}:{place}", payload_of(line))

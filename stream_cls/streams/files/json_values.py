@@ -10,7 +10,7 @@ from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.streams.files.formats import Items, batches
 
-MAX_VALUE_BYTES = 8 << 20  # Up to this size an event that is too large can be passed over.
+MAX_VALUE_BYTES = 4 << 20  # Up to this size an event that is too large can be passed over.
 
 _GAP = re.compile(r"[ \t\r\n,]*")
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
@@ -55,7 +55,7 @@ class JsonValues:
                 values.append(data[start:end].translate(_ONE_LINE))
                 places.append(line)
             self._line, used = line + text.count("\n", start, end), end
-        if last and self._in_array and start == len(text) and not values:
+        if last and self._in_array and not values and not text.startswith("]", start):
             raise StreamError(f"{self._source} is cut short: its JSON array has no end")
         return batches(self._source, values, np.array(places, np.int64)), used
 
@@ -82,7 +82,7 @@ class JsonValues:
                 f"{MAX_VALUE_BYTES >> 20} MiB; a file is an array of events, or has one on each line"
             )
         may_go_on = text[end - 1].isdigit() and text[end : end + 1] in ("", ".", "e", "E")
-        return 0 if may_go_on and not last and len(text) - end < len("e+0") else end
+        return 0 if may_go_on and (self._in_array or not last) and len(text) - end < len("e+0") else end
 
 
 def _after_gap(text: str, at: int) -> int:

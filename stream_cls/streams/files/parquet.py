@@ -16,13 +16,14 @@ except ImportError:
     raise StreamError("Parquet needs an extra: pip install 'stream-cls[parquet]'") from None
 
 MAX_GROUP_BYTES = 2 << 30
-ROWS_AT_ONCE = 128  # Few, since a short file can repeat one long text in every row.
+_BYTES_AT_ONCE = 8 << 20
+_ROWS_AT_ONCE = 64  # At most. A group's size does not show a long text that is repeated in every row.
 
 
 def read(file: BinaryIO, source: str, settings: Settings) -> Iterator[bytes]:
     table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-    groups = range(table.num_row_groups)
-    if any(table.metadata.row_group(group).total_byte_size > MAX_GROUP_BYTES for group in groups):
+    groups = [table.metadata.row_group(at) for at in range(table.num_row_groups)]
+    if any(group.total_byte_size > MAX_GROUP_BYTES for group in groups):
         raise StreamError(
             f"{source} has a row group that unpacks to more than {MAX_GROUP_BYTES >> 30} GiB; "
             "write it with smaller ones"
@@ -30,13 +31,18 @@ def read(file: BinaryIO, source: str, settings: Settings) -> Iterator[bytes]:
     header = _flat(table.schema_arrow.empty_table()).column_names
     batches = (
         batch
-        for group in groups  # One at a time, or the library keeps something of each.
-        for batch in table.iter_batches(ROWS_AT_ONCE, [group], use_threads=False)
+        for at, group in enumerate(groups)
+        for batch in table.iter_batches(_rows_at_once(group), [at], use_threads=False)
     )
     rows = chain.from_iterable(map(_rows, batches))
     if not fields_named(header, settings):
         raise no_text_column(source, header, list(islice(rows, MAX_ROWS_ABOVE_HEADER)), settings)
     yield from lines_of(header, enumerate(rows, 1))
+
+
+def _rows_at_once(group: Any) -> int:
+    fitting: int = _BYTES_AT_ONCE * group.num_rows // max(1, group.total_byte_size)
+    return max(1, min(fitting, _ROWS_AT_ONCE))
 
 
 def _flat(table: Any) -> Any:

@@ -13,7 +13,7 @@ from stream_cls.batch import Records
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
 from stream_cls.streams.files.choice import FORMATS, kind_by_content, kind_by_name
-from stream_cls.streams.files.columns import warn_of_missing
+from stream_cls.streams.files.columns import check_columns
 from stream_cls.streams.files.content import READ_BYTES, Content
 from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
 from stream_cls.streams.files.formats import STANDARD_STREAM, Format, Items, extension_of
@@ -172,7 +172,7 @@ class FileSource:
         items, used = self._format.parse(data, last=last) if self._kind else ([], 0)
         if self._checks_columns and (records := [each for each in items if isinstance(each, Records)]):
             self._checks_columns = False
-            warn_of_missing(records[0], self._format.columns, self._settings)
+            check_columns(records[0], self._format.columns, self._settings)
         self._fingerprint, self._pending = self._fingerprint.after(memoryview(data)[:used]), data[used:]
         return items
 

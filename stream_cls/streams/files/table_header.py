@@ -39,6 +39,9 @@ class Header:
         texts = (*settings.input.text_fields, *self._present(roles, "title"))
         self._texts = [name for name in texts if name in self.names]
         self._verdicts = self._present(roles, "label", "labels", "retract", "erase")
+        # Exports write these for any value that is missing. The decoder knows them only as labels.
+        self._missing = {each.casefold() for each in settings.input.missing_labels}
+        self._nullable = self._present(roles, "weight", "time", "retract", "erase", "labeller")
         self._lists = labels if settings.model.multi_label else self._present(roles, "labels")
         # Predictions that copy every column are to have the same fields, however many cells are empty.
         self._nulls = (
@@ -64,6 +67,9 @@ class Header:
             for name, cell in zip(self.names, cells, strict=False)
             if name and (cell != "" or name in self._texts)
         }
+        for name in self._nullable:
+            if str(event.get(name, "")).casefold() in self._missing:
+                event.pop(name, None)
         for name, places in self._repeated.items():
             if items := [cells[i] for i in places if i < len(cells) and cells[i] != ""]:
                 event[name] = [unescaped(item) if type(item) is str else item for item in items]
@@ -81,7 +87,7 @@ class Header:
             event = self._nulls | event
         for name, path in self._paths.items():
             if name in event:
-                _put(event, path, event.pop(name))
+                put(event, path, event.pop(name))
         return msgspec.json.encode(event)
 
     def _present(self, roles: dict[str, str], *wanted: str) -> list[str]:
@@ -95,7 +101,7 @@ class Header:
         return self._separator.split(cell)
 
 
-def _put(event: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
+def put(event: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
     for key in path[:-1]:
         if not isinstance(event.get(key), dict):
             event[key] = {}

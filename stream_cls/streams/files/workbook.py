@@ -28,7 +28,7 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_ROWS = 1 << 20  # Excel's own limit.
 
 # The library keeps a little of each row and shared string, and all of whatever lies within one or outside.
-_MAX_ROWS_AND_STRINGS, _MAX_TAGS_AT_ONCE = 4_000_000, 1_000_000
+_MAX_ROWS_AND_STRINGS, _MAX_KEPT_TAGS, _MAX_KEPT_BYTES = 4_000_000, 1_000_000, 64 << 20
 _UNREAD_PART = re.compile(r"xl/(media|embeddings|model|pivotCache|externalLinks|calcChain|comments)")
 
 _Rows = Iterator[tuple[int, list[Any]]]
@@ -105,11 +105,14 @@ def _check_size(file: BinaryIO, source: str) -> None:
                 f"{source} unpacks to {size >> 20:,} MiB, and the limit is {MAX_UNPACKED_BYTES >> 20}; "
                 "save it as CSV"
             )
-        items = tags = 0
+        items = tags = run = 0
         for part in parts:
             with archive.open(part) as content:
                 while piece := content.read(1 << 16):
                     items += (ended := piece.count(b"row>") + piece.count(b"/si>") + piece.count(b":si>"))
                     tags += 0 if ended else piece.count(b"<")
-                    if items > _MAX_ROWS_AND_STRINGS or tags > _MAX_TAGS_AT_ONCE:
-                        raise StreamError(f"{source} has too many rows, texts or styles; save it as CSV")
+                    run = 0 if ended else run + len(piece)
+                    if items > _MAX_ROWS_AND_STRINGS or tags > _MAX_KEPT_TAGS or run > _MAX_KEPT_BYTES:
+                        raise StreamError(
+                            f"{source} has too many rows, texts or styles, or too large a row; save it as CSV"
+                        )
