@@ -1,5 +1,6 @@
 """What a worker does with its inputs' mappings, apart from reading by them."""
 
+import csv
 import io
 import json
 
@@ -100,6 +101,18 @@ def test_kept_fields_follow_their_own_documents(tmp_path):
     events = [{"id": "a", "text": "x", "n": "é\n"}, {"id": "a", "label": "b", "n": 2}, b"{", {"text": "y"}]
     predictions = run(tmp_path, events, settings(prediction__keep_fields=["n"]))
     assert [(each["id"], each["n"]) for each in predictions] == [("a", "é\n"), (None, None)]
+
+
+def test_predict_keeps_every_column_of_a_table(tmp_path):
+    run(tmp_path, [{"text": "refund", "label": "billing"}], settings(), state=tmp_path / "state")
+    (tmp_path / "in.csv").write_text("id,Note,text,label\n007,,refund,\n8,=1+1,parcel,old\n")
+    files = [f"--state={tmp_path}/state", f"--input={tmp_path}/in.csv", f"--output={tmp_path}/out.csv"]
+    assert CliRunner().invoke(app, ["predict", *files, "--set=prediction.keep_fields=*"]).exit_code == 0
+    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert [[row[name] for name in ("id", "label", "Note", "text", "_label", "other")] for row in rows] == [
+        ["007", "billing", "", "refund", "", ""],
+        ["8", "billing", "'=1+1", "parcel", "old", ""],
+    ]
 
 
 def test_a_prediction_that_is_too_long_loses_its_longest_kept_fields():
