@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tests.kafka.conftest import broker  # noqa: F401
+
 
 def pytest_collection_modifyitems(items):
     """Spread the files that mostly wait for a broker among those that compute, so that no core is idle."""
@@ -22,11 +24,3 @@ def pytest_runtest_setup(item):
         if os.environ.get("CI") == "true":
             pytest.fail(reason, pytrace=False)
         pytest.skip(reason)
-
-
-@pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    from tests.kafka.broker import Broker
-
-    with Broker(tmp_path_factory.mktemp("broker")) as running:
-        yield running

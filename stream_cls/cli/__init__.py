@@ -10,10 +10,12 @@ from typing import Annotated
 
 import typer
 
-from stream_cls.cli import changing, compile, demo, feed, offline, querying, run
+from stream_cls.cli import changing, check, compile, demo, feed, offline, querying, remaking, run, serve
+from stream_cls.cli.options import Commands
 from stream_cls.errors import StreamClsError
 
 app = typer.Typer(
+    cls=Commands,
     help="Classify a stream of text, and learn from every label as it arrives.",
     no_args_is_help=True,
     add_completion=False,
@@ -38,6 +40,8 @@ def _options(
 
 for command in (
     run.run,
+    check.check,
+    serve.serve,
     demo.demo,
     feed.feed,
     offline.train,
@@ -49,6 +53,11 @@ for command in (
     querying.inspect,
     changing.promote,
     changing.rollback,
+    remaking.labellers,
+    remaking.undo,
+    remaking.rebuild,
+    remaking.erase,
+    remaking.export,
     compile.compile,
 ):
     app.command()(command)

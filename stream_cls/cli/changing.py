@@ -1,6 +1,7 @@
-"""The commands that change a model: `classes`, `promote` and `rollback`."""
+"""The commands that change a model as it is: `classes`, `promote` and `rollback`."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,33 +11,43 @@ from stream_cls.cli.options import State
 from stream_cls.errors import StateError
 
 if TYPE_CHECKING:
-    from stream_cls.engine import Learner
     from stream_cls.engine.commands import Command
+    from stream_cls.worker.site import Site
 
 classes = typer.Typer(
-    help="List, rename, merge or drop classes. To change one, first stop a worker that runs alone.",
-    no_args_is_help=True,
+    help="List, rename, merge or drop classes. The worker may be running.", no_args_is_help=True
 )
 
 Label = Annotated[str, typer.Argument(help="A class.")]
 
 
-def carry_out(state: Path, command: "Command", check: Callable[["Learner"], None] = lambda _: None) -> None:
-    """`check` is shown the present model first, and may raise."""
-    from stream_cls.engine import commands
-    from stream_cls.state.models import change_model, in_group
+@contextlib.contextmanager
+def site_of(state: Path, *, keep_model: bool = False) -> Iterator["Site"]:
+    """With `keep_model`, a single worker that is running first keeps its model for a rollback."""
+    from stream_cls.cli.logs import start_logging
+    from stream_cls.settings.process import LogSettings
+    from stream_cls.state.models import in_group
+    from stream_cls.worker.site import LocalSite
 
-    def change(learner: "Learner") -> None:
-        check(learner)
-        commands.execute(learner, command)
-
+    start_logging(LogSettings())
+    site: Site
     if in_group(state):
-        from stream_cls.group.commands import send_command
+        from stream_cls.group.site import GroupSite
 
-        learner = send_command(state, command, check)
+        site = GroupSite(state)
     else:
-        learner = change_model(state, change)
-    typer.echo(f"Done. The model's version is now {learner.version}.")
+        site = LocalSite(state, keep_model=keep_model)
+    with contextlib.closing(site):
+        yield site
+
+
+def say_done(version: int) -> None:
+    typer.echo(f"Done. The model's version is now {version}.")
+
+
+def carry_out(state: Path, command: "Command") -> None:
+    with site_of(state, keep_model=True) as site:
+        say_done(site.execute(command))
 
 
 @classes.command("list")
@@ -87,16 +98,14 @@ def promote(
     ] = False,
 ) -> None:
     """Serve a shadow model's answers from now on. The other models go on learning beside it."""
-    from stream_cls.engine import Learner
     from stream_cls.engine.commands import Promote, compare
 
-    def check(learner: Learner) -> None:
-        scores, objection = compare(learner, model)
+    with site_of(state, keep_model=True) as site:
+        scores, objection = compare(site.learner, model)
         if objection and not force:
             raise StateError(f"{objection}. {scores} To promote it all the same, add --force")
         typer.echo(scores)
-
-    carry_out(state, Promote(model), check)
+        say_done(site.execute(Promote(model)))
 
 
 def rollback(
@@ -106,23 +115,19 @@ def rollback(
     ] = None,
     only_list: Annotated[bool, typer.Option("--list", help="Only show the models that are kept.")] = False,
 ) -> None:
-    """Return to an earlier model, after a burst of bad labels. First stop the worker, unless in a group.
+    """Return to an earlier model, and lose all that was learned since. The worker may be running.
 
     The place in the input and the remembered documents stay, so the bad labels are not learned again.
     """
     from stream_cls.cli.terminal import print_table
-    from stream_cls.state.models import in_group, kept_models, roll_back
+    from stream_cls.state.models import earlier_model, kept_models
 
     if only_list:
         rows = [(str(each.model_version), f"{each.time:%Y-%m-%d %H:%M:%S}") for each in kept_models(state)]
         print_table(("version", "saved (UTC)"), rows)
         return
-    if in_group(state):
-        from stream_cls.group.commands import send_rollback
-
-        kept = send_rollback(state, to)
-    else:
-        kept = roll_back(state, to)
+    with site_of(state) as site:
+        site.roll_back(kept := earlier_model(state, site.learner, to))
     typer.echo(
         f"Restored the model of version {kept.model_version}, saved {kept.time:%Y-%m-%d %H:%M:%S} UTC."
     )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stream_cls.cli.options import Assignments, Config
-from stream_cls.cli.signals import StopSignal
+from stream_cls.cli.signals import ReloadSignal, StopSignal
 from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
@@ -88,11 +88,12 @@ def run(
     """Predict a label for each document, and learn from each label.
 
     A SOURCE or SINK is a file, - for standard input or output, or kafka://HOST:PORT/TOPIC.
-    Events are JSON Lines, or CSV or TSV by their extension, plain or gzipped.
+    A file is JSON Lines, a JSON array, CSV, TSV, xlsx, Parquet or fastText's lines.
 
-    SIGTERM and Ctrl-C finish the batch, save, and exit with status 0.
+    SIGTERM and Ctrl-C finish the batch, save, and exit with status 0. SIGHUP applies the live
+    settings of --config.
     """
-    stop = StopSignal()
+    stop, hang_up = StopSignal(), ReloadSignal()
 
     from stream_cls.cli.logs import errors_logged, start_logging
     from stream_cls.cli.progress import progress_bar
@@ -109,6 +110,7 @@ def run(
         worker = make(job, lambda stored: load_settings(config, assignments or (), base=stored))
         stack.callback(worker.close)
         stop.forward_to(worker.stop)
+        hang_up.forward_to(worker.reload)
         if address := http or (_DEFAULT_HTTP if job.endless else None):
             from stream_cls.web import serve
 
@@ -133,7 +135,7 @@ def _summarise(worker: "Worker", seconds: float) -> None:
     )
     if rejected:
         summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
-    if (accuracy := report.accuracy["served"]) is not None:
+    if status.events and (accuracy := report.accuracy["served"]) is not None:
         unit = "due answer" if worker.settings.quality.confirm_after_seconds else "label"
         summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, unit)}"
     log.info("%s", summary)

@@ -1,4 +1,4 @@
-"""Turns SIGTERM and Ctrl-C into a request to stop."""
+"""Turns SIGTERM and Ctrl-C into a request to stop, and SIGHUP into one to read the settings again."""
 
 import signal
 from collections.abc import Callable
@@ -36,3 +36,21 @@ class StopSignal:
             f"could not finish the batch within {self._grace_seconds} s of being asked to stop; "
             "the next start goes on from the last checkpoint"
         )
+
+
+class ReloadSignal:
+    """It too listens from the moment it is made, since a SIGHUP would otherwise end the process."""
+
+    def __init__(self) -> None:
+        self._received = False
+        self._reload: Callable[[], None] = lambda: None
+        signal.signal(signal.SIGHUP, self._handle)
+
+    def forward_to(self, reload: Callable[[], None]) -> None:
+        self._reload = reload
+        if self._received:
+            reload()
+
+    def _handle(self, *_: object) -> None:
+        self._received = True
+        self._reload()

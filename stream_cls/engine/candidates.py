@@ -1,7 +1,7 @@
 """The models that learn from the stream: the main one, named after its kind, and its shadows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,7 @@ class Candidate:
     model: WordModel  # The head, or what that wraps.
     bit: int  # Its first bit among a label's `hits`.
     began: int  # The serial of the last label before its time.
+    is_late: bool  # It has yet to learn those from the examples log.
 
     @property
     def encodes(self) -> bool:
@@ -45,11 +46,18 @@ class Candidate:
             "model": self.head.snapshot(),
             "bit": self.bit,
             "began": self.began,
+            "is_late": self.is_late,
         }
 
 
-def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial: int) -> dict[str, Candidate]:
-    """Open the stored models that the settings still name, and start the others blank."""
+def build_candidates(
+    settings: Settings, stored: Snapshot, classes: int, serial: int, rank: int, like: Sequence[Candidate]
+) -> dict[str, Candidate]:
+    """Open the stored models that the settings still name, and start the others blank.
+
+    A blank one takes its word lists and its encoder's revision from a model `like` it, where it has the
+    same settings for those: the files that they came from may have changed.
+    """
     wanted = {settings.model.kind: settings} | _shadow_settings(settings)
     taken = {stored[name]["bit"] for name in wanted if name in stored}
     free_bits = (bit for bit in range(0, 63, WORD_HITS) if bit not in taken)
@@ -61,16 +69,32 @@ def build_candidates(settings: Settings, stored: Snapshot, classes: int, serial:
                 settings_from(kept["settings"]), own, "" if own is settings else f"shadows.{name}."
             )
         model = WordModel(own, kept and kept["model"])
-        head = _head_over(model, own, kept and kept["model"])
+        sources = kept or _sources(own, like)
+        head = _head_over(model, own, sources.get("model"))
         if not kept:
-            model.decay.scale(0, serial, 0)
+            model.decay.scale(0, rank, 0)
             for _ in range(classes):
-                head.add_class(serial)
+                head.add_class(rank)
         twins = (each.featuriser for each in candidates.values() if each.settings.features == own.features)
-        featuriser = next(twins, None) or Featuriser(own, kept and kept["features"])
+        featuriser = next(twins, None) or Featuriser(own, sources.get("features"))
         bit, began = (kept["bit"], kept["began"]) if kept else (next(free_bits), serial)
-        candidates[name] = Candidate(own, featuriser, head, model, bit, began)
+        is_late = kept.get("is_late", False) if kept else serial > 0
+        candidates[name] = Candidate(own, featuriser, head, model, bit, began, is_late)
     return candidates
+
+
+def _sources(settings: Settings, like: Sequence[Candidate]) -> Snapshot:
+    sources: Snapshot = {}
+    for each in reversed(like):
+        theirs = each.settings
+        if theirs.features == settings.features:
+            sources["features"] = each.featuriser.snapshot()
+        if each.encodes and (theirs.features.encoder, theirs.encoder) == (
+            settings.features.encoder,
+            settings.encoder,
+        ):
+            sources["model"] = {"encoder": {"identity": each.head.snapshot()["encoder"]["identity"]}}
+    return sources
 
 
 def _head_over(words: WordModel, settings: Settings, stored: Snapshot | None) -> Head:

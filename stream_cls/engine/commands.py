@@ -8,9 +8,12 @@ import numpy as np
 
 from stream_cls.batch import Snapshot
 from stream_cls.engine.candidates import Candidate
+from stream_cls.engine.compatibility import check_compatible
 from stream_cls.engine.learner import Learner
-from stream_cls.errors import StateError
+from stream_cls.engine.removed import Removed
+from stream_cls.errors import SettingsError, StateError
 from stream_cls.quality.scorecard import Scorecard
+from stream_cls.settings.stored import OF_MODEL, settings_from, with_values
 
 _AMPLE_LABELS = 50  # Of one class. More of it make up for no other class.
 _TOLERATED_LOSS = 0.01  # Of accuracy.
@@ -38,6 +41,17 @@ class Promote(msgspec.Struct, tag="promote"):
 Command = Rename | Merge | Drop | Promote
 
 
+class Rehearse(msgspec.Struct, tag="rehearse"):
+    """A further pass of `train` over the labels after this serial."""
+
+    after: int
+
+
+def note(learner: Learner, command: Command | Rehearse) -> None:
+    """Keep what was done, so that a rebuild does it at the same place among the labels."""
+    learner.commands = [*learner.commands, (learner.serial, msgspec.to_builtins(command))]
+
+
 def execute(learner: Learner, command: Command) -> None:
     classes, heads = learner.classes, [each.head for each in learner.candidates.values()]
     match command:
@@ -62,7 +76,9 @@ def execute(learner: Learner, command: Command) -> None:
         case Promote(name):
             candidate_named(learner, name)
             learner.serving = name
-    learner.version += 1
+    if not isinstance(command, Promote):
+        note(learner, command)
+    learner.version, learner.changes = learner.version + 1, learner.changes + 1
     learner.classes_changed()
 
 
@@ -75,9 +91,19 @@ def _column_of(learner: Learner, label: str) -> int:
 def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     """Return the earlier model in the learner's place in the stream, with its settings and its scores.
 
-    Raise `SettingsError` if the earlier model cannot work under them.
+    One from before a rebuild brings its own settings back. Raise `SettingsError` if any other cannot work
+    under the learner's.
     """
-    restored = Learner(learner.settings, earlier)
+    if earlier["version"] < learner.removed.clean_from:
+        raise StateError(f"the model of version {earlier['version']} has learned a document that is erased")
+    settings, own = learner.settings, settings_from(earlier["settings"])
+    try:
+        check_compatible(own, settings)
+    except SettingsError:
+        settings = with_values(settings, own, *OF_MODEL)
+    restored = Learner(settings, earlier)
+    serials, restored.removed = restored.removed.serials, Removed(learner.removed.snapshot())
+    restored.removed.serials, restored.changes = serials, learner.changes + 1
     restored.skip(restored.serial, learner.serial)
     restored.standing.take_over(learner.standing, restored.serial)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]

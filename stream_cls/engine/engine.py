@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_cls.batch import DOCUMENT, LEARN, PREDICT, Events, Snapshot
+from stream_cls.batch import AUDITED, DOCUMENT, DOUBTED, LEARN, PREDICT, Events, Snapshot
+from stream_cls.engine.admission import admit
 from stream_cls.engine.candidates import ByModel
 from stream_cls.engine.commands import Command, execute
 from stream_cls.engine.learner import Learner
@@ -21,18 +22,36 @@ class Engine:
         self.settings, self.output = settings, Output(settings)
         self.learner = Learner(settings, stored and stored["learner"])
         self.join = Join(settings, store)
-        if stored:
+        if stored and "join" in stored:
             self.join.restore(stored["join"])
 
     def process(self, events: Events, ready: ByModel | None = None, *, published: bool = True) -> Outcome:
         """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
-        plan = self.join.plan(events)
+        removed = self.learner.removed
+        admitted = admit(events, removed)
+        joined = admitted.events if admitted else events
+        plan = self.join.plan(joined)
         actions = plan.operations.actions
         if len(actions) != len(events.kinds) or not (actions & PREDICT).all():
             ready = None  # Some operation is about a remembered document.
+        if removed.fingerprints:
+            removed.note_returns(plan.operations, joined.ids.take(plan.events), plan.labellers)
         decisions = self.learner.apply(plan.operations, ready=ready, published=published)
+        if admitted:
+            admitted.withhold_reviews(decisions.answers, plan.events)
+            removed.erase(admitted.erasures)
+            plan.events = admitted.rows[plan.events]
         self.learner.confirm(self.join.remember(plan, decisions.answers))
         return self.output.of(events, plan, decisions, self.learner.classes)
+
+    def install(self, learner: Learner) -> None:
+        """Go on with another learner, which stands at the same place in the stream, and with its settings."""
+        old, new = self.settings, learner.settings
+        output = Output(new)
+        if (old.event_fields, old.join, old.quality) != (new.event_fields, new.join, new.quality):
+            stored, self.join = self.join.snapshot(), Join(new, self.join.store)
+            self.join.restore(stored)
+        self.settings, self.output, self.learner = new, output, learner
 
     def execute(self, command: Command) -> None:
         execute(self.learner, command)
@@ -49,5 +68,7 @@ def answer(learner: Learner, output: Output, events: Events) -> Outcome:
         events, actions.astype(np.uint8), np.ones(size, np.float32), np.zeros(size, np.int64)
     )
     decisions = learner.serve(plan.operations)  # It must see the labels, or it would ask for reviews.
+    if learner.removed.erased:
+        decisions.answers.flags[learner.removed.has_erased(events.ids)] &= ~np.uint8(DOUBTED | AUDITED)
     decisions.actions = plan.operations.actions = plan.operations.actions & np.uint8(PREDICT)
     return output.of(events, plan, decisions, learner.classes)

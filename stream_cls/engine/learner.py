@@ -1,7 +1,7 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from stream_cls.engine.compatibility import check_compatible
 from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
+from stream_cls.engine.removed import Removed
 from stream_cls.engine.standing import StandingLabels, reconcile, refuse
 from stream_cls.engine.targets import Targets
 from stream_cls.errors import SettingsError
@@ -59,21 +60,31 @@ _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 class Learner:
     """A function of its operations alone: neither the clock nor their batching changes an answer."""
 
-    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+    def __init__(
+        self, settings: Settings, stored: Snapshot | None = None, like: Sequence[Candidate] = ()
+    ) -> None:
         if stored:
             check_compatible(settings_from(stored["settings"]), settings)
-        self.settings = settings
+        self.settings, self.frozen = settings, settings.model.frozen
+        self.removed = Removed(stored and stored.get("removed"))
         self.classes = Classes(settings, stored and stored["classes"])
         self.probation = Probation(stored and stored.get("probation"))
         self.notices = Notices(stored and stored.get("notices"))
         self.version: int = stored["version"] if stored else 0
         self.serial: int = stored["serial"] if stored else 0  # Of the last label that it was given.
+        # What else it takes to make the models again: each class command and rehearsal, after its serial.
+        self.commands: list[tuple[int, Snapshot]] = list(stored.get("commands", ())) if stored else []
+        # Format 1 noted none, so they are known only from this serial on.
+        self.commands_from: int = stored["commands_from"] if stored and "commands" in stored else self.serial
+        self.changes: int = stored.get("changes", 0) if stored else 0  # Made by operators, of any kind.
         self.class_drifts: int = stored["class_drifts"] if stored else 0
         # Ranges of versions that a rollback left behind, each from the version that it returned to.
         self.abandoned: list[list[int]] = stored["abandoned"] if stored else []
         self.serving: str = stored["serving"] if stored else settings.model.kind
         models = stored["models"] if stored else {}
-        self.candidates = build_candidates(settings, models, len(self.classes), self.serial)
+        self.candidates = build_candidates(
+            settings, models, len(self.classes), self.serial, self.removed.rank(self.serial), like
+        )
         if self.serving not in self.candidates:
             raise SettingsError(
                 f"shadows.{self.serving} cannot be removed while it serves; promote another model"
@@ -91,7 +102,7 @@ class Learner:
         self._described = described_labels(self.candidates, settings)
         described_before = stored.get("described", []) if stored else []
         for label in self.classes.newly_described(self._described, described_before):
-            self._add_class(label, self.serial)
+            self.add_class(label, self.serial)
             self.end_probation(label)
         self.classes_changed()
         for label in [each for held in self.probation.held.values() for each in held.waiting]:
@@ -139,16 +150,19 @@ class Learner:
             operations.actions.copy(), self.settings, answers, self.classes.names, top
         )
         decisions.published = published
-        start = 0
+        start, removed = 0, self.removed.serials.has(operations.serials)
+        if self.removed.serials:  # One that replaces another is struck out in its turn, by `reconcile`.
+            decisions.actions[removed & (operations.actions & LABEL_ACTIONS == LEARN)] &= PREDICT
         if size:
             targets = previous = Targets.of(operations.labels, self.classes)
             if (operations.actions & (UNLEARN | REPEAT)).any():
                 operations = _with_own_past(operations)
                 previous = Targets.of(operations.previous_labels, self.classes)
         while start < size:
-            start = self._apply_slice(operations, targets, previous, decisions, start, ready)
+            start = self._apply_slice(operations, targets, previous, decisions, start, ready, removed)
         if decisions.learned:
-            self.lexicon.observe(operations.documents, decisions.actions, operations.serials)
+            ranks, featuriser = self.removed.ranks(operations.serials), self.served_by.featuriser
+            self.lexicon.observe(operations.documents, decisions.actions, ranks, featuriser)
         if len(answers.flags) > size:
             decisions.answers = answers.take(slice(size))
         return decisions
@@ -159,13 +173,13 @@ class Learner:
         Counts, the blend, drift and quality are left alone: to them these labels would not be news.
         """
         targets = Targets.of(operations.labels, self.classes)
-        start, size = 0, 0 if self.settings.model.frozen else len(operations.actions)
+        start, size = 0, 0 if self.frozen else len(operations.actions)
         while start < size:
             part = slice(start, self._slice_end(operations.documents, start))
             columns, weights, serials = (
                 targets.columns(part),
                 operations.weights[part],
-                operations.serials[part],
+                self.removed.ranks(operations.serials[part]),
             )
             documents = operations.documents.take(part)
             for name, features in self._featurise(documents).items():
@@ -198,6 +212,10 @@ class Learner:
             "serial": self.serial,
             "class_drifts": self.class_drifts,
             "abandoned": self.abandoned,
+            "removed": self.removed.snapshot(),
+            "commands": self.commands,
+            "commands_from": self.commands_from,
+            "changes": self.changes,
             "serving": self.serving,
             "classes": self.classes.snapshot(),
             "described": self._described,
@@ -211,11 +229,11 @@ class Learner:
             "lexicon": self.lexicon.snapshot(),
         }
 
-    def _add_class(self, label: str, serial: int) -> None:
+    def add_class(self, label: str, serial: int) -> None:
         since = min([serial, *self.probation.serials(label)])
         self.classes.add(self.probation.first_spelling(label), since)
         for candidate in self.candidates.values():
-            candidate.head.add_class(since)
+            candidate.head.add_class(self.removed.rank(since))
 
     def _answer(self, documents: Documents, actions: Bytes, top: int | None, *, spend: bool) -> Decisions:
         answers, candidate = Answers.blank(len(actions), self.settings.answer_width), self.served_by
@@ -245,6 +263,7 @@ class Learner:
         decisions: Decisions,
         start: int,
         ready: ByModel | None,
+        removed: Flags,
     ) -> int:
         """Carry out operations from `start`, and return where that stopped.
 
@@ -252,15 +271,15 @@ class Learner:
         """
         actions, documents = decisions.actions, operations.documents
         end, alone = self._slice_end(documents, start), False
-        if not (targets.all_known and previous.all_known) and not self.settings.model.frozen:
+        if not (targets.all_known and previous.all_known) and not self.frozen:
             unknown = targets.unknown[targets.codes[start:end]] & (actions[start:end] & LEARN > 0)
             unknown |= previous.unknown[previous.codes[start:end]] & (actions[start:end] & UNLEARN > 0)
-            if unknown.any():
+            if (unknown := unknown & ~removed[start:end]).any():
                 alone, end = unknown[0], start + max(int(unknown.argmax()), 1)
 
         if previous is not targets:
-            part, frozen = slice(start, end), self.settings.model.frozen
-            end, alone = reconcile(self.standing, operations, targets, previous, actions, part, alone, frozen)
+            given = operations, targets, previous, actions, slice(start, end)
+            end, alone = reconcile(self.standing, *given, alone, self.frozen, self.removed.serials)
 
         part = slice(start, end)
         if ready:
@@ -295,7 +314,7 @@ class Learner:
         waiting = [label for label in new if self._must_wait(label)]
         admitted = [label for label in new if label not in waiting]
         for label in admitted:
-            self._add_class(label, serial)
+            self.add_class(label, serial)
             targets.note_class(label)
             previous.note_class(label)
         if admitted:
@@ -306,9 +325,11 @@ class Learner:
         self._fold(operations, targets, previous, decisions, part, features, weights)
         if waiting:
             probation.add(serial, Held(known, waiting))
+            rank, weight = self.removed.rank, float(operations.weights[i])
             for name, candidate in self.candidates.items():
-                for evicted in candidate.model.hold(features[name], float(operations.weights[i]), serial):
-                    self._discard(evicted)
+                if evicted := candidate.model.hold(features[name], weight, rank(serial)):
+                    for held in [each for each in probation.held if rank(each) in evicted]:
+                        self._discard(held)
             if len(probation.held) > MOST_HELD:
                 self._discard(next(iter(probation.held)))
             decisions.notices += self.notices.note(
@@ -331,7 +352,7 @@ class Learner:
         if serial in self.probation.held:
             self.probation.remove(serial)
             for candidate in self.candidates.values():
-                candidate.model.discard(serial)
+                candidate.model.discard(self.removed.rank(serial))
 
     def _slice_end(self, documents: Documents, start: int) -> int:
         end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 8))
@@ -359,13 +380,13 @@ class Learner:
         """Make a class of a label that waits, if need be, and learn the documents that were held for it."""
         serials = self.probation.serials(label)
         if serials and self.classes.column(label) == NO_CLASS:
-            self._add_class(label, serials[0])
+            self.add_class(label, serials[0])
             self.classes_changed()
         for serial in serials:
             learned, waiting = self.probation.admit(label, serial)
             before, after = (self._columns_of(each) for each in (learned[:-1], learned))
             for candidate in self.candidates.values():
-                candidate.head.admit(serial, before, after)
+                candidate.head.admit(self.removed.rank(serial), before, after)
             if not waiting:
                 self._discard(serial)
 
@@ -376,7 +397,7 @@ class Learner:
         """Note that the labels with after < serial <= through are in no model, and cannot be taken back."""
         self.standing.accepted.scale(after, through, 0)
         for candidate in self.candidates.values():
-            candidate.model.decay.scale(after, through, 0)
+            candidate.model.decay.scale(self.removed.rank(after), self.removed.rank(through), 0)
 
     def _fold(
         self,
@@ -389,7 +410,7 @@ class Learner:
         weights: Floats,
     ) -> None:
         actions, serials, served = decisions.actions[part], operations.serials[part], operations.served[part]
-        blank, learning = features[self.serving].blank, not self.settings.model.frozen
+        blank, learning = features[self.serving].blank, not self.frozen
         serial = self.serial
         self.version, self.serial, learned = _count_changes(
             operations.actions[part],
@@ -412,15 +433,16 @@ class Learner:
             weights,
             columns if previous is targets else previous.columns(part),
             operations.previous_weights[part],
-            previous_serials,
+            self.removed.ranks(previous_serials),
             np.full(len(actions), _UNKNOWN) if answered is None else answered[part],
         )
         hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
         documents, reported = operations.documents.take(part), self.reported_encoder
+        ranks = self.removed.ranks(serials)
         for name, candidate in self.candidates.items():
             # Nobody reads a shadow's answers.
             asked = steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
-            own, changes = candidate.head.fold(documents, features[name], asked, serials, mode)
+            own, changes = candidate.head.fold(documents, features[name], asked, ranks, mode)
             hits |= (own.hits & (1 << WORD_HITS) - 1) << candidate.bit
             if candidate is reported:
                 hits |= own.hits >> WORD_HITS << ENCODER_BIT

@@ -21,11 +21,12 @@ class Lexicon:
         self._size = size
         self._counts = Counter(dict(zip(stored["words"], stored["counts"], strict=True)) if stored else {})
 
-    def observe(self, documents: Documents, actions: Bytes, serials: Ints) -> None:
+    def observe(self, documents: Documents, actions: Bytes, serials: Ints, featuriser: Featuriser) -> None:
         if not self._size:
             return
         strides = np.minimum(1 + serials // _LABELS_PER_STRIDE, 128)
-        for i in np.flatnonzero((actions & LEARN > 0) & (serials % strides == 0)).tolist():
+        documents = featuriser.cleaned(documents.take((actions & LEARN > 0) & (serials % strides == 0)))
+        for i in range(documents.size):
             text = f"{documents.part(i, TITLE)} {documents.part(i, TEXT)}"[:_CHARACTERS_READ]
             self._counts.update(_WORD.findall(text.lower()))
             if len(self._counts) > self._size:

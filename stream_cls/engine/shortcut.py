@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 # The settings that the kernels themselves apply. Under any other, even a new one, the shortcut is not taken.
 _HONOURED = {
     "features": "fold_case fold_accents max_tokens word_ngrams boundary_marks bigram_scale trigram_scale "
-    "prefix_letters prefix_scale title_scale",
+    "prefix_letters prefix_scale title_scale html fold_marks fold_look_alikes",
     "weighting": "term idf_power specificity normalise min_df max_df",
     "model": "kind memory_mib max_classes allowed_labels class_weights balance min_known_share "
     "half_life_labels",
@@ -58,7 +58,7 @@ class Shortcut:
         usual = flatten(describe(changed(Settings(), {"model.lexicon_words": 0})))
         own = flatten(describe(learner.settings))
         differing = (key for key, value in own.items() if value != usual.get(key))
-        return all(setting_of(key) in _HONOURED_KEYS for key in differing)
+        return not learner.removed.serials and all(setting_of(key) in _HONOURED_KEYS for key in differing)
 
     def predict(self, parts: tuple[str, ...]) -> Floats | None:
         """Return the probability of each column until the next call, or -1 where no class has labels."""

@@ -23,8 +23,9 @@ from stream_cls.batch import (
 )
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.probation import Probation
+from stream_cls.engine.removed import IntSet
 from stream_cls.engine.targets import Targets
-from stream_cls.labels import class_id
+from stream_cls.labels import class_id, spelling_id
 from stream_cls.models.label_decay import LabelDecay
 
 MOST_SERIALS, MOST_LABELS = 1 << 20, 1 << 16
@@ -57,11 +58,11 @@ class StandingLabels:
         # For each exception that a rollback made, the serial of the correction that it undid.
         self._undone: dict[int, int] = dict(stored["undone"]) if stored else {}
 
-    def get(self, key: int, remembered: Label, *, retracted: bool) -> Label | None:
-        """Return what stands for the label that the join remembers."""
+    def get(self, key: int, remembered: Label, *, gone: bool) -> Label | None:
+        """Return what stands for the label that the join remembers. A retracted or removed one is `gone`."""
         if key in self._serials:
             return remembered._replace(serial=self._serials[key])
-        return self._labels.get(key, None if retracted else remembered)
+        return self._labels.get(key, None if gone else remembered)
 
     def was_replaced(self, serial: int) -> bool:
         return any(old.serial == serial for _, old in self._corrections.values())
@@ -139,19 +140,26 @@ def reconcile(
     part: slice,
     alone: bool,
     frozen: bool,
+    removed: IntSet,
 ) -> tuple[int, bool]:
     """Rewrite the actions and previous labels in a part, so that each replaces the label that stands.
 
-    A label that stands already is struck out, and one that was discarded becomes a correction of itself.
+    A label that is `removed` or stands already is struck out. One that was discarded corrects itself.
     That may bring in a label which is no class, and has to be carried out alone. So return where the part
     now ends, and whether it is such an operation.
     """
     for i in (part.start + np.flatnonzero(actions[part] & (REPEAT | UNLEARN))).tolist():
         asked, old_key = int(actions[i]), _previous_key(operations, i)
         remembered = _previous_label(operations, previous, i)
-        old = standing.get(old_key, remembered, retracted=bool(asked & IF_STANDING))
+        gone = bool(asked & IF_STANDING) or remembered.serial in removed
+        old = standing.get(old_key, remembered, gone=gone)
         actions[i] = asked & ~IF_STANDING
-        if asked & IF_STANDING and not old:
+        if operations.serials.item(i) in removed:
+            if not asked & REPEAT:
+                standing.forget(old_key)
+                standing.not_learned(_key(operations, i), old)
+            actions[i] &= PREDICT
+        elif asked & IF_STANDING and not old:
             actions[i] = asked & (PREDICT | LEARN)
             standing.forget(old_key)
         elif frozen and asked & REPEAT:
@@ -192,8 +200,17 @@ def _stands_already(
     if old.names != remembered.names:
         same = bool(asked & (LEARN | REPEAT)) and _ids(standing, old.names) == _ids(standing, names)
     else:
-        same = bool(asked & REPEAT)
+        same = bool(asked & REPEAT) or (bool(asked & LEARN) and _is_respelled(standing, old.names, names))
     return same and standing.holds(old)
+
+
+def _is_respelled(standing: StandingLabels, old: list[str], new: list[str]) -> bool:
+    """The join takes `1.0` after `1` for a correction, since format 1 may have them as two classes."""
+    return (
+        set(map(spelling_id, old)) != set(map(spelling_id, new))
+        and set(map(class_id, old)) == set(map(class_id, new))
+        and _ids(standing, old) == _ids(standing, new)
+    )
 
 
 def _replace_standing(

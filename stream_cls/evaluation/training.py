@@ -18,12 +18,14 @@ from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.reading import Reading, read_examples
 from stream_cls.evaluation.splits import order_of
 from stream_cls.evaluation.trials import batches, teach
+from stream_cls.examples_log.blocks import Examples
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings
 from stream_cls.settings.stored import recall, to_remember
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
+from stream_cls.state.examples import ExampleFiles, now_ms
 
 
 class Training(NamedTuple):
@@ -60,30 +62,47 @@ def train(
             raise SettingsError("model.frozen is set, so nothing would be learned")
         documents = stack.enter_context(contextlib.closing(DocumentFiles(directory.documents_path)))
         engine = Engine(settings, documents, before.engine if before else None)
+        log = ExampleFiles(
+            directory.examples_path, settings, before.blocks if before else 0, engine.learner.serial
+        )
+        stack.callback(log.close)
         examples, reading = read_examples(path, settings)
         order = order_of(examples, shuffle=shuffle, seed=seed)
-        learned, notices = _learn(engine, examples, order, reading, passes, seed)
+        learned, notices = _learn(engine, log, examples, order, reading, passes, seed)
         documents.sync()
         parts = engine.snapshot()
         after = dataclasses.replace(before, **parts) if before else Checkpoint(**parts)
+        after.blocks = log.flush()
+        log.sync()
         # A file of history may have a layout of its own, so its field names are not kept for the worker.
-        after.settings = after.settings | {"join": to_remember(settings)["join"]}
+        after.settings = after.settings | {name: to_remember(settings)[name] for name in ("join", "examples")}
         directory.save(after.snapshot(), after.model_version, keep_model=True)
+        directory.wait()
+        log.trim()
     report, recent = report_of(engine.learner), len(engine.learner.scorecard.recent.entries().serials)
     return Training(reading, learned, examples.grouped_by_label, notices, report, recent)
 
 
 def _learn(
-    engine: Engine, examples: Dataset, order: Ints, reading: Reading, passes: int, seed: int
+    engine: Engine,
+    log: ExampleFiles,
+    examples: Dataset,
+    order: Ints,
+    reading: Reading,
+    passes: int,
+    seed: int,
 ) -> tuple[int, list[str]]:
     """Return the number of labels learned, and any warnings. The join remembers them for corrections."""
-    examples = dataclasses.replace(examples, ids=_last_uses(examples.ids))
+    remembered = dataclasses.replace(examples, ids=_last_uses(examples.ids))
     counts, notices = [], []
 
     def learn(rows: Ints) -> Ints:
         learned = [rows[:0]]
         for batch in batches(rows):
-            outcome = engine.process(examples.events(batch), published=False)
+            outcome = engine.process(remembered.events(batch), published=False)
+            log.append(
+                Examples.learned_in(examples.events(batch), outcome, engine.settings.event_fields, now_ms())
+            )
             learned.append(batch[outcome.plan.events[outcome.decisions.actions & LEARN > 0]])
             counts.append(outcome.learned)
             notices.extend(outcome.notices)

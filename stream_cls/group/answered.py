@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cls.batch import FIRST_FIELD, LABEL, Answers, Bytes, Documents, Events, Ints, Strings
-from stream_cls.compiled import kernel
+from stream_cls.batch import FIRST_FIELD, LABEL, RETRACTION, Answers, Bytes, Documents, Events, Ints, Strings
 from stream_cls.join.transfer import WaitingLabel
+from stream_cls.spans import empty_strings, packed
 
-_SOURCE, _ID, _LABEL, _FIRST_PART = range(4)  # An event's strings.
+_SOURCE, _ID, _LABEL, _LABELLER, FIRST_PART = range(5)  # An event's strings.
+_ERASURE = RETRACTION + 1  # Among the kinds.
 
 
 def facts_type(width: int) -> np.dtype[np.void]:
@@ -33,17 +34,18 @@ class Answered(NamedTuple):
         facts = np.empty(len(merge_time), facts_type(served.classes.shape[1]))
         facts["merge_time"], facts["time"], facts["place"] = merge_time, events.times, events.places
         facts["kind"], facts["weight"] = events.kinds, events.weights
+        if events.erasures is not None:
+            facts["kind"][events.erasures] = _ERASURE
         facts["classes"], facts["confidence"], facts["flags"] = served
         facts["source_crc"] = zlib.crc32(events.source.encode())
         source = np.frombuffer(events.source.encode(), np.uint8)
-        starts, ends = np.zeros(
-            (2, len(merge_time), _FIRST_PART + events.documents.starts.shape[1]), np.int64
-        )
+        starts, ends = np.zeros((2, len(merge_time), FIRST_PART + events.documents.starts.shape[1]), np.int64)
         ends[:, _SOURCE], buffers = len(source), [source]
         for at, strings in (
             (_ID, events.ids),
             (_LABEL, events.labels),
-            (np.s_[_FIRST_PART:], events.documents),
+            (_LABELLER, events.labellers or empty_strings(len(merge_time))),
+            (np.s_[FIRST_PART:], events.documents),
         ):
             shift = sum(map(len, buffers))
             starts[:, at], ends[:, at] = strings.starts + shift, strings.ends + shift
@@ -54,9 +56,11 @@ class Answered(NamedTuple):
     def of_labels(labels: Sequence[WaitingLabel], width: int) -> "Answered":
         """They have no fields, and come before all that is read."""
         facts = np.zeros(len(labels), facts_type(width))
-        ids, texts, sources, facts["weight"], facts["place"], facts["time"] = zip(*labels, strict=True)
+        ids, texts, sources, labellers, facts["weight"], facts["place"], facts["time"] = zip(
+            *labels, strict=True
+        )
         facts["kind"] = LABEL
-        data, starts, ends = Documents.of(sources, ids, texts, *[[""] * len(labels)] * FIRST_FIELD)
+        data, starts, ends = Documents.of(sources, ids, texts, labellers, *[[""] * len(labels)] * FIRST_FIELD)
         return Answered(facts, ends - starts, packed(data, starts, ends))
 
     @staticmethod
@@ -105,7 +109,7 @@ class Answered(NamedTuple):
         """What was sent before a change of settings may have other fields. One that it lacks is empty."""
         if list(given) == list(wanted):
             return self
-        first = _FIRST_PART + FIRST_FIELD
+        first = FIRST_PART + FIRST_FIELD
         columns = [*range(first), *(first + given.index(field) if field in given else -1 for field in wanted)]
         starts, ends = (np.pad(each, ((0, 0), (0, 1)))[:, columns] for each in self._spans())
         return Answered(self.facts, np.ascontiguousarray(ends - starts), packed(self.data, starts, ends))
@@ -113,34 +117,22 @@ class Answered(NamedTuple):
     def unpack(self) -> tuple[Events, Strings, Answers]:
         """Return the events, the source of each, and what was served."""
         starts, ends = self._spans()
-        sources, ids, labels = (
-            Strings(self.data, starts[:, at].copy(), ends[:, at].copy()) for at in (_SOURCE, _ID, _LABEL)
+        sources, ids, labels, labellers = (
+            Strings(self.data, starts[:, at].copy(), ends[:, at].copy())
+            for at in (_SOURCE, _ID, _LABEL, _LABELLER)
         )
-        documents = Documents(self.data, starts[:, _FIRST_PART:].copy(), ends[:, _FIRST_PART:].copy())
+        documents = Documents(self.data, starts[:, FIRST_PART:].copy(), ends[:, FIRST_PART:].copy())
         places, kinds, weights, times, *served = (
             self.facts[name].copy()
             for name in ("place", "kind", "weight", "time", "classes", "confidence", "flags")
         )
-        events = Events("", np.arange(self.size), places, kinds, ids, documents, labels, weights, times)
+        events = Events(
+            "", np.arange(self.size), places, kinds, ids, documents, labels, weights, times, labellers
+        )
+        if (erasures := kinds == _ERASURE).any():
+            events.erasures, kinds[erasures] = erasures, RETRACTION
         return events, sources, Answers._make(served)
 
     def _spans(self) -> tuple[Ints, Ints]:
         ends = self.lengths.cumsum().reshape(self.lengths.shape)
         return ends - self.lengths, ends
-
-
-def packed(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
-    """Return these spans, one after another."""
-    result = np.empty((ends - starts).sum(), np.uint8)
-    _copy(data, starts.ravel(), ends.ravel(), result)
-    return result
-
-
-@kernel
-def _copy(data: Bytes, starts: Ints, ends: Ints, result: Bytes) -> None:
-    at = 0
-    for span in range(len(starts)):
-        source, target = data[starts[span] : ends[span]], result[at:]
-        for i in range(len(source)):
-            target[i] = source[i]
-        at += len(source)

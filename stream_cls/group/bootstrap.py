@@ -9,10 +9,13 @@ from pathlib import Path
 import msgspec
 
 from stream_cls.engine import Learner
+from stream_cls.engine.removed import Removed
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import FORMAT, Bootstrap, Origin, Reconfiguration, Remembered
+from stream_cls.examples_log.work import finished
+from stream_cls.group.entries import FORMAT, Bootstrap, LogExtent, Origin, Reconfiguration, Remembered
 from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.handover import handover_of
+from stream_cls.group.log import archive_of
 from stream_cls.group.replica import Replica, settings_hash
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
@@ -21,9 +24,10 @@ from stream_cls.settings.stored import Configure, describe, recall, stored_setti
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
+from stream_cls.state.examples import ExampleFiles
 from stream_cls.state.models import read_state
 from stream_cls.worker import Job
-from stream_cls.worker.streams import TOPIC_IDS_KEY, source_key
+from stream_cls.worker.streams import stored_start, with_new_topics
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +53,8 @@ def open_latest(replica: Replica, own: Checkpoint | None, shared: SharedCheckpoi
 
 def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, hand_over: HandOver) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
-    settings, stored, origin = configure(Settings()), None, Origin(job.topics)
+    settings, stored, origin, extent = configure(Settings()), None, Origin(job.topics), None
+    start = stored_start(job, {})
     if settings.group.initial_state:
         seed = read_state(Path(settings.group.initial_state))
         if not (seed.join and seed.clean):
@@ -57,17 +62,37 @@ def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, h
                 f"group.initial_state {settings.group.initial_state} must be the state of a single worker "
                 "that stopped cleanly"
             )
+        if Removed(seed.learner.get("removed")).purging:
+            raise StateError(
+                f"group.initial_state {settings.group.initial_state} stopped in the middle of an erasure; "
+                "run its worker until that is done"
+            )
         stored = seed.learner
         settings = recall(seed.remembered, seed.model_settings(), configure, quiet=True)
-        offsets, ids = (seed.positions.get(key, {}) for key in (source_key(job), TOPIC_IDS_KEY))
-        origin = Origin(job.topics, offsets, stored["serial"], True, ids, seed=secrets.token_hex(8))
+        start = stored_start(job, seed.positions)
+        origin = Origin(job.topics, serial=stored["serial"], seeded=True, seed=secrets.token_hex(8))
         with (
             StateDirectory(Path(settings.group.initial_state), settings, read_only=True) as directory,
             contextlib.closing(DocumentFiles(directory.documents_path)) as store,
         ):
             hand_over(handover_of(store, seed.join, tasks, settings.answer_width, origin.seed))
-    model = examples.upload(Learner(settings, stored).snapshot())
-    return examples.append(Bootstrap(origin, model, to_remember(settings)))
+            extent = _archived(examples, directory.examples_path, seed, settings)
+    start = with_new_topics(job, msgspec.structs.replace(settings.kafka, name=job.name), start)
+    origin = msgspec.structs.replace(
+        origin, offsets=start.offsets, topic_ids=start.topic_ids, history=start.history
+    )
+    model = finished(examples.upload_model(Learner(settings, stored).snapshot()))
+    return examples.append(Bootstrap(origin, model, to_remember(settings), extent))
+
+
+def _archived(examples: ExamplesTopic, folder: Path, seed: Checkpoint, settings: Settings) -> LogExtent:
+    """Put a seed's examples log into the topic."""
+    serial = seed.learner["serial"]
+    with contextlib.closing(ExampleFiles(folder, settings, seed.blocks, serial, read_only=True)) as files:
+        extent = LogExtent(start=files.start, offset=0, serial=serial)
+        extent.oldest = next((block.written for block in files.read()), 0)
+        extent.archive = finished(examples.upload(archive_of(files.read(), extent)))
+    return extent
 
 
 def agree(replica: Replica, examples: ExamplesTopic, job: Job, configure: Configure) -> None:

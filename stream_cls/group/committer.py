@@ -5,6 +5,8 @@ import logging
 from collections.abc import Collection, Sequence
 from functools import partial
 
+import msgspec
+
 from stream_cls.batch import Records
 from stream_cls.errors import StateError, StreamError
 from stream_cls.group.entries import Origin
@@ -41,8 +43,8 @@ class GroupCommitter:
         self.assignment: Assignment | None = None  # For which the tasks and the source stand ready.
         self._client, self._topic, self._retry = client, topics.documents, retry
         self._repartition, self._forwarded = topics.repartition, KafkaSource(client, [topics.repartition])
-        self._count = 1  # Of the group's tasks.
-        self.repartitioner = Repartitioner({}, self._count, {}, (), "")
+        self.task_count = 1  # Of the group's tasks.
+        self.repartitioner = Repartitioner({}, self.task_count, {}, (), "")
         self._source, self._outbox, self._tasks = source, outbox, tasks
         source.topic_ids = {}
         self._reader = Reader(client, topics.documents, retry)
@@ -64,7 +66,7 @@ class GroupCommitter:
         """Restore the tasks, of which the group has `count`, and turn to where they were committed."""
         retry, numbers = self._retry.call, assignment.numbers
         self._tasks.keep(numbers)
-        self._count, self._read = count, set()
+        self.task_count, self._read, self._source.history = count, set(), origin.history
         inputs = [p for p in retry(self._source.partitions) if p.number % count in numbers]
         # This waits for any transaction of an earlier owner that can still commit.
         commits = retry(partial(self._source.committed, inputs))
@@ -111,7 +113,7 @@ class GroupCommitter:
         return {p: count + len(tasks[p[1]].inbox) for p, count in lag if p[1] in tasks}
 
     def has_read(self, records: Records) -> None:
-        self._read.add(records.partition % self._count)
+        self._read.add(records.partition % self.task_count)
 
     def due(self, urgent: bool) -> bool:
         return self.assignment is not None and (bool(self._moved()) or self._outbox.waiting)
@@ -120,14 +122,14 @@ class GroupCommitter:
         offsets, snapshots, records = self._source.offsets(), {}, []
         for number in self._moved():
             task, ids = self._tasks.owned[number], dict(self._source.topic_ids or {})
-            own = {str(p): at for p, at in offsets.items() if p.number % self._count == number}
-            snapshots[number] = TaskSnapshot(
-                task.join.snapshot(),
-                own,
-                ids,
-                self._count,
-                task.inbox.position(),
-                task.reported,
+            own = {str(p): at for p, at in offsets.items() if p.number % self.task_count == number}
+            snapshots[number] = msgspec.structs.replace(
+                task.ahead,
+                join=task.join.snapshot(),
+                offsets=own,
+                topic_ids=ids,
+                tasks=self.task_count,
+                inbox=task.inbox.position(),
             )
             records += [
                 (Partition(self._topic, number), None, each) for each in task.pieces(snapshots[number])
@@ -142,7 +144,7 @@ class GroupCommitter:
         offsets = {
             p: offset
             for p, offset in self._source.offsets().items()
-            if p.number % self._count in self._journalled
+            if p.number % self.task_count in self._journalled
         }
         self._outbox.commit(self.assignment, offsets, "")
         for number, journalled in self._journalled.items():
@@ -150,17 +152,21 @@ class GroupCommitter:
         self._read, self._committed = set(), self._source.offsets()
 
     def trim(self) -> None:
-        """Have Kafka delete expired documents and joined events. If it does not, the next time will do."""
+        """If Kafka does not delete them now, the next time will do."""
+        try:
+            self.delete_done_with()
+        except StreamError as error:
+            log.warning("cannot delete the records that the group is done with: %s", error)
+
+    def delete_done_with(self) -> None:
+        """Have Kafka delete expired and rewritten documents, and joined events."""
         needed = {Partition(self._topic, n): task.first_needed() for n, task in self._tasks.owned.items()}
         for number, task in self._tasks.owned.items():
             needed[Partition(self._repartition, number)] = task.last_commit.inbox.first_needed
         if due := {p: offset for p, offset in needed.items() if offset > self._trimmed.get(p, 0)}:
-            try:
-                with contextlib.closing(self._client.admin()) as admin:
-                    admin.delete_before(due)
-                self._trimmed |= due
-            except StreamError as error:
-                log.warning("cannot delete the records that the group is done with: %s", error)
+            with contextlib.closing(self._client.admin()) as admin:
+                admin.delete_before(due)
+            self._trimmed |= due
 
     def close(self) -> None:
         self._reader.close()
@@ -171,7 +177,7 @@ class GroupCommitter:
         offsets = self._source.offsets().items()
         return {
             *self._read,
-            *(p.number % self._count for p, at in offsets if at != self._committed.get(p, at)),
+            *(p.number % self.task_count for p, at in offsets if at != self._committed.get(p, at)),
             *(
                 number
                 for number, task in self._tasks.owned.items()
@@ -191,13 +197,13 @@ class GroupCommitter:
         """Send a task's documents to the tasks of their ids, unless they are there."""
         task = self._tasks.owned[number]
         join, count = task.last_commit.join, task.last_commit.tasks
-        if count not in (0, self._count):
+        if count not in (0, self.task_count):
             raise StateError(
-                f"{self._repartition} has {self._count} partitions, but the group has {count} tasks"
+                f"{self._repartition} has {self.task_count} partitions, but the group has {count} tasks"
             )
         if not count and any(join["held"]):
             log.info("dealing out the documents of %s by their ids", Partition(self._topic, number))
-            batches = partial(handover_of, task.join.store, join, self._count, settings.answer_width)
+            batches = partial(handover_of, task.join.store, join, self.task_count, settings.answer_width)
             self._retry.call(lambda: hand_over(self._client, self._repartition, batches()))
             task.join.clear()
             task.stale = True
@@ -205,7 +211,7 @@ class GroupCommitter:
     def _restore(self, number: int, end: int, settings: Settings) -> Task:
         task = self._tasks.owned.get(number)
         while True:
-            if task is None or task.offset is None:
+            if task is None or task.offset is None or task.has_lost_its_commit:
                 task = self._tasks.renew(number, settings)
             start = self._reader.bounds(number)[0] if task.offset is None else task.offset
             try:

@@ -1,4 +1,4 @@
-"""The format of the examples topic. Each record is one JSON entry, or a piece of a stored model."""
+"""The format of the examples topic. Each record is one JSON entry, or a piece of an upload."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ import msgspec
 
 from stream_cls.engine.commands import Command
 from stream_cls.errors import StateError
+from stream_cls.streams.kafka.history import History
 
 FORMAT = 2  # Of all that a group stores.
 EXAMPLES_PER_ENTRY = 1024
@@ -31,25 +32,39 @@ class Example(NamedTuple):
     served_confidence: float
     served_flags: int
     answered: int = -1  # Documents of its task since that task's last label. Format 1 does not say.
+    labeller: str = ""
+    time: int = 0  # In milliseconds since 1970. Without one, it is that of the entry's record.
 
 
 class Upload(msgspec.Struct, frozen=True):
-    """A checkpoint file, in the records from `start` up to `end` whose key has this id."""
+    """A checkpoint file or an archive, in the records from `start` up to `end` whose key has this id."""
 
     id: str
     start: int
     end: int
 
 
+class LogExtent(msgspec.Struct, kw_only=True):
+    """The examples log is an archive of blocks, if any, and then the entries from `offset` on."""
+
+    start: int  # The serial after which it has every label.
+    offset: int
+    serial: int  # The last before that offset.
+    archive: Upload | None = None
+    size: int = 0  # In bytes.
+    oldest: int = 0  # When its first label was written, in milliseconds since 1970. 0 while it has none.
+
+
 class Origin(msgspec.Struct, frozen=True):
     """What is fixed when a group is founded."""
 
     inputs: list[str]
-    offsets: dict[str, int] = {}  # Where a seed had got to.
+    offsets: dict[str, int] = {}  # Where a seed had got to, or else where `kafka.start` is.
     serial: int = 0  # The last that a seed had used.
     seeded: bool = False
-    topic_ids: dict[str, str] = {}  # Those that a seed's offsets belong to.
+    topic_ids: dict[str, str] = {}  # Those that the offsets belong to.
     seed: str = ""  # What marks a seed's documents in the repartition topic.
+    history: History = History()
 
 
 class _Entry(msgspec.Struct, kw_only=True, tag=str.lower):
@@ -62,6 +77,7 @@ class Bootstrap(_Entry, tag="founding"):
     origin: Origin
     model: Upload
     remembered: dict[str, Any] = {}  # The first worker's, as in `Remembered`.
+    log: LogExtent | None = None  # A seed's.
 
 
 class Remembered(_Entry):
@@ -107,8 +123,37 @@ class Reconfiguration(_Entry):
     after: int
 
 
-OperatorEntry = ModelCommand | Rollback | Reconfiguration
-Entry = Bootstrap | Remembered | Examples | Due | Reported | OperatorEntry
+class Replacement(_Entry):
+    """A replica's checkpoint, which catches up with this entry and then serves. Void like the above."""
+
+    model: Upload
+    after: int
+
+
+class Base(_Entry):
+    """The topic may be truncated at this offset: a new worker starts from this `Replacement`'s model."""
+
+    offset: int
+    model: Upload
+
+
+class Erasure(_Entry):
+    keys: list[int]  # The hashes of ids, whose retractions come just before.
+
+
+class Purge(_Entry):
+    """The erasures so far are to be carried out, unless earlier ones still are."""
+
+
+class Purged(_Entry):
+    """The documents topic has nothing left of the purge of this number, in these tasks."""
+
+    tasks: list[int]
+    number: int
+
+
+OperatorEntry = ModelCommand | Rollback | Reconfiguration | Replacement
+Entry = Bootstrap | Remembered | Examples | Due | Reported | Base | Erasure | Purge | Purged | OperatorEntry
 
 
 class _Versioned(msgspec.Struct):

@@ -8,6 +8,7 @@ import numpy as np
 from stream_cls.batch import (
     FIRST_FIELD,
     LABEL_ACTIONS,
+    UNSERVED,
     Answers,
     Documents,
     DueAnswers,
@@ -19,7 +20,7 @@ from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Due, Exam
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
-from stream_cls.settings import Settings
+from stream_cls.spans import texts
 
 
 def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
@@ -32,18 +33,20 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
     served = answers.followed_by(operations.recalled).take(operations.served[rows])
     previous = operations.previous_serials[rows]
     data, starts, ends = operations.documents.take(rows)
-    parts, width = _texts(Strings(data, starts.ravel(), ends.ravel())), starts.shape[1]
+    parts, width = texts(Strings(data, starts.ravel(), ends.ravel())), starts.shape[1]
     columns = (
         (operations.actions[rows] & LABEL_ACTIONS).tolist(),
-        _texts(ids.take(plan.events[rows])),
+        texts(ids.take(plan.events[rows])),
         [parts[at : at + width] for at in range(0, len(parts), width)],
-        _texts(operations.labels.take(rows)),
+        texts(operations.labels.take(rows)),
         operations.weights[rows].tolist(),
-        _texts(operations.previous_labels.take(rows)),
+        texts(operations.previous_labels.take(rows)),
         operations.previous_weights[rows].tolist(),
         np.where(previous >= PROVISIONAL, previous - operations.serials[rows], previous).tolist(),
         *(column.tolist() for column in served),
-        operations.answered[rows].tolist(),
+        np.where(answers.flags[rows] & UNSERVED, -1, operations.answered[rows]).tolist(),
+        texts(plan.labellers.take(rows)),
+        plan.times[rows].tolist(),
     )
     return list(map(Example._make, zip(*columns, strict=True)))
 
@@ -59,12 +62,12 @@ def send_examples(examples: list[Example], send: Callable[[list[Example]], int])
     return places
 
 
-def operations_of(entries: Sequence[tuple[int, Examples]], settings: Settings) -> Operations:
+def operations_of(entries: Sequence[tuple[int, Examples]], fields: Sequence[str]) -> Operations:
     """Put numbered entries, each given with the serial of its first example, into one batch."""
     columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
     actions, _, _, labels, weights, old_labels, old_weights, old_serials, *context = columns
-    classes, confidences, flags, answered = context
-    size, fields = len(actions), list(settings.event_fields)
+    classes, confidences, flags, answered, *_ = context
+    size, fields = len(actions), list(fields)
     serials = np.concatenate([np.arange(first, first + len(entry.examples)) for first, entry in entries])
     data, starts, ends = Strings.of([*chain.from_iterable(_parts(entry, fields) for _, entry in entries)])
     return Operations(
@@ -96,16 +99,12 @@ def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
     return -places, np.where(previous >= SEED_SERIALS, previous - SEED_SERIALS, keys)
 
 
-def _texts(strings: Strings) -> list[str]:
-    data = strings.data.data
-    spans = zip(strings.starts.tolist(), strings.ends.tolist(), strict=True)
-    return [str(data[start:end], "utf-8") if start < end else "" for start, end in spans]
-
-
 def _cuts(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
     start = size = 0
     for end, example in enumerate(examples, 1):
-        characters = sum(map(len, example.parts)) + len(example.id + example.label + example.previous_label)
+        characters = sum(map(len, example.parts)) + len(
+            example.id + example.label + example.previous_label + example.labeller
+        )
         size += 2 * characters  # JSON takes up to six bytes for one, for which the topic's limit has room.
         if size >= PIECE_BYTES or end - start == EXAMPLES_PER_ENTRY or end == len(examples):
             yield start, end

@@ -5,17 +5,18 @@ import logging
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
+from itertools import chain
 
 import msgspec
 
 from stream_cls.batch import Records, Snapshot
 from stream_cls.errors import StateError
-from stream_cls.group.entries import PIECE_KEY, Entry, Upload
+from stream_cls.examples_log.work import Work
+from stream_cls.group.entries import PIECE_KEY, Base, Entry, Upload, decode_entry
 from stream_cls.group.topics import PIECE_BYTES
-from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
+from stream_cls.state.checkpoint_file import Image, read_from
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.streams.kafka.source import KafkaSource, RecordsLost
@@ -24,6 +25,10 @@ from stream_cls.worker.retry import Retry
 log = logging.getLogger(__name__)
 
 HELD_UP_SECONDS = 60.0
+
+
+class Truncated(StateError):
+    """The topic has lost records that were to be read."""
 
 
 class Reader:
@@ -84,37 +89,64 @@ class ExamplesTopic:
         with contextlib.closing(Outbox(self._client)) as outbox:
             return outbox.append([(self.partition, None, msgspec.json.encode(entry))])[0]
 
-    def upload(self, learner: Snapshot) -> Upload:
-        """Put a model in the log, where it means nothing until an entry refers to it."""
-        id_, offsets = secrets.token_hex(8), []
-        with _scratch_file() as path, contextlib.closing(Outbox(self._client)) as outbox:
-            write_checkpoint(path, learner)
-            with path.open("rb") as file:
-                while piece := file.read(PIECE_BYTES):
-                    offsets += outbox.append([(self.partition, PIECE_KEY + id_.encode(), piece)])
-        return Upload(id_, offsets[0], offsets[-1] + 1)
+    def upload(self, chunks: Iterable[bytes]) -> Work[Upload | None]:
+        """Put bytes in the log, if there are any. They mean nothing until an entry refers to them."""
+        id_, offsets, data = secrets.token_hex(8), list[int](), bytearray()
+        with contextlib.closing(Outbox(self._client)) as outbox:
+            for chunk in chain(chunks, [None]):
+                data += chunk or b""
+                while len(data) >= (1 if chunk is None else PIECE_BYTES):
+                    offsets += outbox.append(
+                        [(self.partition, PIECE_KEY + id_.encode(), bytes(data[:PIECE_BYTES]))]
+                    )
+                    del data[:PIECE_BYTES]
+                yield None
+        return Upload(id_, offsets[0], offsets[-1] + 1) if offsets else None
 
-    def download(self, upload: Upload) -> Snapshot:
+    def upload_model(self, snapshot: Snapshot) -> Work[Upload]:
+        """The snapshot is written out before the first turn is given up."""
+        with tempfile.TemporaryFile() as file:  # It has no name, so a crash leaves none behind.
+            Image.of(snapshot).write_to(file)
+            del snapshot
+            file.seek(0)
+            upload = yield from self.upload(iter(partial(file.read, PIECE_BYTES), b""))
+        assert upload
+        return upload
+
+    def pieces(self, upload: Upload) -> Iterator[bytes]:
+        """Some are empty, so that none takes long to come."""
         key = PIECE_KEY + upload.id.encode()
-        with _scratch_file() as path, contextlib.closing(self.reader()) as reader, self.expecting_no_loss():
+        with contextlib.closing(self.reader()) as reader, self.expecting_no_loss():
             reader.seek(upload.start)
-            with path.open("wb") as file:
-                for records in reader.read_until(upload.end):
-                    pairs = zip(records.keys or (), records.values, strict=True)
-                    file.writelines(value for own, value in pairs if own == key and value)
-            return read_checkpoint(path)
+            for records in reader.read_until(upload.end):
+                pairs = zip(records.keys or (), records.values, strict=True)
+                yield b"".join(value for own, value in pairs if own == key and value)
+
+    def download(self, upload: Upload) -> Work[Snapshot]:
+        with tempfile.TemporaryFile() as file:
+            for piece in self.pieces(upload):
+                file.write(piece)
+                yield None
+            file.seek(0)
+            return read_from(file, f"the model at {self.partition}:{upload.start}")
+
+    def base(self) -> Upload | None:
+        """Find the model from which a worker can start, now that the topic is truncated."""
+        with contextlib.closing(self.reader()) as reader, self.expecting_no_loss():
+            first, end = reader.bounds()
+            reader.seek(first)
+            for records in reader.read_until(end):
+                for key, value in zip(records.keys or (), records.values, strict=True):
+                    entry = None if key else decode_entry(value or b"", records.source)
+                    if isinstance(entry, Base) and entry.offset >= first:
+                        return entry.model
+        return None
 
     @contextlib.contextmanager
     def expecting_no_loss(self) -> Iterator[None]:
         try:
             yield
         except RecordsLost as error:
-            raise StateError(
+            raise Truncated(
                 f"{error.problem}. Only a later checkpoint in group.checkpoints can make up for them"
             ) from None
-
-
-@contextlib.contextmanager
-def _scratch_file() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
-        yield Path(folder, "model")

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import Snapshot, Strings
-from stream_cls.group.answered import Answered, packed
+from stream_cls.group.answered import Answered
 from stream_cls.group.messages import Forwarded, Handover, Message, tasks_of
 from stream_cls.join import DocumentStore
 from stream_cls.join.transfer import Contents, contents_of
+from stream_cls.spans import packed
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 

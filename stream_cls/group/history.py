@@ -21,7 +21,7 @@ class HistoryGate:
     """
 
     def __init__(self, source: KafkaSource) -> None:
-        self._source = source
+        self._source, source.history_only = source, True
         self._progress: object = None
         self._looked_at = self._moved_at = -math.inf
 

@@ -6,7 +6,7 @@ import numpy as np
 from stream_cls.batch import FIRST_FIELD, Bytes, Ints, Strings
 from stream_cls.compiled import kernel
 from stream_cls.errors import StateError
-from stream_cls.group.answered import Answered, facts_type
+from stream_cls.group.answered import FIRST_PART, Answered, facts_type
 from stream_cls.group.entries import FORMAT, refuse_if_newer, require_known_format
 
 _MASK, _SEED, _FACTOR = 0xFFFFFFFF, 0x9747B28C, 0x5BD1E995
@@ -33,7 +33,7 @@ class Forwarded(_Message):
 
     def events(self) -> Answered:
         facts = np.frombuffer(self.facts, facts_type(self.width)).copy()
-        strings = 3 + FIRST_FIELD + len(self.fields)
+        strings = FIRST_PART + FIRST_FIELD + len(self.fields)
         lengths = np.frombuffer(self.lengths, "<i4").astype(np.int64).reshape(len(facts), strings)
         if (lengths < 0).any() or lengths.sum() != len(self.data):
             raise ValueError("its strings do not match their lengths")

@@ -1,12 +1,15 @@
 """From an example's place in the log, which its sender knows at once, to its serial, which has no gaps."""
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
-from stream_cls.batch import Snapshot
+from stream_cls.batch import Operations, Snapshot, Strings
 from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Examples
+from stream_cls.group.examples import keys_of, operations_of
 
 EXACT_ENTRIES = 1 << 17
 
@@ -18,26 +21,48 @@ class Numbering:
     """
 
     def __init__(self, last_serial: int, stored: Snapshot | None = None) -> None:
-        self._last: int = stored["last"] if stored else last_serial
+        self.last: int = stored["last"] if stored else last_serial
         self._offsets = array("q", stored["offsets"].tolist() if stored else [])
         self._firsts = array("q", stored["firsts"].tolist() if stored else [])
 
     def number(self, offset: int, entry: Examples) -> int:
         """Return the serial of the entry's first example, and turn the places that it names into serials."""
-        first = self._last + 1
+        first = self.last + 1
         for i, example in enumerate(entry.examples):
             if place := example.previous:
                 serial = first + i + place if place < 0 else self._serial_at(place)
                 entry.examples[i] = example._replace(previous=serial)
-        self._last += len(entry.examples)
+        self.last += len(entry.examples)
         self._offsets.append(offset)
         self._firsts.append(first)
         if len(self._offsets) >= 3 * EXACT_ENTRIES:
             self._thin()
         return first
 
+    def operations(
+        self, entries: Sequence[tuple[int, Examples]], fields: Sequence[str]
+    ) -> tuple[Operations, Strings, Strings]:
+        """Number the next entries, each with its offset. Return their operations, ids and labellers."""
+        keys = keys_of(entries)  # First, since numbering overwrites the places.
+        operations = operations_of([(self.number(offset, entry), entry) for offset, entry in entries], fields)
+        operations.keys, operations.previous_keys = keys
+        examples = [example for _, entry in entries for example in entry.examples]
+        ids, labellers = (Strings.of(list(map(attrgetter(name), examples))) for name in ("id", "labeller"))
+        return operations, ids, labellers
+
+    def as_at(self, offset: int, last_serial: int) -> "Numbering":
+        """Return one that numbers the entries from this offset on again."""
+        earlier, count = Numbering(last_serial), bisect_left(self._offsets, offset)
+        earlier._offsets, earlier._firsts = self._offsets[:count], self._firsts[:count]
+        return earlier
+
+    def first_from(self, offset: int) -> tuple[int, int] | None:
+        """Find the first remembered entry from an offset on. Return its offset and the serial before it."""
+        at = bisect_left(self._offsets, offset)
+        return (self._offsets[at], self._firsts[at] - 1) if at < len(self._offsets) else None
+
     def snapshot(self) -> Snapshot:
-        return {"last": self._last, "offsets": np.array(self._offsets), "firsts": np.array(self._firsts)}
+        return {"last": self.last, "offsets": np.array(self._offsets), "firsts": np.array(self._firsts)}
 
     def _serial_at(self, place: int) -> int:
         if place >= SEED_SERIALS:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from stream_cls.batch import Strings
 from stream_cls.engine.output import too_many_classes
+from stream_cls.engine.removed import Removed
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Examples
 from stream_cls.group.examples import operations_of
@@ -18,12 +20,16 @@ class Rejected(msgspec.Struct, frozen=True):
     text: str  # Why the label was refused, or else a record that is no entry.
     example: Examples | None = None
 
+    def is_erased(self, removed: Removed) -> bool:
+        return bool(self.example and removed.has_erased(Strings.of([self.example.examples[0].id])).any())
+
     def dead_letter(self, settings: Settings, partition: str) -> DeadLetter:
         source = f"{partition}:{self.place // EXAMPLES_PER_ENTRY}"
         if self.example is None:
             return DeadLetter(Reason.INVALID_EVENT, "this group did not write the record", source, self.text)
-        operations, id_ = operations_of([(0, self.example)], settings), self.example.examples[0].id
-        return too_many_classes(settings, operations, 0, self.text, id_, source)
+        operations = operations_of([(0, self.example)], settings.event_fields)
+        id_ = self.example.examples[0].id
+        return too_many_classes(settings.for_labels(), operations, 0, self.text, id_, source)
 
 
 def next_letters(

@@ -8,13 +8,14 @@ import numpy as np
 
 from stream_cls.batch import Answers, Events, Ints, Records, Strings
 from stream_cls.errors import StateError
-from stream_cls.group.answered import Answered, packed
+from stream_cls.group.answered import Answered
 from stream_cls.group.entries import SEED_SERIALS
 from stream_cls.group.inbox import NOT_HEARD, TaskInbox
 from stream_cls.group.messages import Forwarded, Handover, Watermark, decode_message, tasks_of
 from stream_cls.group.tasks import Task
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.group.watermarks import Watermarks
+from stream_cls.spans import hashes, packed
 from stream_cls.streams.kafka.merge import steady_times
 
 Outgoing = list[tuple[int, bytes]]
@@ -162,3 +163,4 @@ def warm_up_kernels() -> None:
     ids = Strings.of(["id"])
     tasks_of(ids, 1)
     packed(*ids)
+    hashes(*ids)

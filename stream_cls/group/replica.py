@@ -1,13 +1,16 @@
 """One copy of the group's model: a fold over the examples topic, and over nothing else."""
 
+import contextlib
 import hashlib
 import logging
 import threading
+import time
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 import msgspec
+import numpy as np
 from crc32c import crc32c
 
 from stream_cls.batch import Records
@@ -16,25 +19,33 @@ from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
+from stream_cls.examples_log.work import Work, finished
 from stream_cls.group.entries import (
     FORMAT,
     PIECE_KEY,
+    Base,
     Bootstrap,
     Due,
+    Erasure,
     Examples,
+    LogExtent,
     ModelCommand,
     OperatorEntry,
     Origin,
+    Purge,
+    Purged,
     Reconfiguration,
     Remembered,
+    Replacement,
     Reported,
     Rollback,
+    Upload,
     decode_entry,
     first_place,
     require_known_format,
 )
-from stream_cls.group.examples import answers_of, keys_of, operations_of
-from stream_cls.group.examples_topic import ExamplesTopic
+from stream_cls.group.examples import answers_of
+from stream_cls.group.examples_topic import ExamplesTopic, Truncated
 from stream_cls.group.numbering import Numbering
 from stream_cls.group.rejected import Rejected
 from stream_cls.settings import Settings
@@ -46,9 +57,17 @@ log = logging.getLogger(__name__)
 
 _BUSY_BYTES = 1 << 18  # After a read this large, more is likely to be on its way.
 _BUSY_WAIT_SECONDS = 0.05
+_REPLACING_SECONDS = 0.1
+_AT_THE_SAME_TIME = "the model was changed in another way at the same time, so nothing was done; try again"
 
 Entries = Sequence[tuple[int, Examples]]
 """Entries, each with its offset."""
+
+
+class Replaced(msgspec.Struct, frozen=True):
+    offset: int  # Of a `Replacement`.
+    model: Upload
+    log_offset: int  # Where it made the log begin.
 
 
 class ReplicaPosition(msgspec.Struct):
@@ -61,6 +80,9 @@ class ReplicaPosition(msgspec.Struct):
     fingerprint: tuple[int, int] = msgspec.field(default=(-1, 0), name="landmark")
     settings_hash: str = ""
     format: int = FORMAT  # The newest among the entries so far.
+    log: LogExtent | None = None  # None in format 1, whose log begins with the topic.
+    base: Replaced | None = None  # The one that last moved the log's beginning.
+    purged: list[int] = []  # The tasks that are through with the purge in hand.
 
 
 def settings_hash(settings: Settings) -> str:
@@ -79,16 +101,40 @@ class Replica:
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_learned: Callable[[Entries, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
-        self._numbering = Numbering(0)
+        self.numbering = Numbering(0)
+        self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
 
+    @property
+    def is_replacing(self) -> bool:
+        """Whether it waits before a `Replacement`, whose model it is fetching."""
+        return self._replacing is not None
+
+    @property
+    def extent(self) -> LogExtent:
+        assert self.position
+        serial = self.position.origin.serial
+        self.position.log = self.position.log or LogExtent(start=serial, offset=0, serial=serial)
+        return self.position.log
+
+    def is_truncated(self) -> bool:
+        """Whether the topic holds nothing from before the log's beginning."""
+        return self.reader.bounds()[0] >= self.extent.offset
+
     def open(self, checkpoint: Checkpoint | None) -> None:
-        """Start from a checkpoint, or else from the beginning. Raise `StateError` if that cannot be done."""
+        """Start from a checkpoint, or else from the beginning. Raise `StateError` if that cannot be done.
+
+        If the group has truncated the topic past that place, it starts from the model that was left there.
+        """
+        with self._or_from_base():
+            self._open(checkpoint)
+
+    def _open(self, checkpoint: Checkpoint | None) -> None:
         topic, (first, end) = self._examples.partition.topic, self.reader.bounds()
         if not checkpoint:
             if first > 0:
-                raise StateError(
+                raise Truncated(
                     f"{topic} has lost its records before offset {first}, so a new worker needs a "
                     "checkpoint from group.checkpoints"
                 )
@@ -99,7 +145,7 @@ class Replica:
         require_known_format(own["group"]["format"], "the checkpoint")
         place = msgspec.convert(own["group"], ReplicaPosition)
         if place.offset < first:
-            raise StateError(
+            raise Truncated(
                 f"the checkpoint is at offset {place.offset} of {topic}, which now starts at {first}"
             )
         if place.offset > end or (place.fingerprint[0] >= first and not self._finds(*place.fingerprint)):
@@ -107,20 +153,28 @@ class Replica:
         self.reader.seek(place.offset)
         self.remembered = checkpoint.remembered
         self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
-        self.position, self._numbering = place, Numbering(0, own["numbering"])
+        self.position, self.numbering = place, Numbering(0, own["numbering"])
         self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
         """Learn up to an offset, which by default is the last stable one."""
-        with self._examples.expecting_no_loss():
-            for records in self.reader.read_until(self.reader.bounds()[1] if end is None else end):
-                self._apply(records)
+        end = self.reader.bounds()[1] if end is None else end
+        while self.reader.offset < end:
+            with self._or_from_base():
+                finished(self._caught_up(end))
 
     def follow(self, going_on: Callable[[], bool]) -> bool:
-        """Learn what has arrived, for as long as it keeps coming. Return whether there was anything."""
+        """Learn what has arrived, for as long as it keeps coming. Return whether there was anything.
+
+        A replacement takes many calls. Meanwhile the present learner goes on answering, and learns nothing.
+        """
         before, wait = self.reader.offset, 0.0
-        with self._examples.expecting_no_loss():
-            while going_on() and (fetched := self.reader.read(wait)):
+        with self._or_from_base():
+            until = time.monotonic() + _REPLACING_SECONDS
+            for _ in self._replacing or ():
+                if time.monotonic() > until:
+                    break
+            while not self._replacing and going_on() and (fetched := self.reader.read(wait)):
                 self._apply(fetched[0])
                 if sum(len(value or b"") for value in fetched[0].values) < _BUSY_BYTES:
                     break
@@ -135,13 +189,86 @@ class Replica:
         )
         own = {
             "group": msgspec.to_builtins(self.position),
-            "numbering": self._numbering.snapshot(),
+            "numbering": self.numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
         }
         return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own)
 
+    def proposal(self, successor: Learner, extent: LogExtent | None = None) -> Work[Replacement]:
+        """Upload a learner that stands where this replica does. Return the entry that would install it."""
+        assert self.position
+        checkpoint, after = self.checkpoint(), self.position.last_command
+        assert checkpoint.replica
+        checkpoint.learner = successor.snapshot()
+        checkpoint.replica["group"] |= {"log": msgspec.to_builtins(extent or self.extent)}
+        checkpoint.replica["group"] |= {} if successor.removed.purging else {"purged": []}
+        kept = [each for each in self.rejected if not each.is_erased(successor.removed)]
+        checkpoint.replica["rejected"] = msgspec.to_builtins(kept)
+        return Replacement((yield from self._examples.upload_model(checkpoint.snapshot())), after)
+
     def close(self) -> None:
+        self._stop_replacing()
         self.reader.close()
+
+    @contextlib.contextmanager
+    def _or_from_base(self) -> Iterator[None]:
+        try:
+            with self._examples.expecting_no_loss():
+                yield
+        except Truncated:
+            self._stop_replacing()
+            if not (base := self._examples.base()):
+                raise
+            log.info(
+                "starting from the model that was left where %s is truncated", self._examples.partition.topic
+            )
+            # That model is from just before its own entry, and must not answer until it has come past it.
+            with contextlib.closing(Replica(self._examples, threading.Lock())) as fresh:
+                fresh._open(Checkpoint.of(finished(self._examples.download(base))))
+                fresh.catch_up()
+                self._become(fresh)
+
+    def _caught_up(self, end: int) -> Work[None]:
+        while self.reader.offset < end:
+            if self._replacing:
+                yield from self._replacing
+            for records in self.reader.read_until(end):
+                self._apply(records)
+                yield None
+                if self._replacing:
+                    break
+
+    def _replace(self, entry: Replacement, offset: int, checksum: int) -> Work[None]:
+        """All workers open the same checkpoint and teach it the same entries, so all get one model."""
+        with contextlib.closing(Replica(self._examples, threading.Lock())) as fresh:
+            fresh._open(Checkpoint.of((yield from self._examples.download(entry.model))))
+            learner, position = fresh.learner, fresh.position
+            assert learner and position
+            version, serial = learner.version, learner.serial
+            yield from fresh._caught_up(offset)
+            # The present learner may have counted any of those labels, and no version may fall.
+            learner.version = version + learner.serial - serial
+            if learner.removed.clean_from == version:
+                learner.removed.clean_from = learner.version
+            if fresh.extent.offset > (position.base.log_offset if position.base else 0):
+                position.base = Replaced(offset, entry.model, fresh.extent.offset)
+            position.last_command, position.fingerprint = offset, (offset, checksum)
+            fresh.reader.seek(offset + 1)
+            self._become(fresh)
+        self._replacing = self.refusal = None
+        log.info("the replacement at offset %d gave version %d", offset, learner.version)
+
+    def _stop_replacing(self) -> None:
+        if self._replacing:
+            self._replacing.close()
+        self._replacing = None
+
+    def _become(self, other: "Replica") -> None:
+        assert other.learner
+        self.reader.seek(other.reader.offset)
+        self.position, self.numbering, self.midway = other.position, other.numbering, False
+        self.remembered, self.rejected = other.remembered, other.rejected
+        self._install(other.learner)
 
     def _finds(self, offset: int, checksum: int) -> bool:
         self.reader.seek(offset)
@@ -150,10 +277,9 @@ class Replica:
 
     def _apply(self, records: Records) -> None:
         entries: list[tuple[int, Examples]] = []
-        self.midway, reported = True, 0
-        for offset, key, value in zip(
-            records.places.tolist(), records.keys or (), records.values, strict=True
-        ):
+        self.midway, reported, applied = True, 0, len(records.places)
+        rows = zip(records.places.tolist(), records.keys or (), records.values, strict=True)
+        for i, (offset, key, value) in enumerate(rows):
             if key and key.startswith(PIECE_KEY):
                 continue
             entry = decode_entry(value or b"", f"{records.source}:{offset}")
@@ -168,28 +294,42 @@ class Replica:
             elif isinstance(entry, Reported):
                 reported = max(reported, entry.place)
             elif isinstance(entry, Examples):
-                entries += [(offset, entry)] if entry.examples else []
+                if entry.examples:
+                    entries.append((offset, entry))
+                    self.extent.size += len(value or b"")
+                    if not self.extent.oldest and records.times is not None:
+                        self.extent.oldest = int(records.times[i])
             elif isinstance(entry, Remembered):
                 self.remembered = stream_values(entry.settings)
             elif isinstance(entry, Due):  # It bears on no label, so those need not be learned first.
                 assert self.learner
                 with self._lock:
                     self.learner.confirm(answers_of(entry))
-            else:
+            elif isinstance(entry, Replacement) and entry.after == self.position.last_command:
+                self._replacing, applied = self._replace(entry, offset, crc32c(value or b"")), i
+                self.reader.seek(offset)
+                break
+            elif not isinstance(entry, Base):
                 self._learn(entries)
                 entries = []
-                self._execute(entry, offset)
+                if isinstance(entry, Erasure | Purge | Purged):
+                    self._note_erasure(entry)
+                else:
+                    self._execute(entry, offset)
         self._learn(entries)
         if reported:
             self.rejected = [each for each in self.rejected if each.place >= reported]
-        if self.position:
-            self.position.fingerprint = int(records.places[-1]), crc32c(records.values[-1] or b"")
+        if self.position and applied:
+            self.position.fingerprint = (
+                int(records.places[applied - 1]),
+                crc32c(records.values[applied - 1] or b""),
+            )
         self.midway = False
 
     def _begin(self, bootstrap: Bootstrap) -> None:
-        self._install(learner_in(Checkpoint(self._examples.download(bootstrap.model))))
-        self.position, self._numbering = (
-            ReplicaPosition(bootstrap.origin, format=bootstrap.format),
+        self._install(learner_in(Checkpoint(finished(self._examples.download(bootstrap.model)))))
+        self.position, self.numbering = (
+            ReplicaPosition(bootstrap.origin, format=bootstrap.format, log=bootstrap.log),
             Numbering(bootstrap.origin.serial),
         )
         self.remembered = stream_values(bootstrap.remembered)
@@ -197,11 +337,11 @@ class Replica:
     def _learn(self, entries: Entries) -> None:
         if entries:
             assert self.learner
-            keys = keys_of(entries)  # First, since numbering overwrites the places.
-            numbered = [(self._numbering.number(offset, entry), entry) for offset, entry in entries]
-            operations = operations_of(numbered, self.learner.settings)
-            operations.keys, operations.previous_keys = keys
+            operations, ids, labellers = self.numbering.operations(
+                entries, self.learner.settings.event_fields
+            )
             with self._lock:
+                self.learner.removed.note_returns(operations, ids, labellers)
                 decisions = self.learner.apply(operations)
             self._reject(entries, decisions.refused)
             self.on_learned(entries, decisions)
@@ -215,6 +355,17 @@ class Replica:
                 alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
                 self.rejected.append(Rejected(first_place(offset) + i, detail, alone))
 
+    def _note_erasure(self, entry: Erasure | Purge | Purged) -> None:
+        assert self.learner and self.position
+        removed = self.learner.removed
+        match entry:
+            case Erasure(keys=keys):
+                removed.erase(np.array(keys, np.int64))
+            case Purge():
+                removed.begin_purge()
+            case Purged(tasks=tasks, number=number) if removed.purging and number == removed.purges + 1:
+                self.position.purged = sorted({*self.position.purged, *tasks})
+
     def _execute(self, entry: OperatorEntry, offset: int) -> None:
         """It may be refused only for what the log holds, so that every worker refuses it."""
         assert self.learner and self.position
@@ -226,14 +377,18 @@ class Replica:
                         execute(self.learner, command)
                 except StateError as error:
                     self.refusal = str(error)
+            case Rollback(model=model) if model.start < self.extent.offset:
+                self.refusal = _AT_THE_SAME_TIME
             case Rollback(model=model):
-                earlier = self._examples.download(model)
+                earlier = finished(self._examples.download(model))
                 try:
                     self._install(rolled_back(self.learner, earlier))
-                except SettingsError as error:
+                except (SettingsError, StateError) as error:
                     self.refusal = str(error)
-            case Reconfiguration(after=after) if after != self.position.last_command:
-                self.refusal = "another operator changed the model at the same time"
+            case Reconfiguration(after=after) | Replacement(after=after) if (
+                after != self.position.last_command
+            ):
+                self.refusal = _AT_THE_SAME_TIME
             case Reconfiguration(settings=settings):
                 self._install(Learner(settings_from(settings), self.learner.snapshot()))
         self.position.last_command = offset

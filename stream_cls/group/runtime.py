@@ -18,7 +18,6 @@ from stream_cls.batch import (
     LABEL_ACTIONS,
     LEARN,
     Answers,
-    DueAnswers,
     Records,
 )
 from stream_cls.decide.decider import Decisions
@@ -28,13 +27,25 @@ from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
+from stream_cls.examples_log.erased_letters import without_erased
 from stream_cls.group import bootstrap
-from stream_cls.group.commands import Address
+from stream_cls.group.address import Address
 from stream_cls.group.committer import GroupCommitter
-from stream_cls.group.entries import Example, Examples, Reported, first_place
+from stream_cls.group.entries import (
+    EXAMPLES_PER_ENTRY,
+    Entry,
+    Erasure,
+    Example,
+    Examples,
+    Reconfiguration,
+    Reported,
+    first_place,
+)
 from stream_cls.group.examples import entries_of
 from stream_cls.group.examples_topic import HELD_UP_SECONDS, ExamplesTopic
 from stream_cls.group.handover import hand_over
+from stream_cls.group.history import HistoryGate
+from stream_cls.group.keeper import GroupKeeper
 from stream_cls.group.membership import Membership
 from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run, warm_up_kernels
@@ -45,7 +56,7 @@ from stream_cls.group.topics import Topics, prepare_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
 from stream_cls.settings.section import Scope
-from stream_cls.settings.stored import OF_MODEL, Configure, with_values
+from stream_cls.settings.stored import OF_MODEL, Configure, describe, settings_from, with_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Assignment, Partition
@@ -54,6 +65,7 @@ from stream_cls.streams.kafka.merge import by_source, sizes_of
 from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.history import withheld
 from stream_cls.worker.publisher import Processed
 from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
@@ -108,7 +120,8 @@ class GroupRuntime:
         self._received_bytes, self._next_time = 0, 0.0
         self._restoring_since: float | None = None
         self._failure: str | None = None  # Of the last batch, until another has got through.
-        self._work = _Work()
+        self._work, self._history = _Work(), HistoryGate(source)
+        self._remembered: object = None
 
         self.learner = Learner(settings)  # Blank, until the replica has the group's.
         self._use(settings)
@@ -118,7 +131,9 @@ class GroupRuntime:
         self._replica.on_learner, self._replica.on_learned = self._adopt, self._learned
         self.committer = GroupCommitter(client, self._topics, source, self._outbox, self.tasks, self._retry)
         self._membership = Membership(client, self._name, [self._topics.repartition], settings)
-        for part in (self.tasks, self._replica, self.committer, self._membership):
+        parts = self._examples, self._replica, self.tasks, self.committer, self._shared
+        self._keeper = GroupKeeper(client, self._topics, *parts, self._retry, lambda: self.settings)
+        for part in (self.tasks, self._replica, self.committer, self._membership, self._keeper):
             context.resources.callback(part.close)
 
     def join_report(self) -> JoinReport:
@@ -154,11 +169,15 @@ class GroupRuntime:
 
     def poll(self) -> Batch | None:
         try:
-            return self._fetch()
+            fetched = self._fetch()
         except Stopped:
             if self._replica.midway:
                 raise
             return None
+        self._follow_mappings()
+        for records in fetched:  # Here an outage of the registry holds up no rebalance.
+            self._retry.call(partial(self._decoder.fetch_schemas, records))
+        return fetched
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:
@@ -182,13 +201,27 @@ class GroupRuntime:
             return 0
         work, runs = self._work, by_source([run for run in batch if isinstance(run, Records)])
         work.size = max(self._received_bytes, sum(int(sizes_of(run).sum()) for run in runs))
+        for task in self.tasks.owned.values():
+            task.purge(self.learner.removed, self._budget.bytes // len(self.tasks.owned))
         work.answered = [self._answer(run) for run in runs]
-        pairs = zip(runs, work.answered, strict=True)
-        work.joined = self._join([(run.partition, e, out.decisions.answers) for run, (e, _, out) in pairs])
+        work.joined = self._join(list(map(self._to_join, runs, work.answered)))
         work.letters = [letter for each in work.joined for letter in each.plan.dead_letters]
         work.letters += self._report_rejected()
         self._context.publisher.write_letters(work.letters)
         return sum(each.outcome.predictions.size for each in work.answered)
+
+    def attend(self, batch_seconds: float) -> None:
+        self._keeper.attend(batch_seconds)
+
+    def has_last_work(self) -> bool:
+        return False
+
+    def reconfigure(self, settings: Settings) -> None:
+        """The settings are the group's, so this changes them for every worker."""
+        assert self._replica.position
+        Learner(settings, self.learner.snapshot())  # Raises here what would otherwise stop every worker.
+        entry = Reconfiguration(describe(settings), self._replica.position.last_command)
+        self._examples.append(entry)
 
     def finish(self) -> None:
         self.committer.assignment = None
@@ -229,7 +262,9 @@ class GroupRuntime:
         left_over = repartitioner.has_due
         self._received_bytes = 0 if left_over else self.committer.receive(self._budget.bytes)
         self._note_restoring()
+        retry(partial(self._history.look, self.learner.version))
         wait = _BRIEFLY_SECONDS if repartitioner.is_waiting or self._received_bytes else READ_SECONDS
+        wait *= not (self._keeper.is_eager or self._replica.is_replacing)
         fetched: Sequence[Records] = ()
         if repartitioner.takes_input(left_over=left_over):
             fetched = retry(partial(self._inputs.read, wait, self._budget.bytes))
@@ -300,12 +335,23 @@ class GroupRuntime:
         return not self.committer.repartitioner.is_waiting and self._retry.call(self._inputs.is_drained)
 
     def _answer(self, records: Records) -> Processed:
-        events, invalid = self._decoder.decode(records)
+        events, invalid = self._retry.call(partial(self._decoder.decode, records))
+        invalid = without_erased(invalid, self.settings, self.learner.removed)
         with self._context.lock:
-            processed = Processed(events, invalid, answer(self.learner, self._output, events))
+            outcome = answer(self.learner, self._output, events)
+        processed = Processed(
+            events, invalid, withheld(outcome) if self._inputs.is_history(records) else outcome
+        )
         self._context.publisher.write(records, processed)
         self.committer.has_read(records)
         return processed
+
+    def _to_join(self, records: Records, processed: Processed) -> Run:
+        """What is known to be erased goes no further."""
+        events, answers = processed.events, processed.outcome.decisions.answers
+        if (erased := self.learner.removed.has_erased(events.ids)).any():
+            events, answers = events.take(rows := np.flatnonzero(~erased)), answers.take(rows)
+        return records.partition, events, answers
 
     def _join(self, served: Sequence[Run]) -> list[Joined]:
         """Send events to their tasks, and join those whose turn has come in this worker's."""
@@ -315,8 +361,13 @@ class GroupRuntime:
         taken, size = repartitioner.take(self._budget.bytes)
         self._work.size = max(self._work.size, size)
         with self._context.lock:
-            joined = [self.tasks.join(events, task) for task, events in taken.items()]
-        self._send_due(self.tasks.teach(joined, self._send))
+            joined = [self.tasks.join(events, task, self.learner.removed) for task, events in taken.items()]
+        news = self.tasks.teach(joined, self._send)
+        keys = [key for each in joined for key in each.erasures]
+        erasures = [
+            Erasure(keys[at : at + EXAMPLES_PER_ENTRY]) for at in range(0, len(keys), EXAMPLES_PER_ENTRY)
+        ]
+        self._append([*(entry for due in news for entry in entries_of(due)), *erasures])
         repartitioner.write_waiting(
             lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
         )
@@ -336,12 +387,12 @@ class GroupRuntime:
             return []
         partition, rejected = self._examples.partition, self._replica.rejected
         letters, end = next_letters(
-            rejected, task.reported, self._budget.bytes, self.settings, str(partition)
+            rejected, task.ahead.reported, self._budget.bytes, self.settings, str(partition)
         )
         if letters:
-            task.reported, task.stale = end, True
+            task.ahead, task.stale = msgspec.structs.replace(task.ahead, reported=end), True
             self._work.size = max(self._work.size, sum(len(letter.payload) for letter in letters))
-            self._outbox.append([(partition, None, msgspec.json.encode(Reported(end)))])
+            self._append([Reported(end)])
         return letters
 
     def _send(self, examples: list[Example]) -> int:
@@ -349,9 +400,11 @@ class GroupRuntime:
         [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
         return first_place(offset)
 
-    def _send_due(self, news: Sequence[DueAnswers]) -> None:
-        if values := [msgspec.json.encode(entry) for due in news for entry in entries_of(due)]:
-            self._outbox.append([(self._examples.partition, None, value) for value in values])
+    def _append(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            self._outbox.append(
+                [(self._examples.partition, None, msgspec.json.encode(each)) for each in entries]
+            )
 
     def _learned(self, entries: Entries, decisions: Decisions) -> None:
         """Every worker learns every example, and the one that sent it counts it."""
@@ -364,10 +417,25 @@ class GroupRuntime:
 
     def _adopt(self, learner: Learner) -> None:
         """The log decides the settings that bear on predictions, and the worker has its own for the rest."""
+        if learner.removed.purges != self.learner.removed.purges:  # The last checkpoint must not stay.
+            self._context.checkpoints.is_hurried = True
         self.learner, settings = learner, with_values(self.settings, learner.settings, *OF_MODEL)
         # The client was made before it was known whether the group has an encoder.
         most = settings.kafka_for_reading.consumer_options.get("max_poll_records")
         self._inputs.most_records = int(most) if most else None
+        self._change_to(settings)
+
+    def _follow_mappings(self) -> None:
+        """Every worker reads the inputs as the log last said."""
+        if self._remembered is not self._replica.remembered:
+            self._remembered = self._replica.remembered
+            theirs = settings_from(self._remembered)
+            with self._context.lock:
+                self._change_to(
+                    msgspec.structs.replace(self.settings, input=theirs.input, inputs=theirs.inputs)
+                )
+
+    def _change_to(self, settings: Settings) -> None:
         if settings != self.settings:
             self._use(settings)
             self.committer.assignment = None

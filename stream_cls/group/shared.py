@@ -14,9 +14,9 @@ from typing import BinaryIO
 import fsspec
 
 from stream_cls.batch import Snapshot
-from stream_cls.errors import SettingsError
+from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings.process import GroupSettings
-from stream_cls.state.checkpoint_file import read_checkpoint
+from stream_cls.state.checkpoint_file import read_from
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class SharedCheckpoints:
         self._in_bucket = not root.startswith("/")
         self._interval, self._due_at = settings.checkpoint_seconds, 0.0
         self._shared_offset: int | None = None
+        self._deleted_through = -1
         self._sharing: threading.Thread | None = None
 
     def later_than(self, offset: int) -> Iterator[Snapshot]:
@@ -48,18 +49,33 @@ class SharedCheckpoints:
             return
         for each in reversed(offsets):
             try:
-                with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
-                    self._files.get_file(self._path(each), copy := str(Path(folder, "checkpoint")))
-                    checkpoint = read_checkpoint(copy)
+                with tempfile.TemporaryFile() as copy, self._files.open(self._path(each), "rb") as stored:
+                    shutil.copyfileobj(stored, copy, 1 << 20)
+                    copy.seek(0)
+                    checkpoint = read_from(copy, "it")
             except Exception as error:
                 log.warning("cannot use the shared checkpoint %s: %s", self._path(each), error)
             else:
                 yield checkpoint
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._sharing and self._sharing.is_alive())
+
+    def delete_through(self, offset: int) -> None:
+        """Delete the checkpoints up to this offset, and refuse any more of them. Raise if that fails."""
+        self._deleted_through, self._due_at = offset, 0.0
+        try:
+            for name in self._names():
+                if (match := _NAME.match(name)) and int(match[1]) <= offset:
+                    self._files.rm_file(f"{self._folder}/{name}")
+        except Exception as error:
+            raise StateError(f"cannot delete from group.checkpoints at {self._folder}: {error}") from None
+
     def offer(self, checkpoint: Path, offset: int) -> None:
         """Copy a checkpoint in the background, if it is time for one and this one was not yet copied."""
-        busy = self._sharing and self._sharing.is_alive()
-        if offset != self._shared_offset and time.monotonic() >= self._due_at and not busy:
+        is_new = self._deleted_through < offset != self._shared_offset
+        if is_new and time.monotonic() >= self._due_at and not self.is_busy:
             self._due_at = time.monotonic() + self._interval
             arguments = checkpoint.open("rb"), offset  # Once open, it may be deleted.
             self._sharing = threading.Thread(target=self._share, args=arguments, name="share", daemon=True)

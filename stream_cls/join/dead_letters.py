@@ -1,5 +1,6 @@
 """Dead letters for labels and retractions that found no document."""
 
+import functools
 from typing import Any
 
 import msgspec
@@ -17,14 +18,16 @@ class DeadLetterWriter:
 
     def __init__(self, settings: Settings) -> None:
         self._multi_label = settings.model.multi_label
-        self._input = settings.input
+        self._input_of = functools.cache(lambda source: settings.for_input(source).input)
 
     def for_label(self, buffer: Buffer, record: int, why: str) -> DeadLetter:
         """Describe the waiting label that a record holds."""
         spans, weight, place = waiting_label(buffer, record)
-        id_, label, source = (buffer.data[start:end].tobytes().decode() for start, end in spans)
+        id_, label, source, labeller = (buffer.data[start:end].tobytes().decode() for start, end in spans)
         event: dict[str, Any] = {"id": id_}
         event |= {"labels": unpack_labels(label, multi_label=True)} if self._multi_label else {"label": label}
+        if labeller:
+            event["labeller"] = labeller
         if weight:
             event["weight"] = float(np.format_float_scientific(np.float32(weight)))  # Its shortest digits.
         return self._letter(f"no document with this id came {why}", f"{source}:{place}", event)
@@ -34,5 +37,5 @@ class DeadLetterWriter:
         return self._letter("no document or label with this id is remembered", place, event)
 
     def _letter(self, detail: str, place: str, event: dict[str, Any]) -> DeadLetter:
-        payload = self._input.event_of(event, {})
+        payload = self._input_of(place.rpartition(":")[0]).event_of(event, {})
         return DeadLetter(Reason.UNMATCHED_LABEL, detail, place, msgspec.json.encode(payload).decode())

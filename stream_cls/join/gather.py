@@ -11,13 +11,13 @@ from stream_cls.join.index import SIZE_BITS, Index, look_up
 from stream_cls.join.plan import Incoming
 from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, LABEL_TEXT, Buffer, first_damaged
 from stream_cls.join.store import DocumentStore, damage, read_scattered
-from stream_cls.labels import class_id, unpack_labels
+from stream_cls.labels import spelling_id, unpack_labels
 
 
 class Gatherer:
     def __init__(self, store: DocumentStore, *, multi_label: bool, width: int) -> None:
         self._store = store
-        self._label_key = _set_key if multi_label else class_id
+        self._label_key = _set_key if multi_label else spelling_id
         self._width = width
 
     def gather(
@@ -37,7 +37,8 @@ class Gatherer:
             found = locators != 0
             recalled, stored[found] = read_scattered(self._store, locators[found], head)
 
-        pieces = (recalled, sources.data, events.ids.data, events.labels.data, documents.data)
+        labellers = events.labellers or sources._replace(ends=sources.starts)
+        pieces = (recalled, sources.data, labellers.data, events.ids.data, events.labels.data, documents.data)
         offsets, used = {}, 0
         for piece in pieces:
             if id(piece) not in offsets:  # The strings of events often share their bytes.
@@ -65,6 +66,8 @@ class Gatherer:
             stored=stored,
             source_starts=sources.starts + offsets[id(sources.data)],
             source_ends=sources.ends + offsets[id(sources.data)],
+            labeller_starts=labellers.starts + offsets[id(labellers.data)],
+            labeller_ends=labellers.ends + offsets[id(labellers.data)],
             clock_rows=clock_rows,
         )
         return incoming, buffer, _padded(used)
@@ -90,7 +93,7 @@ def recalled_bytes(events: Events, index: Index) -> Ints:
 @functools.lru_cache(maxsize=8192)
 def _set_key(packed: str) -> int:
     """Return 63 bits that are the same for each order and spelling of a list of labels."""
-    classes = sorted({class_id(label) for label in unpack_labels(packed, multi_label=True)})
+    classes = sorted({spelling_id(label) for label in unpack_labels(packed, multi_label=True)})
     digest = hashlib.blake2b(np.array(classes, "<i8").tobytes(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1 or 1
 

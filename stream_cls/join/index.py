@@ -15,7 +15,7 @@ from stream_cls.compiled.hashing import hash_bytes
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.errors import StateError
 from stream_cls.join.records import ID, STATE, Buffer, size_of, string_span
-from stream_cls.join.rules import STATES
+from stream_cls.join.rules import STATES, UNKNOWN
 
 KEY, LOCATOR = 0, 1
 SIZE_BITS = 6
@@ -92,12 +92,11 @@ def put(slots: Ints, slot: int, key: np.int64, position: int, size: int) -> None
 
 
 @inlined
-def forget(index: Index, slot: int, buffer: Buffer, record: int) -> int:
-    """Drop the id in a slot, given its record, and return the state that it was in."""
-    state = int(buffer.data[record + STATE])
+def forget(index: Index, slot: int, state: int) -> int:
+    """Drop the id in a slot, and return the state that it is said to be in."""
     index.held[state] -= 1
     _remove(index.slots, slot)
-    return state
+    return int(state)
 
 
 @inlined
@@ -144,6 +143,9 @@ def add_records(index: Index, buffer: Buffer, position: int, states: Bytes) -> N
     """Index the records that begin at `position` of the log. `states` keeps the state in each slot."""
     record = 0
     while record < len(buffer.data):
+        if buffer.data[record + STATE] == UNKNOWN:  # It is void.
+            record += size_of(buffer, record)
+            continue
         key = key_of(buffer, record)
         slot = find(index.slots, key)
         if index.slots[slot, LOCATOR]:

@@ -9,7 +9,7 @@ from stream_cls.batch import FIRST_FIELD, Answers, DueAnswers, Events, Ints, Sna
 from stream_cls.distinct import distinct
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
-from stream_cls.join import counters, planner, records, report
+from stream_cls.join import counters, erasure, planner, records, report
 from stream_cls.join.clock import CONFIRMATION, Timekeeper, horizon
 from stream_cls.join.counters import (
     HEAD,
@@ -68,6 +68,7 @@ class Join:
         self._written = 0  # Behind the head of the log between `plan` and `remember`.
         self._answered = 0  # Documents since the last label, which tell a model how rare its labels are.
         self._kept_from: int | None = None  # The tail of the oldest snapshot that may be restored.
+        self._to_void = erasure.NO_RECORDS
 
     def plan(self, events: Events, sources: Strings | None = None) -> Plan:
         """Decide what the model must do, in order. `sources` gives each event's, if they are of several.
@@ -145,6 +146,31 @@ class Join:
         self.store.append(new.data)
         self._counters.log[HEAD] = self._written = self._written + len(new)
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The positions between which its records lie."""
+        return int(self._counters.log[TAIL]), self._written
+
+    def records_from(self, position: int) -> tuple[Ints, int]:
+        """Describe some records from a position on, as `erasure.records_in` does. Return where they end."""
+        window = read_window(self.store, position, self._written)
+        return erasure.records_in(window, position), position + len(window.data)
+
+    def forget(self, described: Ints) -> None:
+        """Forget the ids of some records, which must come with all the earlier ones of those ids.
+
+        The records stay until `void` is called, so that an earlier snapshot can still be restored.
+        """
+        self._require_remembered()
+        erasure.forget_records(self._index, described)
+        self._to_void = np.concatenate((self._to_void, described))
+
+    def void(self) -> None:
+        """Write over the records that were forgotten."""
+        for position, size, *_ in self._to_void.tolist():
+            self.store.overwrite(position, erasure.void_record(size))
+        self._to_void, self._window, self._window_position = erasure.NO_RECORDS, _NO_RECORDS, 0
+
     def report(self) -> JoinReport:
         tail, head, *_ = self._counters.log.tolist()
         return JoinReport.of(self._index.held.tolist(), head - tail, self._counters.counts.tolist())
@@ -170,6 +196,7 @@ class Join:
             "counts": self._counters.counts.tolist(),
             "time": self._time.snapshot(),
             **({"not_yet_due": not_yet_due} if self._due else {}),
+            **({"to_void": self._to_void.tolist()} if len(self._to_void) else {}),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -182,6 +209,8 @@ class Join:
         if snapshot["multi_label"] != self._multi_label:
             raise StateError("the documents were remembered with another value of model.multi_label")
         tail, head = snapshot["tail"], snapshot["head"]
+        self._to_void = np.array(snapshot.get("to_void", ()), np.int64).reshape(-1, 4)
+        self.void()
         index = index_of(read_windows(self.store, tail, head), snapshot["held"])
         self.store.truncate(head)
         self._index, self._written, self._kept_from = index, head, 0
@@ -233,14 +262,17 @@ class Join:
                     letters.append(self._give_up(self._window, subject, "before the label expired"))
                 case counters.LABEL_DISPLACED:
                     letters.append(self._give_up(buffer, subject, "before another id took its place"))
+                case counters.NOTHING_TO_RETRACT if events.erasures is not None and events.erasures[subject]:
+                    pass  # It is not there, as was asked.
                 case counters.NOTHING_TO_RETRACT:
                     self._counters.counts[report.UNMATCHED] += 1
                     letters.append(self._letters.for_retraction(events, subject, names[codes[subject]]))
                 case _:
                     break
-        operations = planned.operations(buffer.data, cursor[OPERATIONS])
-        operations.documents = self._fields.from_stored(operations.documents)
-        return Plan(operations, planned.events[: cursor[OPERATIONS]], letters, unsealed)
+        plan = planned.plan(buffer.data, cursor[OPERATIONS])
+        plan.operations.documents = self._fields.from_stored(plan.operations.documents)
+        plan.dead_letters, plan.unsealed = letters, unsealed
+        return plan
 
     def _move_window(self, unsealed: Unsealed) -> None:
         tail = self._window_position = int(self._counters.log[TAIL])

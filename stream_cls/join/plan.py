@@ -20,6 +20,7 @@ from stream_cls.batch import (
 from stream_cls.compiled import kernel
 from stream_cls.events import DeadLetter
 from stream_cls.join.records import Buffer
+from stream_cls.spans import empty_strings
 
 
 class Unsealed(NamedTuple):
@@ -34,6 +35,8 @@ class Unsealed(NamedTuple):
 class Plan:
     operations: Operations
     events: Ints  # Each operation's index among the events.
+    labellers: Strings  # Who gave each operation's label, and when. One that waited had an event of its own.
+    times: Ints
     dead_letters: list[DeadLetter] = field(default_factory=list)
     unsealed: Unsealed | None = None  # For `Join.remember` only.
 
@@ -52,11 +55,13 @@ class Incoming(NamedTuple):
     stored: Ints  # The offset of the id's record as the batch began, or -1.
     source_starts: Ints
     source_ends: Ints
+    labeller_starts: Ints
+    labeller_ends: Ints
     clock_rows: Ints
 
 
 class Planned(NamedTuple):
-    """Room for two operations an event. The fields are those of `Operations`."""
+    """Room for two operations an event. The fields are those of `Operations` and `Plan`."""
 
     events: Ints
     actions: Bytes
@@ -70,6 +75,8 @@ class Planned(NamedTuple):
     previous_serials: Ints
     served: Ints
     recalled: Answers  # Row j is for operation j.
+    labeller_spans: Ints
+    times: Ints
 
     @staticmethod
     def blank(size: int, parts: int, width: int) -> "Planned":
@@ -86,10 +93,12 @@ class Planned(NamedTuple):
             previous_serials=np.zeros(size, np.int64),
             served=np.empty(size, np.int64),
             recalled=Answers.blank(size, width),
+            labeller_spans=np.empty((2, size), np.int64),
+            times=np.empty(size, np.int64),
         )
 
-    def operations(self, data: Bytes, count: int) -> Operations:
-        return Operations(
+    def plan(self, data: Bytes, count: int) -> Plan:
+        operations = Operations(
             actions=self.actions[:count],
             documents=Documents(data, self.part_starts[:count], self.part_ends[:count]),
             labels=Strings(data, *self.label_spans[:, :count]),
@@ -101,12 +110,14 @@ class Planned(NamedTuple):
             served=self.served[:count],
             recalled=Answers._make(column[:count] for column in self.recalled),
         )
+        labellers = Strings(data, *self.labeller_spans[:, :count])
+        return Plan(operations, self.events[:count], labellers, self.times[:count])
 
 
 def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints) -> Plan:
     """Return the plan for documents that have no past, which shares their strings."""
     operations = Operations.without_past(actions, events.documents, events.labels, weights, serials)
-    return Plan(operations, operations.served)
+    return Plan(operations, operations.served, events.labellers or empty_strings(len(actions)), events.times)
 
 
 @kernel

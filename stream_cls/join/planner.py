@@ -26,7 +26,7 @@ from stream_cls.join.counters import (
 )
 from stream_cls.join.index import Index, find, forget, is_at, key_of
 from stream_cls.join.plan import Incoming, Planned
-from stream_cls.join.records import ID, Buffer, size_of
+from stream_cls.join.records import ID, STATE, Buffer, size_of
 from stream_cls.join.report import count_event
 from stream_cls.join.rules import UNKNOWN, WAITING, label_weight, transition
 from stream_cls.join.step import plan_event
@@ -113,7 +113,7 @@ def _expire(
         is_latest = is_at(index.slots, slot, log[TAIL])
         log[TAIL] += size_of(window, record)
         cursor[ALLOWANCE] -= 1
-        if is_latest and forget(index, slot, window, record) == WAITING:
+        if is_latest and forget(index, slot, window.data[record + STATE]) == WAITING:
             cursor[SUBJECT] = record
             return LABEL_EXPIRED
     cursor[ALLOWANCE] = 0

@@ -5,8 +5,9 @@ little-endian, and padded with zeros to a multiple of 8 bytes:
 
     header | the classes served (int64 each) | the end of each string (int32 each) | the strings | the past
 
-The strings are the id, the label, and the document's parts or, for a waiting label, its source.
+The strings are the id, the label, and the document's parts or, for a waiting label, its source and labeller.
 Only a record that replaces an earlier one of its document has the past, and its version is then 2.
+A void record, which stands where an erased one was, has only its size and its checksum.
 """
 
 from typing import NamedTuple
@@ -37,7 +38,7 @@ FIRST_KEY = -2  # What `document_key` gave before the text was edited, or 0.
 PAST_BYTES = 16
 
 ID, LABEL_TEXT, FIRST_PART = 0, 1, 2  # The strings.
-SOURCE = FIRST_PART
+SOURCE, LABELLER = FIRST_PART, FIRST_PART + 1
 
 
 class Buffer(NamedTuple):
@@ -175,11 +176,12 @@ def write_answer(buffer: Buffer, record: int, answers: Answers, row: int) -> Non
 
 @kernel
 def waiting_label(buffer: Buffer, record: int) -> tuple[tuple[tuple[int, int], ...], float, int]:
-    """Return the spans of a waiting label's id, text and source, then its weight and its place."""
+    """Return the spans of a waiting label's id, text, source and labeller, then its weight and its place."""
     spans = (
         string_span(buffer, record, ID),
         string_span(buffer, record, LABEL_TEXT),
         string_span(buffer, record, SOURCE),
+        string_span(buffer, record, LABELLER),
     )
     return spans, buffer.floats[cell(record, LABEL_WEIGHT)], buffer.words[word(record, PLACE)]
 

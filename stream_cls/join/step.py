@@ -78,7 +78,7 @@ def plan_event(
         position = position_of(index.slots[slot, LOCATOR])
         old = position + to_offset if position >= progress.first_new else events.stored[e]
         if not _same_string(e, events, buffer, old, ID):
-            if forget(index, slot, buffer, old) == WAITING:
+            if forget(index, slot, buffer.data[old + records.STATE]) == WAITING:
                 cursor[SUBJECT] = old
                 return LABEL_DISPLACED
             slot, old = find(index.slots, key), -1
@@ -214,7 +214,11 @@ def _choose_strings(change: Transition, events: Incoming, buffer: Buffer, spans:
     if change.next_state >= UNLABELLED:
         return len(spans)
     spans[records.SOURCE, 0], spans[records.SOURCE, 1] = events.source_starts[e], events.source_ends[e]
-    return records.SOURCE + 1
+    spans[records.LABELLER, 0], spans[records.LABELLER, 1] = (
+        events.labeller_starts[e],
+        events.labeller_ends[e],
+    )
+    return records.LABELLER + 1
 
 
 @inlined
@@ -248,6 +252,11 @@ def _write_operation(
     if actions & (LEARN | REPEAT):
         out.label_spans[0, j], out.label_spans[1, j] = spans[LABEL_TEXT, 0], spans[LABEL_TEXT, 1]
         out.weights[j] = _weights(change, events, buffer)[1]
+    labeller, out.times[j] = (events.labeller_starts[e], events.labeller_ends[e]), events.times[e]
+    if change.state == WAITING:
+        labeller = string_span(buffer, old, records.LABELLER)
+        out.times[j] = buffer.words[word(old, records.TIME)]
+    out.labeller_spans[0, j], out.labeller_spans[1, j] = labeller
     if actions & (UNLEARN | REPEAT):
         out.previous_spans[0, j], out.previous_spans[1, j] = string_span(buffer, old, LABEL_TEXT)
         out.previous_weights[j] = buffer.floats[cell(old, records.LABEL_WEIGHT)]

@@ -15,7 +15,7 @@ _GAP_BYTES = 2048  # Reading across a gap this small costs less than a second ca
 
 
 class DocumentStore(Protocol):
-    """An append-only run of bytes. A position counts every byte appended since the first.
+    """A run of bytes that grows at its end. A position counts every byte appended since the first.
 
     A method that cannot do its work raises `StateError`.
     """
@@ -25,6 +25,9 @@ class DocumentStore(Protocol):
 
     def read(self, position: int, size: int) -> bytes:
         """Return exactly these bytes."""
+
+    def overwrite(self, position: int, data: memoryview) -> None:
+        """Replace bytes that were appended, as far as they are still kept."""
 
     def truncate(self, end: int) -> None:
         """Drop everything from `end` on, and append there from now on."""
@@ -53,6 +56,10 @@ class MemoryStore:
         if at < 0 or at + size > len(self._data):
             raise StateError("the remembered documents of this state are not in memory")
         return bytes(memoryview(self._data)[at : at + size])
+
+    def overwrite(self, position: int, data: memoryview) -> None:
+        if position >= self._start:
+            self._data[position - self._start : position - self._start + len(data)] = data
 
     def truncate(self, end: int) -> None:
         del self._data[max(end - self._start, 0) :]

@@ -20,6 +20,7 @@ class WaitingLabel(NamedTuple):
     id: str
     label: str
     source: str
+    labeller: str
     weight: float
     place: int
     time: int
@@ -71,8 +72,9 @@ def _latest(index: Index, window: Buffer, position: int, state: int) -> Ints:
 
 def _waiting_label(window: Buffer, record: int) -> WaitingLabel:
     spans, weight, place = records.waiting_label(window, record)
-    id_, label, source = (window.data[start:end].tobytes().decode() for start, end in spans)
-    return WaitingLabel(id_, label, source, weight, place, int(window.words[record // 8 + records.TIME]))
+    id_, label, source, labeller = (window.data[start:end].tobytes().decode() for start, end in spans)
+    time = int(window.words[record // 8 + records.TIME])
+    return WaitingLabel(id_, label, source, labeller, weight, place, time)
 
 
 @kernel

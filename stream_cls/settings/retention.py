@@ -66,3 +66,9 @@ class ExamplesSettings(Section, frozen=True):
         float,
         Meta(ge=0, description="How long `erase` events are gathered before they are carried out together."),
     ] = 3600.0
+
+
+def examples_age_ms(examples: ExamplesSettings, join: JoinSettings) -> int | None:
+    """Whoever has limited how long documents are remembered does not expect the log to keep them longer."""
+    days = examples.max_age_days or join.max_age_days
+    return max(round(days * 86_400_000), 1) if days else None

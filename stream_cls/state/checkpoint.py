@@ -7,7 +7,7 @@ import msgspec
 
 from stream_cls.batch import Snapshot
 from stream_cls.settings import Settings
-from stream_cls.settings.stored import Tree, stored_settings, stream_values
+from stream_cls.settings.stored import Tree, recall, stored_settings, stream_values
 
 _OF_REPLICA = ("group", "numbering", "rejected")
 
@@ -39,6 +39,8 @@ class Checkpoint:
     undo: Undo | None = None
     replica: Snapshot | None = None  # In a group: where the model stands in the examples topic.
     classifier: Snapshot | None = None
+    blocks: int = 0  # Of the examples log, that were ever written.
+    request: str = ""  # The last of an operator's that was carried out.
 
     @staticmethod
     def of(stored: Snapshot) -> "Checkpoint":
@@ -53,11 +55,17 @@ class Checkpoint:
             msgspec.convert(stored.get("undo"), Undo | None),
             replica or None,
             stored.get("classifier"),
+            stored.get("blocks", 0),
+            stored.get("request", ""),
         )
 
     def snapshot(self) -> Snapshot:
         optional = msgspec.to_builtins({"commit": self.commit, "undo": self.undo})
-        optional["classifier"] = self.classifier
+        optional |= {
+            "classifier": self.classifier,
+            "blocks": self.blocks or None,
+            "request": self.request or None,
+        }
         return {
             "engine": self.engine,
             "clean": self.clean,
@@ -80,6 +88,10 @@ class Checkpoint:
     def remembered(self) -> Tree:
         """How its events were read and joined."""
         return stream_values(self.settings)
+
+    def all_settings(self) -> Settings:
+        """Those of the model and of the stream, as they last were."""
+        return recall(self.remembered, self.model_settings(everything=True), lambda same: same, quiet=True)
 
     def model_settings(self, *, everything: bool = False) -> Settings:
         return stored_settings(self.learner, everything=everything)

@@ -76,13 +76,16 @@ class Image(NamedTuple):
             at += array.nbytes
         return Image(self.manifest, [buffer[:at]])
 
+    def write_to(self, file: BinaryIO) -> None:
+        _write_section(file, [_PREAMBLE.pack(MAGIC, FORMAT_VERSION)])
+        _write_section(file, [_SIZE.pack(len(self.manifest))])
+        _write_section(file, [self.manifest])
+        _write_section(file, (_bytes_of(array).data for array in self.arrays))
+
     def write(self, path: Path) -> None:
         try:
             with replacing(path) as file:
-                _write_section(file, [_PREAMBLE.pack(MAGIC, FORMAT_VERSION)])
-                _write_section(file, [_SIZE.pack(len(self.manifest))])
-                _write_section(file, [self.manifest])
-                _write_section(file, (_bytes_of(array).data for array in self.arrays))
+                self.write_to(file)
         except OSError as error:
             raise StateError(f"cannot write {path}: {error.strerror}") from error
 
@@ -96,11 +99,16 @@ def read_checkpoint(path: str | os.PathLike[str]) -> Snapshot:
     """Return the snapshot in a file. Its arrays are writable, and its tuples have become lists."""
     try:
         with Path(path).open("rb") as file:
-            return _read(file)
+            return read_from(file, str(path))
     except OSError as error:
         raise StateError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_from(file: BinaryIO, name: str) -> Snapshot:
+    try:
+        return _read(file, name)
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise DamagedCheckpointError(f"{path} is not a whole checkpoint: {error}") from None
+        raise DamagedCheckpointError(f"{name} is not a whole checkpoint: {error}") from None
 
 
 def _without_arrays(value: Any, place: list[str | int], found: list[Any]) -> Any:
@@ -132,7 +140,7 @@ def _write_section(file: BinaryIO, parts: Iterable[bytes | memoryview]) -> None:
     file.write(_CHECKSUM.pack(checksum))
 
 
-def _read(file: Any) -> Snapshot:
+def _read(file: Any, name: str) -> Snapshot:
     file_size = os.fstat(file.fileno()).st_size
     if not MAGIC.startswith(file.read(len(MAGIC))):
         raise ValueError("it does not begin like one")
@@ -140,8 +148,7 @@ def _read(file: Any) -> Snapshot:
     _, version = _PREAMBLE.unpack(_read_section(file, _PREAMBLE.size, file_size))
     if version > FORMAT_VERSION:
         raise StateError(
-            f"{file.name} has format {version}, and this release reads up to {FORMAT_VERSION}; "
-            "upgrade stream-cls"
+            f"{name} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade stream-cls"
         )
     (manifest_size,) = _SIZE.unpack(_read_section(file, _SIZE.size, file_size))
     manifest = msgspec.convert(json.loads(_read_section(file, manifest_size, file_size)), _Manifest)

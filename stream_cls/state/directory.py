@@ -1,11 +1,13 @@
 """The state directory: its one writer, its last two checkpoints, and where other parts keep files."""
 
+import contextlib
+import fcntl
 import logging
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import filelock
 import numpy as np
@@ -19,8 +21,23 @@ from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
 
 KEPT_CHECKPOINTS = 2
 GROUP_FILE = "group.json"  # Only a group's worker has it.
+_LOCK_SECONDS = 0.2  # A command that looks whether the directory is in use takes its lock for a moment.
 
 logger = logging.getLogger(__name__)
+
+
+class Purge(NamedTuple):
+    """What a checkpoint's erasures make stale, which is deleted once that checkpoint is durable."""
+
+    is_new: bool = False  # Since the checkpoint before, which then goes too.
+    clean_from: int = 0  # Kept models of earlier versions go.
+
+
+_NO_PURGE = Purge()
+
+
+class DirectoryInUse(StateError):
+    """Another process holds the state directory."""
 
 
 class StateDirectory:
@@ -41,6 +58,7 @@ class StateDirectory:
         self.path = Path(path)
         self.documents_path = self.path / "documents"
         self.dead_letters_path = self.path / "dead-letters.jsonl"
+        self.examples_path, self.requests_path = self.path / "examples", self.path / "requests"
         self.journal_path = self.path / "journal"
         self.before_last_line_path = self.path / "before-last-line.checkpoint"
         self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
@@ -50,7 +68,7 @@ class StateDirectory:
         self._buffer = np.empty(0, np.uint8)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
-        self._lock = filelock.FileLock(self.path / "lock", blocking=False, thread_local=False)
+        self._lock = filelock.FileLock(self.path / "lock", timeout=_LOCK_SECONDS, thread_local=False)
         try:
             if not read_only:
                 self._check_owner(in_group)
@@ -71,6 +89,26 @@ class StateDirectory:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_in_use(self) -> bool:
+        try:
+            with Path(self._lock.lock_file).open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def show_life(self) -> None:
+        """Tell those who wait for an answer to a request that one will come."""
+        with contextlib.suppress(OSError):
+            Path(self._lock.lock_file).touch()
+
+    @property
+    def last_sign_of_life(self) -> int:
+        with contextlib.suppress(OSError):
+            return Path(self._lock.lock_file).stat().st_mtime_ns
+        return 0
+
     def load(self) -> Snapshot | None:
         """Return the newest checkpoint that is whole, or None if none was ever written."""
         self.wait()
@@ -82,7 +120,9 @@ class StateDirectory:
                 if numbers == self._numbers("checkpoint"):  # Otherwise the owner moved on under a reader.
                     raise
 
-    def save(self, snapshot: Snapshot, model_version: int, *, keep_model: bool = False) -> int:
+    def save(
+        self, snapshot: Snapshot, model_version: int, *, keep_model: bool = False, purge: Purge = _NO_PURGE
+    ) -> int:
         """Copy a snapshot, start writing it in the background, and return its number.
 
         This first waits for the save before, and raises its error. `keep_model` keeps the model for
@@ -97,7 +137,7 @@ class StateDirectory:
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
         self._writing = self._writer.submit(
-            self._write, image.copied_into(self._buffer), self._last_number, model_version, keep_model
+            self._write, image.copied_into(self._buffer), self._last_number, model_version, keep_model, purge
         )
         return self._last_number
 
@@ -159,7 +199,7 @@ class StateDirectory:
         try:
             self._lock.acquire()
         except filelock.Timeout:
-            raise StateError(
+            raise DirectoryInUse(
                 f"another process is using the state directory {self.path}; stop it, or use another directory"
             ) from None
         for folder in (self.path, self._checkpoints, self._models):
@@ -191,14 +231,19 @@ class StateDirectory:
         problems = "; ".join(damaged.values())
         raise StateError(f"no checkpoint can be used ({problems}); restore {self.path} from a backup")
 
-    def _write(self, image: Image, number: int, model_version: int, keep_model: bool) -> None:
+    def _write(self, image: Image, number: int, model_version: int, keep_model: bool, purge: Purge) -> None:
         file = self._file(number)
         image.write(file)
         try:
             numbers = self._numbers("checkpoint")
-            for old in numbers[:-KEPT_CHECKPOINTS]:
-                self._file(old).unlink()
-            self.durable = numbers[-KEPT_CHECKPOINTS:]
+            kept = 1 if purge.is_new else KEPT_CHECKPOINTS
+            stale = [*map(self._file, numbers[:-kept])]
+            stale += (each.path for each in self.models() if each.model_version < purge.clean_from)
+            if purge.is_new:
+                stale += (*self._checkpoints.glob("*.damaged"), self.before_last_line_path)
+            for path in stale:
+                path.unlink(missing_ok=True)
+            self.durable = numbers[-kept:]
             offer_model(
                 self._models, file, model_version, datetime.now(UTC), self._settings, force=keep_model
             )

@@ -28,19 +28,17 @@ class DocumentFiles:
         self._sync_lock = threading.Lock()
 
     def append(self, data: memoryview) -> None:
+        self._write(self._end, data, creating=True)
+        self._end += len(data)
+
+    def overwrite(self, position: int, data: memoryview) -> None:
+        self._write(position, data, creating=False)
+
+    def put(self, position: int, data: memoryview) -> None:
+        """Fill in a copy, in any order. Call `truncate` before appending to it."""
         with self._explained("write"):
-            while data:
-                offset = self._end % self._segment_bytes
-                segment = self._end - offset
-                descriptor = os.open(self._path(segment), os.O_WRONLY | (0 if offset else os.O_CREAT), 0o666)
-                try:
-                    written = os.pwrite(descriptor, data[: self._segment_bytes - offset], offset)
-                finally:
-                    os.close(descriptor)
-                with self._unsynced_lock:
-                    self._unsynced.add(segment)
-                self._end += written
-                data = data[written:]
+            self._folder.mkdir(parents=True, exist_ok=True)
+        self._write(position, data, creating=True)
 
     def read(self, position: int, size: int) -> bytes:
         offset = position % self._segment_bytes
@@ -82,6 +80,12 @@ class DocumentFiles:
                         self._delete(segment)
             self._released = boundary
 
+    def wipe_before(self, position: int) -> None:
+        """Release all before a position, and put zeros in the place of what shares its segment."""
+        self.release(position)
+        offset = position % self._segment_bytes
+        self.overwrite(position - offset, memoryview(bytes(offset)))
+
     def sync(self) -> None:
         # Uses descriptors of its own, so that appending and reading go on meanwhile.
         with self._sync_lock, self._explained("write"):
@@ -101,6 +105,21 @@ class DocumentFiles:
     def close(self) -> None:
         while self._readers:
             os.close(self._readers.popitem()[1])
+
+    def _write(self, position: int, data: memoryview, *, creating: bool) -> None:
+        with self._explained("write"):
+            while data:
+                offset = position % self._segment_bytes
+                path, written = self._path(position - offset), self._segment_bytes - offset
+                if creating or path.exists():
+                    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+                    try:
+                        written = os.pwrite(descriptor, data[:written], offset)
+                    finally:
+                        os.close(descriptor)
+                    with self._unsynced_lock:
+                        self._unsynced.add(position - offset)
+                position, data = position + written, data[written:]
 
     def _path(self, segment: int) -> Path:
         return self._folder / f"{segment:020}.log"

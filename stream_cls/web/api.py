@@ -12,7 +12,7 @@ from stream_cls.web.inbox import Inbox
 from stream_cls.web.overview import Overview, overview_of
 from stream_cls.web.replies import Json
 from stream_cls.web.submissions import MAX_EVENTS, SubmissionReader, Uploads
-from stream_cls.worker import Worker
+from stream_cls.worker import Answering, Worker
 
 MAX_EXPLAINED, MAX_EXPLAINED_CLASSES = 20, 20
 
@@ -23,8 +23,8 @@ class Receipt(msgspec.Struct, frozen=True):
     accepted: int
 
 
-def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRouter:
-    router, reader, uploads = APIRouter(), SubmissionReader(worker), Uploads()
+def answer_routes(worker: Answering, described: Description, uploads: Uploads) -> APIRouter:
+    router, reader = APIRouter(), SubmissionReader(worker)
 
     @router.post("/predict", **described.taking_events(MAX_EVENTS, Prediction | list[Prediction]))
     async def predict(request: Request) -> Json:
@@ -51,6 +51,12 @@ def api_routes(worker: Worker, inbox: Inbox, described: Description) -> APIRoute
             return submission.reply(list(map(msgspec.json.encode, explanations)))
 
         return Json(await run_in_threadpool(answer, await uploads.body_of(request)))
+
+    return router
+
+
+def worker_routes(worker: Worker, inbox: Inbox, described: Description, uploads: Uploads) -> APIRouter:
+    router, reader = APIRouter(), SubmissionReader(worker)
 
     @router.post("/events", **described.taking_events(MAX_EVENTS, Receipt, 202, 409))
     async def events(request: Request) -> Json:

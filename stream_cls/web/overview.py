@@ -91,7 +91,7 @@ def overview_of(worker: Worker) -> Overview:
     )
     drifts = sum(report.drifts.values())
     counts = Counts(join.documents_seen, join.documents_labelled, join.corrections, join.retractions, drifts)
-    settings = describe(worker.settings) | {"input": worker.settings.input}
+    settings = describe(worker.settings) | {"input": worker.settings.input, "inputs": worker.settings.inputs}
     return Overview(report.model_version, report.serving, report.classes, counts, quality, settings)
 
 

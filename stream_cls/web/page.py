@@ -1,5 +1,7 @@
 """The live page: its files, which are always open, and the feed that it polls."""
 
+from itertools import compress
+from operator import not_
 from pathlib import Path
 
 import msgspec
@@ -8,7 +10,7 @@ from fastapi.responses import FileResponse
 
 from stream_cls.settings.input import FieldPath, field_path
 from stream_cls.web.history import History, Sample
-from stream_cls.web.inbox import ClosedInbox, Inbox
+from stream_cls.web.inbox import Inboxes, request_settings
 from stream_cls.web.recent import Item, Notice, Recent
 from stream_cls.web.replies import Json, Refusal
 from stream_cls.worker import Worker
@@ -52,16 +54,18 @@ def file_routes() -> APIRouter:
     return router
 
 
-def feed_routes(worker: Worker, inbox: Inbox, history: History, recent: Recent) -> APIRouter:
+def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent) -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    read_only = inbox.why if isinstance(inbox, ClosedInbox) else None
-    fields = {role: field_path(name) for role, name in worker.settings.input.field_names.items()}
 
     @router.get("/page/activity")
     async def activity(since: float = 0) -> Json:
         unready, samples = worker.status.unready, history.since(since)
-        return Json(
-            Activity(unready, read_only, fields, samples, recent.notices, recent.mistakes, recent.reviews)
+        names = request_settings(worker.job, worker.settings).input.field_names
+        read_only, fields = inbox.closed_because, {role: field_path(name) for role, name in names.items()}
+        mistakes, reviews = (
+            list(compress(items, map(not_, worker.has_erased([item.id for item in items]))))
+            for items in (recent.mistakes, recent.reviews)
         )
+        return Json(Activity(unready, read_only, fields, samples, recent.notices, mistakes, reviews))
 
     return router

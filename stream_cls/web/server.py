@@ -5,12 +5,15 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from stream_cls.errors import SettingsError
+from stream_cls.settings.process import HttpSettings
 from stream_cls.web.access import Gate
 from stream_cls.web.app import application
 from stream_cls.worker import Worker
@@ -45,12 +48,18 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
 
 
+def serve(worker: Worker, address: str) -> AbstractContextManager[str]:
+    return serving(partial(application, worker), worker.settings.http, address)
+
+
 @contextlib.contextmanager
-def serve(worker: Worker, address: str) -> Iterator[str]:
+def serving(
+    make: Callable[[Gate], AbstractContextManager[FastAPI]], settings: HttpSettings, address: str
+) -> Iterator[str]:
     """Serve HTTP at HOST:PORT on a thread for as long as the context lasts, and give its URL."""
     with listen(address) as listener:
-        url, gate = url_of(listener), Gate(worker.settings.http, host_of(address), listener.getsockname()[0])
-        with application(worker, gate) as app, _running(app, listener):
+        url, gate = url_of(listener), Gate(settings, host_of(address), listener.getsockname()[0])
+        with make(gate) as app, _running(app, listener):
             only = " (only metrics and probes, until http.token_from is set)" if gate.is_off else ""
             log.info("serving %s%s", url, only)
             yield url

@@ -1,12 +1,21 @@
 """The state directory's own dead letters, of which only the latest are kept."""
 
+import contextlib
 import logging
+import os
 import re
 from pathlib import Path
 
+import msgspec
+
+from stream_cls.errors import StateError
+from stream_cls.events import DeadLetter
+from stream_cls.examples_log.erased_letters import ErasedLetters
+from stream_cls.examples_log.work import Work
 from stream_cls.state.directory import KEPT_CHECKPOINTS
 from stream_cls.state.durable import sync_folder
 from stream_cls.streams.files import FileSink
+from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
 from stream_cls.streams.interface import Position
 
 log = logging.getLogger(__name__)
@@ -28,6 +37,12 @@ class DeadLetterFiles(FileSink):
             for number in reversed(self._numbers()):
                 if number > self._filled:
                     self._full(number).replace(self._current)
+            if position and self._current.exists() and self._current.stat().st_size >= position["offset"]:
+                # An erasure may have written over letters since, so the length is all that must fit.
+                with self._current.open("rb") as file:
+                    size = min(end := position["offset"], SAMPLE_BYTES)
+                    head, tail = (os.pread(file.fileno(), size, at) for at in (0, end - size))
+                position = position | Fingerprint(end, head, tail).stored()
         super().open(position)
 
     def position(self) -> Position:
@@ -58,3 +73,21 @@ class DeadLetterFiles(FileSink):
         name = re.compile(rf"{re.escape(self._current.stem)}\.([1-9]\d*){re.escape(self._current.suffix)}")
         paths = self._current.parent.iterdir()
         return sorted(int(match[1]) for path in paths if (match := name.fullmatch(path.name)))
+
+
+def erase_letters(current: Path, erased: ErasedLetters) -> Work[None]:
+    """Write over the letters about erased ids. Each keeps its length, since a checkpoint has the file's."""
+    try:
+        with contextlib.ExitStack() as stack:
+            paths = current.parent.glob(f"{current.stem}*{current.suffix}")
+            for file in [stack.enter_context(path.open("r+b")) for path in paths]:
+                offset = 0
+                for line in file:
+                    if letter := erased.letter_in(line):
+                        blank = msgspec.json.encode(DeadLetter(letter.reason, "erased", letter.source, ""))
+                        os.pwrite(file.fileno(), blank.ljust(len(line) - 1), offset)
+                    offset += len(line)
+                    yield None
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise StateError(f"cannot erase from {current}: {error.strerror}") from error

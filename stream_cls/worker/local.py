@@ -5,13 +5,15 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
-from stream_cls.batch import DOCUMENT, Events, Records, Snapshot
+from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Learner, warm_up
 from stream_cls.engine.candidates import ByModel, Lookahead
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
+from stream_cls.examples_log.erased_letters import without_erased
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
 from stream_cls.settings.section import Scope
@@ -21,6 +23,8 @@ from stream_cls.streams.interface import Position
 from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker.committer import BatchFailed, OffsetCommitter, committer_for
+from stream_cls.worker.history import withheld
+from stream_cls.worker.keeper import Keeper
 from stream_cls.worker.last_line import LastLine, is_provisional
 from stream_cls.worker.publisher import Processed
 from stream_cls.worker.read_ahead import ReadAhead
@@ -31,7 +35,26 @@ from stream_cls.worker.status import Phase
 
 log = logging.getLogger(__name__)
 
-_Prepared = tuple[Events, list[DeadLetter], ByModel | None]
+
+class _Preparer(NamedTuple):
+    """Does the work that needs no model. Another thread may use it, so it is replaced whole."""
+
+    decoder: Decoder
+    lookahead: Lookahead | None = None
+
+    def prepare(self, records: Records) -> "_Prepared":
+        """The documents of late labels are not known before the join."""
+        events, invalid = self.decoder.decode(records)
+        if self.lookahead and (events.kinds == DOCUMENT).all():
+            return _Prepared(self, events, invalid, self.lookahead.featurise(events.documents))
+        return _Prepared(self, events, invalid, None)
+
+
+class _Prepared(NamedTuple):
+    by: _Preparer
+    events: Events
+    invalid: list[DeadLetter]
+    features: ByModel | None
 
 
 class LocalRuntime:
@@ -49,6 +72,7 @@ class LocalRuntime:
             context.publisher,
         )
         self._ahead: ReadAhead[_Prepared] | None = None
+        self._preparer: _Preparer
         self._saved_position: Position = None
         self._counted: dict[str, int] = {}  # By partition, the end of a batch that failed and is read again.
         self._committing_at = 0.0
@@ -58,7 +82,9 @@ class LocalRuntime:
             self._publisher.observers.append(self._last_line.observe)
             if stored and self._last_line.undo_if_continued(stored):
                 stored = self._checkpoints.load()
+        self._changes_before_line: int | None = None
         self._open(stored)
+        context.resources.callback(lambda: self._keeper.close())
 
     @property
     def learner(self) -> Learner:
@@ -79,17 +105,20 @@ class LocalRuntime:
                 self._process(records, replaying=True)
         with context.lock:
             if self.engine.settings != self.settings:
-                self._use(self.settings, self.engine.snapshot())
+                self.engine.install(Learner(self.settings, self.learner.snapshot()))
+                self._adopt()
             if self._last_line:
                 self._last_line.retract_if_continued(self._streams.source, self.engine)
+        if not context.job.endless:
+            self._keeper.teach_shadows()
 
     def begin(self) -> None:
         job, source = self._context.job, self._streams.source
         if self.committer:
             self.committer.claim()
         if not job.endless and source.position() is not None:
-            prepare = partial(self._prepare, Lookahead(self.learner.candidates))
-            self._streams.source = self._ahead = ReadAhead(source, prepare)
+            self._preparer = self._preparer._replace(lookahead=Lookahead(self.learner.candidates))
+            self._streams.source = self._ahead = ReadAhead(source, lambda each: self._preparer.prepare(each))
         self._context.status.phase = Phase.RUNNING
         if job.endless:
             kept = f", with state in {job.state_folder}" if job.state_folder else ""
@@ -120,6 +149,7 @@ class LocalRuntime:
     def process(self, batch: Batch) -> int:
         if batch and self._last_line and is_provisional(self._streams.source.position()):
             self._last_line.set_aside(self.checkpoint())
+            self._changes_before_line = self.learner.changes
         predictions = 0
         for item in batch:
             self._checkpoints.note_change()
@@ -130,6 +160,18 @@ class LocalRuntime:
                 predictions += sum(map(self._process, [item] if self._ahead else self._pieces_of(item)))
         self._committing_at = time.monotonic()
         return predictions
+
+    def attend(self, batch_seconds: float) -> None:
+        self._keeper.attend(batch_seconds)
+
+    def has_last_work(self) -> bool:
+        return self._keeper.has_last_work()
+
+    def reconfigure(self, settings: Settings) -> None:
+        learner = Learner(settings, self.learner.snapshot())
+        learner.changes += 1
+        self._keeper.install(learner)
+        self._checkpoints.is_hurried = True
 
     def finish(self) -> None:
         if self._streams.source.finished and not self._checkpoints.directory:
@@ -146,6 +188,9 @@ class LocalRuntime:
         checkpoint.commit = self.committer.last_commit if self.committer else self._earlier_commit
         if self._last_line:
             self._last_line.annotate(checkpoint)
+        if self._changes_before_line not in (None, self.learner.changes):
+            checkpoint.undo = None  # Going back would lose that change.
+        self._keeper.annotate(checkpoint)
         return checkpoint
 
     def release(self, *, wait: bool) -> None:
@@ -166,11 +211,19 @@ class LocalRuntime:
         )
         if self.committer and stored and not stored.clean:  # Replay under the settings that published.
             settings = with_values(settings_from(stored.settings), settings, Scope.PROCESS)
-        self._use(settings, stored.engine if stored else None)
+        self.engine = Engine(settings, self._checkpoints.documents, stored.engine if stored else None)
+        self._checkpoints.open_examples(self.settings, stored)
+        self._keeper = Keeper(self.engine, self._checkpoints, stored, context.lock, self._adopt_settings)
+        self._adopt()
 
-    def _use(self, settings: Settings, stored: Snapshot | None) -> None:
-        self._decoder = Decoder(settings)
-        self.engine = Engine(settings, self._checkpoints.documents, stored)
+    def _adopt_settings(self) -> None:
+        self.settings = self.engine.settings
+        self._adopt()
+
+    def _adopt(self) -> None:
+        """Fit what depends on the engine's learner to the one that it now has."""
+        settings, lookahead = self.engine.settings, self._ahead and Lookahead(self.learner.candidates)
+        self._preparer = _Preparer(Decoder(settings), lookahead or None)
         if self._context.job.endless:  # Loading river's detectors would take longer than most files do.
             self.learner.scorecard.watch.start(settings.drift.detector)
 
@@ -181,17 +234,26 @@ class LocalRuntime:
         context.status.phase, context.status.outage = Phase.REPLAYING, None
         for name, end in self._streams.source.position().items():
             self._counted[name] = max(end, self._counted.get(name, 0))
+        self._keeper.close()
         self.release(wait=True)
         for outbox in self._streams.outboxes.values():
             outbox.discard()
         stored = self._checkpoints.load()
+        if (
+            stored and stored.request != self._keeper.last_request
+        ):  # That change is made again, if still asked.
+            self.settings = with_values(self.settings, stored.model_settings(everything=True), *OF_MODEL)
         with context.lock:
             self._open(stored)
 
     def _read(self) -> Batch:
-        if isinstance(source := self._streams.source, KafkaSource):
-            return source.read(READ_SECONDS, self._context.budget.bytes)
-        return source.read(READ_SECONDS)
+        source, wait = self._streams.source, 0 if self._keeper.is_eager else READ_SECONDS
+        if isinstance(source, KafkaSource):
+            return source.read(wait, self._context.budget.bytes)
+        if source.finished:  # Only the last work is left.
+            time.sleep(wait / 10)
+            return ()
+        return source.read(wait)
 
     def _pieces_of(self, records: Records) -> Iterator[Records]:
         """No piece has both records that were counted and others."""
@@ -201,22 +263,23 @@ class LocalRuntime:
             records = records.take(slice(cut, None))
         yield from self._context.splitter.of(records)
 
-    def _prepare(self, lookahead: Lookahead | None, records: Records) -> _Prepared:
-        """Do the work that needs no model. The documents of late labels are not known before the join."""
-        events, invalid = self._decoder.decode(records)
-        if lookahead and (events.kinds == DOCUMENT).all():
-            return events, invalid, lookahead.featurise(events.documents)
-        return events, invalid, None
-
     def _process(self, records: Records, *, replaying: bool = False) -> int:
-        whole, invalid, ready = self._ahead.next_prepared() if self._ahead else self._prepare(None, records)
+        prepared = self._ahead.next_prepared() if self._ahead else None
+        if not prepared or prepared.by is not self._preparer:  # It was read ahead under other settings.
+            own = _Preparer(Decoder(self.engine.settings)) if self._ahead else self._preparer
+            prepared = self._context.retry.call(partial(own.prepare, records))
+        _, whole, invalid, ready = prepared
+        invalid = without_erased(invalid, self.engine.settings, self.learner.removed)
         counted = replaying or (self._counted and records.places[0] < self._counted.get(records.source, 0))
         pieces, predictions = within_memory(whole, self.engine.join), 0
+        live = not self._streams.is_history(records)
         for events in pieces:
             if self._ahead:
                 self._ahead.top_up()
             with self._context.lock:
-                outcome = self.engine.process(events, ready if len(pieces) == 1 else None)
+                outcome = self.engine.process(events, ready if len(pieces) == 1 else None, published=live)
+            self._keeper.log(events, outcome)
+            outcome = outcome if live else withheld(outcome)
             processed, invalid = Processed(events, invalid, outcome), []
             self._publisher.write(records, processed, replaying=replaying)
             if not counted:

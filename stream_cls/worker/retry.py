@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from stream_cls.decode import RegistryDown
 from stream_cls.streams.interface import Outage
 from stream_cls.worker.status import Status
 
@@ -31,7 +32,7 @@ class Retry:
             self.status.active_at = time.monotonic()
             try:
                 result = attempt()
-            except Outage as outage:
+            except (Outage, RegistryDown) as outage:
                 self.status.outage = str(outage)
                 if str(outage) != said or time.monotonic() > said_at + _REMINDER_SECONDS:
                     log.warning("%s; waiting", outage)

@@ -84,6 +84,15 @@ class Runtime(Protocol):
     def process(self, batch: Batch) -> int:
         """Answer the batch, hand the results to the publisher, and return the number of predictions."""
 
+    def attend(self, batch_seconds: float) -> None:
+        """Do a little of any long work, after a batch that took this long."""
+
+    def has_last_work(self) -> bool:
+        """Whether to go on turning, though the input has ended."""
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Go on under other live settings, or raise and change nothing."""
+
     def finish(self) -> None:
         """Get ready for the last commit."""
 

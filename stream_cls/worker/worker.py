@@ -2,26 +2,26 @@
 
 import contextlib
 import logging
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from stream_cls.batch import Documents, Events
-from stream_cls.engine import Explanation, Learner, explain
-from stream_cls.engine.predictions import PredictionWriter
+from stream_cls.batch import Strings
+from stream_cls.engine import Learner
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StreamClsError
 from stream_cls.join import JoinReport
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.reloading import with_live_values
 from stream_cls.settings.stored import Configure, recall
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.budget import Budget
+from stream_cls.worker.answering import Answering, Unavailable
 from stream_cls.worker.checkpoints import Checkpoints
+from stream_cls.worker.inputs import check_formats
 from stream_cls.worker.job import Job
 from stream_cls.worker.local import LocalRuntime
 from stream_cls.worker.publisher import Publisher
@@ -34,17 +34,13 @@ from stream_cls.worker.streams import Streams
 log = logging.getLogger(__name__)
 
 
-class Unavailable(StreamClsError):
-    """A request that the worker cannot answer now, though it may in a moment."""
-
-
 class Reports(NamedTuple):
     model: Report
     join: JoinReport
     at_start: "Reports | None"  # As the model last came up to date. None while it is not.
 
 
-class Worker:
+class Worker(Answering):
     """Runs one job: `Worker(Job(["in.jsonl"], "out.jsonl"), Settings()).run()`.
 
     In place of settings it takes a function that lays changes over those stored with the model.
@@ -58,11 +54,12 @@ class Worker:
         settings: Settings | Configure,
         runtime: Callable[[Context, Settings, Checkpoint | None], Runtime] = LocalRuntime,
     ) -> None:
+        super().__init__()
         configure = settings if callable(settings) else lambda _: settings
         self.job, self.status = job, Status()
-        self._retry, self._lock, self._splitter = Retry(self.status), threading.Lock(), BatchSplitter()
+        self._retry, self._splitter = Retry(self.status), BatchSplitter()
         self._at_start: Reports | None = None
-        self._writer: tuple[Settings, PredictionWriter] | None = None  # For requests. Guarded by the lock.
+        self._configure, self._reloading = configure, False
         with contextlib.ExitStack() as guard:
             resources = self._resources = guard.enter_context(contextlib.ExitStack())
             checkpoints = self._checkpoints = Checkpoints(
@@ -71,6 +68,7 @@ class Worker:
             resources.callback(checkpoints.close)
             stored, directory = checkpoints.load(), checkpoints.directory
             own = _settings_for(job, configure, stored)
+            check_formats(job, own)
             streams = self._streams = Streams(job, own, directory.dead_letters_path if directory else None)
             resources.callback(streams.close)
             publisher = self._publisher = Publisher(streams, self.status, own.quality.window)
@@ -93,7 +91,7 @@ class Worker:
 
     @property
     def settings(self) -> Settings:
-        """A group's worker takes some of them from the examples topic, at any time."""
+        """A rebuild, a SIGHUP or a group's examples topic may bring others at any time."""
         return self.runtime.settings
 
     @property
@@ -104,7 +102,7 @@ class Worker:
         """Work until the input ends or `stop` is called."""
         try:
             self._start()
-            while not self._retry.stopping and not self.source.finished:
+            while not self._retry.stopping and (not self.source.finished or self.runtime.has_last_work()):
                 self._turn()
                 if not self.status.up_to_date:
                     self._start()
@@ -122,34 +120,27 @@ class Worker:
         """Ask `run` to finish its batch, save and return. Any thread or signal handler may call this."""
         self._retry.stopping = True
 
+    def reload(self) -> None:
+        """Ask `run` to read its settings again, and apply the live ones. A signal handler may call this."""
+        self._reloading = True
+
     def close(self) -> None:
         self._resources.close()
-
-    def predict(self, events: Events, read_under: Settings) -> list[bytes]:
-        """Return each document's prediction as JSON, and change nothing."""
-        self._splitter.expect_requests()
-        with self._lock:
-            decisions = self._learner_for(read_under).predict(events.documents)
-            if not self._writer or self._writer[0] is not read_under:
-                self._writer = read_under, PredictionWriter(read_under)
-            lines = self._writer[1].lines(decisions, np.arange(events.documents.size), events.ids)
-        return [lines.raw(i) for i in range(lines.size)]
-
-    def explain(self, documents: Documents, i: int, top: int, read_under: Settings) -> Explanation:
-        self._splitter.expect_requests()
-        with self._lock:
-            return explain(self._learner_for(read_under), documents, i, top)
 
     def report(self) -> Reports:
         with self._lock:
             at_start = self._at_start if self.status.up_to_date else None
             return Reports(report_of(self.runtime.learner), self.runtime.join_report(), at_start)
 
-    def _learner_for(self, settings: Settings) -> Learner:
+    def has_erased(self, ids: Sequence[str | None]) -> list[bool]:
+        return list(self.runtime.learner.removed.has_erased(Strings.of(ids)).tolist())
+
+    def _expect_requests(self) -> None:
+        self._splitter.expect_requests()
+
+    def _serving(self) -> Learner:
         if not self.status.up_to_date:
             raise Unavailable(f"the model is not up to date yet: {self.status.unready}")
-        if settings is not self.settings:
-            raise Unavailable("the group's settings changed while the request was read")
         return self.runtime.learner
 
     def _start(self) -> None:
@@ -161,10 +152,31 @@ class Worker:
 
     def _turn(self) -> None:
         if (batch := self.runtime.poll()) is not None:
+            self._retry.call(partial(self._publisher.prepare, self.job.output, self.settings))
             read_at = time.monotonic()
             with self.runtime.transaction(batch):
                 self._commit(read_at, self.runtime.process(batch))
+            if self.status.up_to_date and not self._retry.stopping:
+                self.runtime.attend(time.monotonic() - read_at)
+                if self._reloading:
+                    self._reload()
         self._publisher.warnings.note((), time.monotonic())
+
+    def _reload(self) -> None:
+        self._reloading = False
+        try:
+            settings, applied, left = with_live_values(
+                self.settings, partial(_given, self.job, self._configure)
+            )
+            if applied:
+                _check(self.job, settings)
+                self.runtime.reconfigure(settings)
+        except StreamClsError as error:
+            log.error("the settings stay as they were: %s", error)
+            return
+        log.info("read the settings again; changed: %s", ", ".join(applied) or "none")
+        if left:
+            log.warning("these need a restart, or stream-cls rebuild: %s", ", ".join(left))
 
     def _commit(self, read_at: float, predictions: int, *, last: bool = False) -> None:
         """The commit order. Wherever a crash cuts it, no offset or checkpoint is ahead of the output.
@@ -200,11 +212,22 @@ def _settings_for(job: Job, configure: Configure, stored: Checkpoint | None) -> 
     settings = configure(Settings())
     if stored:  # A group's worker recalls them again, once it has read the examples topic.
         settings = recall(stored.remembered, stored.model_settings(), configure, quiet=bool(job.group))
+    _check(job, settings)
+    return _given(job, lambda same: same, settings)
+
+
+def _given(job: Job, configure: Configure, base: Settings) -> Settings:
+    settings = configure(base)
+    # Only `inspect` reads the lexicon, and only from a state directory.
+    return settings if job.state_folder else changed(settings, {"model.lexicon_words": 0})
+
+
+def _check(job: Job, settings: Settings) -> None:
+    if settings.review.share and not job.review:
+        raise SettingsError("review.share is above 0, so --review must say where the reviews go")
     # Not a check of `Settings`, since a model is stored with one of these and without the other.
     if settings.quality.confirm_after_seconds >= settings.join.age_limit_days * 86_400:
         raise SettingsError(
             "quality.confirm_after_seconds must be shorter than join.max_age_days, "
             "or documents would be forgotten before their answers are confirmed"
         )
-    # Only `inspect` reads the lexicon, and only from a state directory.
-    return settings if job.state_folder else changed(settings, {"model.lexicon_words": 0})

@@ -12,7 +12,7 @@ from stream_cls import Classifier, StateError
 from stream_cls.cli import app
 from stream_cls.settings import Settings
 from stream_cls.state.directory import StateDirectory
-from stream_cls.worker import Job, Worker
+from stream_cls.worker import Job, Worker, site
 from tests.engine.streams import labelled, unlabelled
 
 
@@ -50,7 +50,8 @@ def desk(tmp_path):
     return desk
 
 
-def test_predict_explain_and_inspect_answer_while_a_worker_owns_the_state(desk, tmp_path):
+def test_predict_explain_and_inspect_answer_while_a_worker_owns_the_state(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr(site, "PATIENCE_SECONDS", 0.1)
     (tmp_path / "ask.csv").write_text("id,text,label\n7,t1w1 t1w2,k0\n8,,\n9,t2w1,\n")
     with StateDirectory(desk.state, Settings()):
         [one], many = desk.predict("t1w1 t1w2"), desk.predict("--input", tmp_path / "ask.csv")
@@ -97,7 +98,7 @@ def test_class_changes_and_promotion_reach_the_next_run(desk):
 
 
 def test_a_blank_shadow_is_promoted_only_by_force_and_the_way_back_is_open(desk):
-    desk.run([], "--set", "shadows.blank=true")
+    desk.run([], "--set", "shadows.blank=true", "--set", "examples.max_mib=0")
     with pytest.raises(StateError, match=r"blank has learned too little.*--force"):
         desk("promote", "blank")
     assert "Version 500, served by blend" in desk("inspect")

@@ -24,7 +24,7 @@ class GroupHarness(Harness):
         super().__init__(**changes)
         self.tasks, self._offset = Tasks(folder), 0
         self.tasks.renew(0, self.settings)
-        topic = SimpleNamespace(reader=lambda: None, download=lambda _: Learner(self.settings).snapshot())
+        topic = SimpleNamespace(reader=lambda: None, download=self._download)
         self._replica = Replica(topic, threading.Lock())
         self._append(Bootstrap(Origin([]), Upload("", 0, 0)))
 
@@ -36,12 +36,18 @@ class GroupHarness(Harness):
         values = [msgspec.json.encode(event) for event in events]
         decoded, _ = Decoder(self.settings).decode(Records("test", values, np.arange(len(events))))
         outcome = answer(self.learner, self.engine.output, decoded)
-        joined = self.tasks.join(Answered.of(decoded, outcome.decisions.answers, decoded.times), 0)
+        joined = self.tasks.join(
+            Answered.of(decoded, outcome.decisions.answers, decoded.times), 0, self.learner.removed
+        )
         self.tasks.teach([joined], lambda examples: self._append(Examples("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):
         self._replica._install(learner)
+
+    def _download(self, _):
+        yield
+        return Learner(self.settings).snapshot()
 
     def _append(self, entry):
         self._offset += 2

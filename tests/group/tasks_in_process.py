@@ -12,6 +12,7 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
 from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
+from stream_cls.engine.removed import Removed
 from stream_cls.group.entries import first_place
 from stream_cls.group.repartition import Repartitioner
 from stream_cls.group.tasks import Tasks, TaskSnapshot
@@ -83,7 +84,7 @@ class Member:
                 events, _ = Decoder(cluster.settings).decode(records("in", n, [value], at, np.array([time])))
                 runs.append((n, events, answer(self.learner, self.output, events).decisions.answers))
         self._append(repartitioner.route(runs, self._next()[0], next(cluster.clock) + self.skew))
-        joined = [self.tasks.join(events, n) for n, events in repartitioner.take(room)[0].items()]
+        joined = [self.tasks.join(events, n, Removed()) for n, events in repartitioner.take(room)[0].items()]
         self.tasks.teach(joined, self._send)
         cluster.letters += [letter for each in joined for letter in each.plan.dead_letters]
         repartitioner.write_waiting(self._append)

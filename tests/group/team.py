@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from stream_cls.errors import StreamClsError
+from stream_cls.group.site import GroupSite
 from stream_cls.worker import Job
 from tests.kafka.broker import wait_until
 from tests.worker.running import Running, settings
@@ -61,6 +62,9 @@ class Team(contextlib.ExitStack):
 
     def publish(self, events, topic=0, **options):
         self.broker.publish(self.inputs[topic], events, **options)
+
+    def site(self, member):
+        return contextlib.closing(GroupSite(self.folder / member))
 
     def partitions(self, topic):
         with self.broker.reader(topic) as (_, partitions):

@@ -5,7 +5,7 @@ import pytest
 from stream_cls.engine.commands import Drop, Merge, Promote
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
-from stream_cls.group.commands import send_command, send_rollback
+from stream_cls.state.models import earlier_model
 from tests.group.team import Team, differences
 from tests.worker.events import document, labelled
 from tests.worker.running import checkpoint, command
@@ -21,10 +21,11 @@ def test_commands_change_every_model_and_a_failing_one_stops_nobody(broker, tmp_
         state = tmp_path / "a"
         done = command("classes", "rename", "billing", "Money", "--state", state, text=True)
         assert "version is now 101" in done.stdout, done.stderr
-        for order in (Merge("account", "repair"), Promote("plain")):
-            send_command(state, order)
-        with pytest.raises(StateError, match="there is no class 'nonsense'"):
-            send_command(state, Drop("nonsense"))
+        with team.site("a") as site:
+            for order in (Merge("account", "repair"), Promote("plain")):
+                site.execute(order)
+            with pytest.raises(StateError, match="there is no class 'nonsense'"):
+                site.execute(Drop("nonsense"))
         lost_race = {
             "type": "change",
             "format": 1,
@@ -49,7 +50,8 @@ def test_a_rollback_reaches_a_worker_that_starts_from_nothing(broker, tmp_path, 
         team.start("b")
         team.publish([event | {"label": "wrong"} for event in labelled(100, 150)])
         team.until_version(150)
-        assert send_rollback(tmp_path / "a", None).model_version == 100
+        with team.site("a") as site:
+            assert site.roll_back(earlier_model(tmp_path / "a", site.learner, None)) == 151
         team.publish([{"id": "d120", "retract": True}])  # Its label is no longer there to take back.
         team.start("c")
         learner = team.until_version(152)

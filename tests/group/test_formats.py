@@ -1,4 +1,4 @@
-"""What a group has stored stays readable. The files in `format-*/` must never be rewritten."""
+"""What a group has stored stays readable. The files of a released format must never be rewritten."""
 
 import contextlib
 import threading
@@ -15,7 +15,7 @@ from stream_cls.engine.commands import Drop, Merge, Promote, Rename
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 from stream_cls.group import entries
-from stream_cls.group.commands import Address
+from stream_cls.group.address import Address
 from stream_cls.group.entries import Example, Origin, Upload, decode_entry
 from stream_cls.group.examples import answers_of, operations_of
 from stream_cls.group.examples_topic import ExamplesTopic
@@ -42,6 +42,7 @@ class StoredLog(ExamplesTopic):
         self._values = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 10), ENTRIES, strict=True))
 
     def download(self, upload):
+        yield
         return Learner(settings()).snapshot()
 
     def bounds(self):
@@ -90,7 +91,7 @@ def test_every_kind_of_entry_opens_whole():
 def test_format_2_has_the_documents_answered_and_the_answers_that_are_due():
     stored = (STORED.with_name("format-2") / "examples.jsonl").read_bytes().splitlines()
     old, new, *due = (decode_entry(value, "here") for value in (ENTRIES[1], *stored))
-    assert operations_of([(1, old), (4, new)], settings()).answered.tolist() == [-1, -1, -1, 41, 0]
+    assert operations_of([(1, old), (4, new)], ()).answered.tolist() == [-1, -1, -1, 41, 0]
     learner = Learner(settings(quality__confirm_after_seconds=1))
     for entry in due:
         learner.confirm(answers_of(entry))
@@ -116,6 +117,7 @@ def test_a_shared_checkpoint_gives_its_place_and_numbering():
     resumed.open(Checkpoint.of(stored))
     for replica in (unbroken, resumed):
         replica.catch_up(8)
+        replica.extent.size = 0  # Format 1 does not say what the entries before its checkpoint took.
     np.testing.assert_equal(resumed.checkpoint().snapshot(), unbroken.checkpoint().snapshot())
 
 

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
 from stream_cls.join import DELAY_BOUNDS_SECONDS, JoinReport
-from stream_cls.labels import class_id
+from stream_cls.labels import spelling_id
 from tests.join.driver import Operation
 
 
@@ -165,7 +165,7 @@ class Twin:
     def _same(self, *labels):
         if not all(labels):
             return False
-        one, other = (set(map(class_id, json.loads(x) if self.multi_label else [x])) for x in labels)
+        one, other = (set(map(spelling_id, json.loads(x) if self.multi_label else [x])) for x in labels)
         return one == other
 
     def _repeat(self, entry):
@@ -188,7 +188,7 @@ class Twin:
         strings = (
             entry.id,
             entry.retracted[0] if entry.retracted else entry.label,
-            *(entry.parts or [entry.source]),
+            *(entry.parts or [entry.source, ""]),
         )
         size = 56 + (8 * self.width if entry.parts else 0) + sum(4 + len(text.encode()) for text in strings)
         self.head += size + -size % 8 + 16 * entry.has_past

@@ -20,7 +20,7 @@ from kafka.admin import (
 
 from stream_cls.engine.commands import Rename
 from stream_cls.errors import SettingsError, StreamError
-from stream_cls.group.commands import send_command
+from stream_cls.group.site import GroupSite
 from stream_cls.settings import load_settings
 from stream_cls.worker import Job
 from tests.group.team import Team
@@ -197,7 +197,7 @@ def test_a_group_needs_only_the_documented_permissions(broker, tmp_path, library
     job = Job([url(team.inputs[0])], url(team.output), state=tmp_path, group=team.name)
     with all_else_forbidden(broker), Running(job, settings(kafka=ANN | {"client": library})) as running:
         running.until(lambda: running.status.learned == 10 and running.status.rejected)
-        assert send_command(tmp_path, Rename("billing", "invoices")).version == 11
+        assert GroupSite(tmp_path).execute(Rename("billing", "invoices")) == 11
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from stream_cls.engine.removed import Removed
 from stream_cls.state.models import earlier_model
 
 
@@ -21,5 +22,5 @@ def test_it_is_the_latest_that_the_present_one_has_grown_from(tmp_path, kept, ab
     (tmp_path / "models").mkdir()
     for n, version in enumerate(kept):
         (tmp_path / f"models/20260101T000000.{n:06}Z-version-{version}.checkpoint").touch()
-    learner = SimpleNamespace(version=present, abandoned=abandoned)
+    learner = SimpleNamespace(version=present, abandoned=abandoned, removed=Removed())
     assert earlier_model(tmp_path, learner, None).model_version == expected

@@ -4,10 +4,11 @@ import gzip
 
 import pytest
 
-from stream_cls.engine.commands import Rename, execute
+from stream_cls.engine.commands import Rename
 from stream_cls.engine.reporting import report_of
-from stream_cls.state.models import change_model, kept_models, learner_in, read_state
+from stream_cls.state.models import kept_models, learner_in, read_state
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.site import LocalSite
 from tests.worker.events import read_lines
 from tests.worker.running import Crash, Running, crash, injected, settings
 
@@ -72,7 +73,7 @@ def test_a_whole_line_without_its_ending_is_used_once(tmp_path, name, first, sec
 @pytest.mark.parametrize("id_", [b"", b"2"])
 def test_the_label_and_its_class_are_taken_back_after_other_changes_too(tmp_path, id_):
     run(tmp_path, HEAD + id_ + b",charged twice,bil")
-    change_model(tmp_path / "state", lambda learner: execute(learner, Rename("account", "login")))
+    LocalSite(tmp_path / "state").execute(Rename("account", "login"))
     run(tmp_path, b"text,label\nparcel lost,ship", "other.csv")
     run(tmp_path, b"ling\n")
     run(tmp_path, b"ping\n", "other.csv")
@@ -111,6 +112,6 @@ def test_a_line_that_returns_with_the_same_label_keeps_it_after_other_changes(tm
         tmp_path,
         b"id,label,text\n1,account,reset password\n2,billing,I was charged twice for my order last mon",
     )
-    change_model(tmp_path / "state", lambda learner: execute(learner, Rename("account", "login")))
+    LocalSite(tmp_path / "state").execute(Rename("account", "login"))
     run(tmp_path, b"th\n")
     assert learned(tmp_path) == {"login": 1, "billing": 1}
