@@ -56,7 +56,9 @@ class InputSettings(Section, frozen=True):
     label_separators: Annotated[
         str,
         Meta(
-            min_length=1, description="In multi-label mode, each of these separates the labels in a CSV cell."
+            min_length=1,
+            description="Each of these separates the labels in a table's cell: under `labels`, "
+            "and in multi-label mode under `label` too.",
         ),
     ] = ",;|"
     missing_labels: Annotated[
