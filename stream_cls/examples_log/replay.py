@@ -92,9 +92,9 @@ def remade(
     return learner
 
 
-def teach(learner: Learner, present: Learner, examples: Examples, usable: Flags | bool = True) -> Work[None]:
-    """A label that the present model did not accept is given as to a frozen one, and so is one not usable."""
-    learning = (present.standing.accepted.remaining(examples.serials) > 0) & usable
+def teach(learner: Learner, present: Learner, examples: Examples) -> Work[None]:
+    """A label that the present model did not accept is given as to a frozen one."""
+    learning = present.standing.accepted.remaining(examples.serials) > 0
     most = _ENCODED_AT_ONCE if learner.settings.encodes else _AT_ONCE
     starts = np.union1d(np.arange(0, examples.size, most), np.flatnonzero(np.diff(learning)) + 1).tolist()
     for start, end in zip(starts, [*starts[1:], examples.size], strict=False):

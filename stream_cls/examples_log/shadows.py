@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from stream_cls.batch import Strings
+from stream_cls.batch import IF_STANDING, UNLEARN, Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.candidates import Candidate
 from stream_cls.examples_log.blocks import ExampleLog
@@ -43,9 +43,14 @@ def taught_shadow(present: Learner, log: ExampleLog, name: str) -> Work[Candidat
         packed = [
             pack_labels(each or ()) if settings.model.multi_label else "".join(each or ()) for each in lists
         ]
-        renamed = dataclasses.replace(examples, labels=Strings.of(packed).take(codes))
-        usable = np.array([each is not None for each in lists], np.bool_)[codes]
-        yield from teach(learner, present, renamed, usable)
+        renamed = dataclasses.replace(
+            examples, facts=examples.facts.copy(), labels=Strings.of(packed).take(codes)
+        )
+        # A label that leads to no class still takes the place of the one before it.
+        renamed.facts["actions"][np.array([each is None for each in lists], np.bool_)[codes]] &= (
+            UNLEARN | IF_STANDING
+        )
+        yield from teach(learner, present, renamed)
     _add_new_classes(learner, present)
     return dataclasses.replace(learner.served_by, bit=shadow.bit, began=present.serial, is_late=False)
 

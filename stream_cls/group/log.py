@@ -53,7 +53,7 @@ class TopicLog:
 
 
 def archive_of(kept: Iterable[Block], extent: LogExtent) -> Iterator[bytes]:
-    """Return blocks as the bytes of an archive, and count those. An empty one gives none, but still a turn."""
+    """Return blocks as an archive's bytes, and count those. An empty one gives none, but still a turn."""
     for after, written, examples in kept:
         data = bytes(encode_block(0, after, written, examples.columns())) if examples.size else b""
         extent.size += len(data)

@@ -133,8 +133,8 @@ class Keeper:
                 yield from self._checkpoints.saved(keep_model=keep_model)
                 return
             case Erase(ids):
-                reply.missing = missing_labels(engine.learner, self._examples)
                 yield from self._erase(ids)
+                reply.missing = missing_labels(engine.learner, self._examples)
                 return
             case Change(command):
                 with self._lock:
