@@ -13,8 +13,10 @@ from stream_cls.cli.run import run
 def check(**arguments: Any) -> None:
     """Try the arguments of `run`, and change nothing.
 
-    It reports the connection, rights, topics and transactions, and shows how a few records of each input
-    would be read. A running worker is not disturbed. The status is 1 if something would stop a worker.
+    It reports the connection, rights, topics and transactions.
+    It shows how a few records of each input would be read.
+
+    A running worker is not disturbed. The status is 1 if there is a problem.
     """
     from stream_cls.cli.checking import Verdict, findings_for
     from stream_cls.cli.logs import start_logging

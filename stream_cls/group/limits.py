@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cls.batch import Events, Records
 from stream_cls.errors import StreamError
-from stream_cls.events import DeadLetter, Reason, payload_of
+from stream_cls.events import DeadLetter, Reason, dead_letter_for
 from stream_cls.group.topics import (
     DAY_MILLISECONDS,
     LARGEST_RECORD,
@@ -92,12 +92,13 @@ class TopicLimits:
         if not faults:
             return events, invalid
         letters = [
-            DeadLetter(
-                Reason.TOO_LARGE,
-                f"{fault}, which is the most while {self._cause}",
-                f"{records.source}:{events.places[i]}",
-                payload_of(records.values[events.records[i]] or b""),
-            )
+            _letter(records, int(events.records[i]), f"{fault}, which is the most while {self._cause}")
             for i, fault in sorted(faults.items())
         ]
         return events.take(np.delete(np.arange(len(events.kinds)), list(faults))), invalid + letters
+
+
+def _letter(records: Records, i: int, detail: str) -> DeadLetter:
+    key, headers = records.keys[i] if records.keys else None, records.headers[i] if records.headers else None
+    place = f"{records.source}:{records.places[i]}"
+    return dead_letter_for(Reason.TOO_LARGE, detail, place, records.values[i], key=key, headers=headers or ())

@@ -113,8 +113,9 @@ class Streams:
         if isinstance(source, KafkaSource):
             known = stored_start(job, self._positions)
             if kafka.start != "beginning" and set(job.topics) - known.topics:
+                named = msgspec.structs.replace(kafka, name=source.group or kafka.name)
                 published = topics_of(source.committed()) if source.group else ()
-                self._open_topics(source, with_new_topics(job, kafka, known, published))
+                self._open_topics(source, with_new_topics(job, named, known, published))
                 source.connect()
             self.warn_of_topics(blank=not (known.offsets or job.relearn or job.skip_ahead))
 

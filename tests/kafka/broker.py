@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
 LIBRARIES = ("kafka-python", "librdkafka")
 PRODUCERS = {
@@ -20,12 +20,23 @@ PRODUCERS = {
 }
 TOOL = [sys.executable, str(Path(__file__).parents[2] / "tools" / "kafka")]
 
+# A broker waits a little for more to write at once. For a test that is only delay.
+QUICK = (
+    "--set=controller.quorum.append.linger.ms=0",
+    "--set=group.coordinator.append.linger.ms=0",
+    "--set=add.partitions.to.txn.retry.backoff.ms=2",
+    "--set=metadata.max.idle.interval.ms=0",
+    "--set=log.index.size.max.bytes=65536",
+)
+
 
 def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    """A look that connects anew is dear, so it rests about as long as each took."""
+    deadline = (began := time.monotonic()) + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(min(0.02 + time.monotonic() - began, 0.25))
+        began = time.monotonic()
     return result
 
 
@@ -98,6 +109,15 @@ class Broker:
             consumer.assign(partitions)
             yield consumer, partitions
 
+    def ends(self, topic):
+        """Return the offset after each partition's last record."""
+        with self.admin() as admin:
+            numbers = range(len(admin.describe_topics([topic])[0]["partitions"]))
+            found = admin.list_partition_offsets(
+                {TopicPartition(topic, n): OffsetSpec.LATEST for n in numbers}
+            )
+        return {partition: each.offset for partition, each in found.items()}
+
     def records(self, topic, isolation="read_committed"):
         """Return all that a reader can see now."""
         with self.reader(topic, isolation) as (consumer, partitions):
@@ -107,8 +127,8 @@ class Broker:
         return sorted(found, key=lambda record: (record.partition, record.offset))
 
     def values(self, topic, at_least=0):
-        wait_until(lambda: len(self.records(topic)) >= at_least)
-        return [json.loads(record.value) for record in self.records(topic)]
+        [records] = wait_until(lambda: [found] if len(found := self.records(topic)) >= at_least else None)
+        return [json.loads(record.value) for record in records]
 
     def console_consumer(self, topic, count):
         """Read with Kafka's own Java client."""

@@ -16,5 +16,11 @@ def broker(tmp_path_factory):
 
 
 @pytest.fixture
+def quick_processes(monkeypatch):
+    """Spare each worker process a second of importing river's detectors, which only report."""
+    monkeypatch.setenv("STREAM_CLS_DRIFT_DETECTOR", "none")
+
+
+@pytest.fixture
 def password(monkeypatch):
     monkeypatch.setenv("TEST_PASSWORD", PASSWORD)

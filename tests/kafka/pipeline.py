@@ -30,8 +30,7 @@ class Pipeline:
         return running
 
     def wait_for_end(self, running):
-        with self.broker.reader(self.input) as (reader, partitions):
-            ends = {f"{p.topic}/{p.partition}": end for p, end in reader.end_offsets(partitions).items()}
+        ends = {f"{p.topic}/{p.partition}": end for p, end in self.broker.ends(self.input).items()}
         running.until(lambda: running.status.unready is None and running.worker.source.position() == ends)
 
     def predictions(self):

@@ -20,7 +20,7 @@ from kafka.admin import (
     ResourceType,
 )
 
-from tests.kafka.broker import Broker, wait_until
+from tests.kafka.broker import QUICK, Broker, wait_until
 
 PASSWORD, KEY_PASSWORD = "correct-horse", "battery-staple"
 BOB = {"security_protocol": "SASL_PLAINTEXT", "username": "bob", "password_from": "env:TEST_PASSWORD"}
@@ -59,7 +59,7 @@ class SharedBroker(Broker):
                 key = f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"
                 properties.append(f"{key}=org.apache.kafka.common.security.{module}")
         options = [*(f"--listener={each}" for each in _LISTENERS), *(f"--set={each}" for each in properties)]
-        super().__init__(folder, *options)
+        super().__init__(folder, *options, *QUICK)
         self.environment = os.environ | {"CLASSPATH": str(self.keys)}
 
     def start(self):
@@ -72,6 +72,12 @@ class SharedBroker(Broker):
                 quick = ["-J-XX:TieredStopAtLevel=1", "-proc:none"]
                 subprocess.run(["javac", *quick, "-cp", classes, "-d", self.keys, source], check=True)
         super().start()
+        self.connections = contextlib.ExitStack()
+        self._admin = self.connections.enter_context(super().admin())
+
+    def admin(self):
+        """This broker never fails, so one connection will do."""
+        return contextlib.nullcontext(self._admin)
 
     def grant(self, kind, name, *operations):
         """Let bob do these. A name that ends in * is a prefix."""
@@ -109,7 +115,8 @@ def shared_broker(tmp_path_factory):
             fcntl.flock(users, fcntl.LOCK_SH)
             broker.start()
             fcntl.flock(turn, fcntl.LOCK_UN)
-            yield broker
+            with broker.connections:
+                yield broker
         finally:
             fcntl.flock(turn, fcntl.LOCK_EX)
             with contextlib.suppress(BlockingIOError):

@@ -4,17 +4,13 @@ import re
 import socket
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from stream_cls.cli.check import check
+from stream_cls.cli import app
 from tests.group.team import Team
 from tests.kafka.pipeline import Pipeline
 from tests.kafka.shared import BOB
 from tests.worker.events import as_lines, labelled
-
-app = typer.Typer()
-app.command()(check)
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +20,7 @@ def own_log(monkeypatch):
 
 def checked(*arguments, status, **kafka):
     flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
-    result = CliRunner().invoke(app, [*map(str, arguments), *flags], catch_exceptions=False)
+    result = CliRunner().invoke(app, ["check", *map(str, arguments), *flags], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return re.sub(" +", " ", result.output)
 
@@ -81,6 +77,8 @@ def test_a_running_worker_is_not_disturbed(broker, tmp_path, library):
         assert "where the worker left off" in checked(*job, pipeline.state, status=0, client=library)
         [problem] = problems(checked(*job, tmp_path / "other", status=1, client=library))
         assert "its offsets are another state's" in problem
+        [problem] = problems(checked(*job, pipeline.state, "--set=features.stemmer=english", status=1))
+        assert "learned under other settings" in problem
         pipeline.publish(1)
         running.until(lambda: running.status.predictions == 31)
     assert not running.status.failed_commits

@@ -7,6 +7,7 @@ import pytest
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.cluster import client_for
+from stream_cls.streams.kafka.rights import Rights
 from stream_cls.streams.kafka.source import KafkaSource
 from tests.kafka.broker import Broker, wait_until
 
@@ -34,3 +35,10 @@ def test_a_missing_coordinator_points_to_the_brokers_setting(broker, library):
     with contextlib.closing(KafkaSource(client, [broker.topic()])) as source:
         source.group = "name"
         wait_until(lambda: FACTORS[1] in outage_of(source.committed), 15)
+
+
+def test_a_check_finds_that_there_are_no_coordinators(broker):
+    with contextlib.closing(Rights([broker.address], KafkaSettings())) as rights:
+        rights._timeout = 0.2  # For a coordinator to appear. Each request still has its full time.
+        assert rights.may_read_group("name") is None
+        assert rights.may_write_transactions("name", "name") is None

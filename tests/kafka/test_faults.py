@@ -1,6 +1,7 @@
 """Real faults of the broker and its topics."""
 
 import contextlib
+import functools
 import signal
 import subprocess
 import threading
@@ -10,7 +11,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_cls.errors import StreamError
 from stream_cls.worker import Job
-from tests.kafka.broker import PRODUCERS, Broker, wait_until
+from tests.kafka.broker import LIBRARIES, PRODUCERS, QUICK, Broker, wait_until
 from tests.kafka.pipeline import Pipeline
 from tests.worker.events import labelled
 from tests.worker.running import Running, checkpoint, injected, process, settings
@@ -29,13 +30,22 @@ def broker(tmp_path_factory):
         "--set=auto.create.topics.enable=false",
         "--set=transaction.abort.timed.out.transaction.cleanup.interval.ms=600000",
     )
-    with Broker(tmp_path_factory.mktemp("faulty"), *options) as running:
+    with Broker(tmp_path_factory.mktemp("faulty"), *options, *QUICK) as running:
         yield running
 
 
 @pytest.fixture
 def pipeline(broker, tmp_path):
     return Pipeline(broker, tmp_path, kafka__timeout_seconds=2)
+
+
+@pytest.fixture
+def pipelines(broker, tmp_path_factory):
+    """One for each library, so that both wait out one fault."""
+    return {
+        each: Pipeline(broker, tmp_path_factory.mktemp(each), kafka__timeout_seconds=2, kafka__client=each)
+        for each in LIBRARIES
+    }
 
 
 def until_outage(running, reason="Kafka at"):
@@ -74,28 +84,36 @@ def test_a_broker_paused_inside_a_transaction(pipeline, broker, monkeypatch, lib
     pipeline.assert_exactly_once()
 
 
-def test_a_broker_killed_inside_a_transaction_and_restarted(pipeline, broker, monkeypatch, caplog, library):
-    pipeline.changes["kafka__client"] = library
-    pipeline.publish(200)
+def test_a_broker_killed_inside_a_transaction_and_restarted(pipelines, broker, monkeypatch, caplog):
+    workers, threads = {}, set(threading.enumerate())
 
     def kill():
         # A commit returns before its markers are written. Records get in only after that.
-        wait_until(
-            lambda: len(broker.records(pipeline.output, "read_uncommitted")) > running.status.predictions
-        )
+        for each, pipeline in pipelines.items():
+            sent = functools.partial(broker.records, pipeline.output, "read_uncommitted")
+            wait_until(lambda sent=sent, each=each: len(sent()) > workers[each].status.predictions)
         broker.kill()
 
-    with (
-        injected(monkeypatch, f"{PRODUCERS[library]}.commit", call=3, before=kill),
-        pipeline.running() as running,
-    ):
-        until_outage(running, "ECONNREFUSED" if library == "kafka-python" else "refused")
+    both_inside = threading.Barrier(len(pipelines), kill, timeout=120)
+    with contextlib.ExitStack() as stack:
+        for each, pipeline in pipelines.items():
+            pipeline.publish(200)
+            stack.enter_context(
+                injected(monkeypatch, f"{PRODUCERS[each]}.commit", call=3, before=both_inside.wait)
+            )
+            workers[each] = pipeline.running()
+        for running in workers.values():
+            stack.enter_context(running)
+        until_outage(workers["kafka-python"], "ECONNREFUSED")
+        until_outage(workers["librdkafka"], "refused")
         broker.start()
-        running.until_events(200)
-        pipeline.wait_for_end(running)
+        for each, running in workers.items():
+            running.until_events(200)
+            pipelines[each].wait_for_end(running)
     assert "does not answer" in caplog.text
-    pipeline.assert_exactly_once()
-    wait_until(lambda: not [t for t in threading.enumerate() if "kafka" in t.name.lower()], 30)
+    for pipeline in pipelines.values():
+        pipeline.assert_exactly_once()
+    wait_until(lambda: not [t for t in set(threading.enumerate()) - threads if "kafka" in t.name.lower()], 30)
 
 
 def test_a_transaction_that_holds_the_offsets_is_named_and_waited_for(pipeline, broker, library):
@@ -113,28 +131,31 @@ def test_a_transaction_that_holds_the_offsets_is_named_and_waited_for(pipeline, 
     pipeline.assert_exactly_once()
 
 
-def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipeline, broker, library):
-    job = pipeline.job()
-    arguments = [
-        "--input",
-        *job.inputs,
-        "--output",
-        job.output,
-        "--state",
-        job.state,
-        f"--set=kafka.client={library}",
-        "--http",
-        "127.0.0.1:0",
-    ]
-    pipeline.publish(20)
-    with process("run", *arguments, "--set", "kafka.timeout_seconds=2", stderr=subprocess.PIPE) as worker:
-        pipeline.predictions()
+def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipelines, broker, quick_processes):
+    with contextlib.ExitStack() as stack:
+        workers = []
+        for each, pipeline in pipelines.items():
+            pipeline.publish(20)
+            job, flags = pipeline.job(), [f"--set=kafka.client={each}", "--set=kafka.timeout_seconds=2"]
+            flags += [
+                "--input",
+                *job.inputs,
+                "--output",
+                job.output,
+                "--state",
+                job.state,
+                "--http=127.0.0.1:0",
+            ]
+            workers.append(stack.enter_context(process("run", *flags, stderr=subprocess.PIPE)))
+        for pipeline in pipelines.values():
+            pipeline.predictions()
         with broker.paused():
-            assert any(b"does not answer" in line for line in worker.stderr)
-            worker.send_signal(signal.SIGTERM)
-            assert worker.wait(30) == 0
-        assert b"Traceback" not in worker.stderr.read()
-    assert checkpoint(pipeline.state)["clean"]
+            for worker in workers:
+                assert any(b"does not answer" in line for line in worker.stderr)
+                worker.send_signal(signal.SIGTERM)
+            assert [worker.wait(30) for worker in workers] == [0, 0]
+        assert not any(b"Traceback" in worker.stderr.read() for worker in workers)
+    assert all(checkpoint(pipeline.state)["clean"] for pipeline in pipelines.values())
 
 
 def test_a_stop_with_a_batch_in_hand_leaves_it_for_the_next_start(pipeline, broker, monkeypatch):

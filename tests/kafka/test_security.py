@@ -3,80 +3,40 @@
 import contextlib
 import functools
 import json
-import subprocess
 
 import pytest
-from kafka.admin import (
-    ACL,
-    ACLFilter,
-    ACLOperation,
-    ACLPermissionType,
-    ACLResourcePatternType,
-    ResourcePattern,
-    ResourceType,
-    ScramMechanism,
-    UserScramCredentialUpsertion,
-)
+from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
 from stream_cls.engine.commands import Rename
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.group.site import GroupSite
 from stream_cls.settings import load_settings
+from stream_cls.settings.kafka import KafkaSettings
+from stream_cls.streams.interface import Outage
+from stream_cls.streams.kafka.cluster import client_for, parse_topic
+from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job
 from tests.group.team import Team
-from tests.kafka.broker import Broker, wait_until
+from tests.kafka.broker import wait_until
+from tests.kafka.shared import BOB, KEY_PASSWORD, PASSWORD
 from tests.worker.events import labelled
 from tests.worker.running import Running, command, settings
 
 pytestmark = pytest.mark.kafka
 
-PASSWORD, KEY_PASSWORD = "correct-horse", "battery-staple"
 SIGN_IN = {"username": "ann", "password_from": "env:TEST_PASSWORD"}
 
 
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    """Self-signed certificates, made with OpenSSL, for the broker and for a client."""
-    folder = tmp_path_factory.mktemp("keys")
-    for name, protection in {"broker": ["-nodes"], "client": ["-passout", f"pass:{KEY_PASSWORD}"]}.items():
-        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-subj", f"/CN={name}", *protection]
-        request += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
-        subprocess.run(request, cwd=folder, check=True, capture_output=True)
-    (folder / "broker.pem").write_text(
-        (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
-    )
-    (folder / "key-password").write_bytes(f"{KEY_PASSWORD}\r\n".encode())
-    return folder
-
-
-@pytest.fixture(scope="module")
-def broker(tmp_path_factory, keys):
-    listeners = ["TLS:SSL", "MUTUAL:SSL", "SASL:SASL_PLAINTEXT", "SASLTLS:SASL_SSL"]
-    properties = ["ssl.keystore.type=PEM", f"ssl.keystore.location={keys}/broker.pem"]
-    properties += ["ssl.truststore.type=PEM", f"ssl.truststore.location={keys}/client.crt"]
-    properties += ["listener.name.mutual.ssl.client.auth=required"]
-    properties += ["sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"]
-    properties += ["authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"]
-    properties += ["allow.everyone.if.no.acl.found=true", "super.users=User:ANONYMOUS"]
-    plain = f'plain.PlainLoginModule required user_ann="{PASSWORD}";'
-    scram = "scram.ScramLoginModule required;"
-    properties += ["listener.name.sasltls.sasl.enabled.mechanisms=SCRAM-SHA-512"]
-    for listener in ("sasl", "sasltls"):
-        for mechanism, module in {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}.items():
-            key = f"listener.name.{listener}.{mechanism}.sasl.jaas.config"
-            properties.append(f"{key}=org.apache.kafka.common.security.{module}")
-    options = [*(f"--listener={each}" for each in listeners), *(f"--set={each}" for each in properties)]
-    with Broker(tmp_path_factory.mktemp("secure"), *options) as running:
-        with running.admin() as admin:
-            for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
-                admin.alter_user_scram_credentials([UserScramCredentialUpsertion("ann", mechanism, PASSWORD)])
-        yield running
+@pytest.fixture(scope="module", autouse=True)
+def scram_user(broker):
+    with broker.admin() as admin:
+        for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+            admin.alter_user_scram_credentials([UserScramCredentialUpsertion("ann", mechanism, PASSWORD)])
 
 
 @pytest.fixture(autouse=True)
-def among_the_keys(keys, monkeypatch):
-    monkeypatch.chdir(keys)
-    monkeypatch.setenv("TEST_PASSWORD", PASSWORD)
+def among_the_keys(broker, password, monkeypatch):
+    monkeypatch.chdir(broker.keys)
 
 
 TLS = {"security_protocol": "SSL", "ca_file": "broker.crt"}
@@ -114,16 +74,38 @@ def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog
     assert PASSWORD.encode() not in kept and KEY_PASSWORD.encode() not in kept
 
 
+def failure_on(broker, listener, kafka):
+    """Return what a worker meets first. librdkafka tells it only once its time is up."""
+    servers, topic = parse_topic(broker.url("docs", listener))
+    source = KafkaSource(client_for(servers, KafkaSettings(**kafka, timeout_seconds=1)), [topic])
+    with pytest.raises(StreamError) as raised, contextlib.closing(source):
+        source.connect()
+    return raised.value
+
+
+def until_failure(broker, listener, kafka, message):
+    """On a busy machine the broker may really not answer within a second, so it asks again."""
+    return wait_until(lambda: message in str(error := failure_on(broker, listener, kafka)) and error, 30)
+
+
 @pytest.mark.parametrize(
-    ("library", "mechanism"),
-    [("kafka-python", "PLAIN"), ("kafka-python", "SCRAM-SHA-512"), ("librdkafka", "SCRAM-SHA-512")],
+    ("library", "mechanism"), [("kafka-python", "PLAIN"), ("librdkafka", "SCRAM-SHA-512")]
 )
-def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, library, mechanism):
+def test_a_wrong_password_is_a_clear_error(broker, monkeypatch, capfd, library, mechanism):
     monkeypatch.setenv("TEST_PASSWORD", "wrong-horse")
     kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": mechanism, "client": library}
+    error = until_failure(broker, "SASL", kafka, "refused the user name or password")
+    assert not isinstance(error, Outage) and "horse" not in f"{error} {capfd.readouterr()}"
+
+
+def test_a_wrong_password_ends_the_command_and_stays_out_of_its_log(
+    broker, tmp_path, monkeypatch, quick_processes
+):
+    monkeypatch.setenv("TEST_PASSWORD", "wrong-horse")
+    kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "SCRAM-SHA-512"}
     flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
     job = ["--input", broker.url("docs", "SASL"), "--state", tmp_path, "--http", "127.0.0.1:0"]
-    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=4")
+    done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=2")
     assert done.returncode == 1 and b"horse" not in done.stderr
     assert "refused the user name or password" in json.loads(done.stderr.splitlines()[-1])["message"]
 
@@ -135,86 +117,61 @@ def test_a_wrong_password_is_a_clear_error(broker, tmp_path, monkeypatch, librar
         ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL"}, "does not offer"),
     ],
 )
-def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(
-    broker, tmp_path, library, listener, kafka, message
-):
-    running = running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library})
-    with pytest.raises(StreamError, match=message), running:
-        running.until_ready()
+def test_an_untrusted_broker_or_a_wrong_mechanism_is_a_clear_error(broker, library, listener, kafka, message):
+    assert not isinstance(until_failure(broker, listener, kafka | {"client": library}, message), Outage)
 
 
 @pytest.mark.parametrize(("listener", "kafka"), [("MUTUAL", TLS), ("TLS", {}), ("SASL", {})])
-def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, tmp_path, library, listener, kafka):
-    with running_on(broker, listener, tmp_path, kafka | {"timeout_seconds": 2, "client": library}) as running:
-        running.until(lambda: "kafka.security_protocol" in running.status.unready, 20)
-
-
-ANN = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT"}
-
-
-def allow_only(broker, kind, name, *operations, pattern=ACLResourcePatternType.LITERAL):
-    """A resource without any ACL is open to all."""
-    resource = ResourcePattern(kind, name, pattern)
-    acls = [("User:ann", "*", operation, ACLPermissionType.ALLOW, resource) for operation in operations]
-    with broker.admin() as admin:
-        admin.create_acls([ACL(*acl) for acl in acls])
-        wait_until(lambda: all(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
-
-
-@contextlib.contextmanager
-def all_else_forbidden(broker):
-    """An ACL on every resource, for another user, leaves none open."""
-    kinds = (ResourceType.TOPIC, ResourceType.GROUP, ResourceType.TRANSACTIONAL_ID)
-    resources = [
-        *(ResourcePattern(kind, "*") for kind in kinds),
-        ResourcePattern(ResourceType.CLUSTER, "kafka-cluster"),
-    ]
-    acls = [("User:bob", "*", ACLOperation.DESCRIBE, ACLPermissionType.ALLOW, each) for each in resources]
-    with broker.admin() as admin:
-        admin.create_acls([ACL(*acl) for acl in acls])
-        try:
-            wait_until(lambda: all(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
-            yield
-        finally:
-            admin.delete_acls([ACLFilter(*acl) for acl in acls])
-            wait_until(lambda: not any(admin.describe_acls(ACLFilter(*acl))[0] for acl in acls))
+def test_a_listener_that_hangs_up_points_to_the_security_settings(broker, library, listener, kafka):
+    error = until_failure(broker, listener, kafka | {"client": library}, "kafka.security_protocol")
+    assert isinstance(error, Outage)
 
 
 def test_a_group_needs_only_the_documented_permissions(broker, tmp_path, library):
-    team, topic, may = Team(broker, tmp_path, partitions=2), ResourceType.TOPIC, ACLOperation
-    own = may.CREATE, may.READ, may.WRITE, may.DESCRIBE_CONFIGS
-    allow_only(broker, topic, team.inputs[0], may.READ)
-    allow_only(broker, topic, team.output, may.WRITE)
-    allow_only(broker, topic, f"{team.name}-dead-letters", may.CREATE, may.WRITE)
-    allow_only(broker, topic, f"{team.name}-examples", *own)
-    allow_only(broker, topic, f"{team.name}-documents", *own, may.DELETE)
-    allow_only(broker, topic, f"{team.name}-repartition", *own, may.DELETE)
-    allow_only(broker, ResourceType.GROUP, team.name, may.READ)
-    prefixed = ACLResourcePatternType.PREFIXED
-    allow_only(broker, ResourceType.TRANSACTIONAL_ID, f"{team.name}-", may.WRITE, pattern=prefixed)
+    team, own = Team(broker, tmp_path, partitions=2), ("CREATE", "READ", "WRITE", "DESCRIBE_CONFIGS")
+    broker.grant("TOPIC", team.inputs[0], "READ")
+    broker.grant("TOPIC", team.output, "WRITE")
+    broker.grant("TOPIC", f"{team.name}-dead-letters", "CREATE", "WRITE")
+    broker.grant("TOPIC", f"{team.name}-examples", *own)
+    broker.grant("TOPIC", f"{team.name}-documents", *own, "DELETE")
+    broker.grant("TOPIC", f"{team.name}-repartition", *own, "DELETE")
+    broker.grant("GROUP", team.name, "READ")
+    broker.grant("TRANSACTIONAL_ID", f"{team.name}-*", "WRITE")
     team.publish([*labelled(0, 10), b"{oops"])
     url = functools.partial(broker.url, listener="SASL")
     job = Job([url(team.inputs[0])], url(team.output), state=tmp_path, group=team.name)
-    with all_else_forbidden(broker), Running(job, settings(kafka=ANN | {"client": library})) as running:
+    with Running(job, settings(kafka=BOB | {"client": library, "start": "2020-01-01"})) as running:
         running.until(lambda: running.status.learned == 10 and running.status.rejected)
         assert GroupSite(tmp_path).execute(Rename("billing", "invoices")) == 11
+
+
+def grant_a_lone_worker(broker, names, but=None):
+    """In place of the one right that it is not to have, it gets one that is of no use."""
+    for kind, role, right in (
+        ("TOPIC", "input", "READ"),
+        ("TOPIC", "output", "WRITE"),
+        ("GROUP", "name", "READ"),
+        ("TRANSACTIONAL_ID", "name", "WRITE"),
+    ):
+        useless = "DELETE" if role == "name" else "DESCRIBE"
+        broker.grant(kind, names[role], useless if (kind, role) == but else right)
 
 
 @pytest.mark.parametrize(
     ("kind", "role", "called"),
     [
-        (ResourceType.TOPIC, "input", "topic"),
-        (ResourceType.TOPIC, "output", "topic"),
-        (ResourceType.GROUP, "name", "consumer group"),
-        (ResourceType.TRANSACTIONAL_ID, "name", "transactional id"),
+        ("TOPIC", "input", "topic"),
+        ("TOPIC", "output", "topic"),
+        ("GROUP", "name", "consumer group"),
+        ("TRANSACTIONAL_ID", "name", "transactional id"),
     ],
 )
 def test_a_missing_permission_names_its_resource(broker, tmp_path, library, kind, role, called):
-    names = {"input": broker.topic(), "output": broker.topic(), "name": f"{library}-{kind.name}"}
+    names = {"input": broker.topic(), "output": broker.topic(), "name": f"{library}-{kind}-{role}"}
     broker.publish(names["input"], labelled(0, 1))
-    allow_only(broker, kind, names[role], ACLOperation.DESCRIBE if role != "name" else ACLOperation.DELETE)
+    grant_a_lone_worker(broker, names, but=(kind, role))
     job = Job([broker.url(names["input"], "SASL")], broker.url(names["output"], "SASL"), state=tmp_path)
-    kafka = ANN | {"client": library, "name": names["name"], "timeout_seconds": 2}
+    kafka = BOB | {"client": library, "name": names["name"], "timeout_seconds": 2}
     with (
         pytest.raises(StreamError, match=f"refused a request for the {called} {names[role]}: "),
         Running(job, settings(kafka=kafka)) as running,
@@ -224,11 +181,12 @@ def test_a_missing_permission_names_its_resource(broker, tmp_path, library, kind
 
 def test_a_size_limit_that_may_not_be_read_is_found_by_trying(broker, tmp_path, library):
     source, output, letters = broker.topic(), broker.topic(), broker.topic(**{"max.message.bytes": "300000"})
-    allow_only(broker, ResourceType.TOPIC, letters, ACLOperation.WRITE)
+    grant_a_lone_worker(broker, {"input": source, "output": output, "name": source})
+    broker.grant("TOPIC", letters, "WRITE")
     broker.publish(source, [*labelled(0, 2), b"\x01" * 70_000])
     url = functools.partial(broker.url, listener="SASL")
     job = Job([url(source)], url(output), state=tmp_path, dead_letter=url(letters))
-    with Running(job, settings(kafka=ANN | {"client": library})) as running:
+    with Running(job, settings(kafka=BOB | {"client": library, "name": source})) as running:
         running.until(lambda: running.status.events == 3)
         assert len(broker.values(letters, at_least=1)) == 1
     assert [each["id"] for each in broker.values(output, at_least=2)] == ["d0", "d1"]
