@@ -17,7 +17,7 @@ from stream_cls.settings import Settings
 from stream_cls.settings.input import InputSettings
 from stream_cls.web.inbox import request_settings
 from stream_cls.web.replies import Refusal
-from stream_cls.worker import Worker
+from stream_cls.worker import Answering
 
 MAX_BODY_BYTES = 4 << 20
 MAX_HELD_BYTES = 64 << 20
@@ -80,7 +80,7 @@ class Submission(NamedTuple):
 class SubmissionReader:
     """One bad event refuses the whole request. Any thread may call this."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Answering) -> None:
         self._worker = worker
         self._use(worker.settings)
         self._lock = threading.Lock()

@@ -100,6 +100,8 @@ class Redrive:
 
     def _obstacle(self, letter: DeadLetter, own_topic: str | None) -> str | None:
         """Say why a letter cannot be fed. `own_topic` is its source, if that is where it would go."""
+        if letter.detail == "erased":
+            return "their documents were erased"
         if letter.reason == Reason.INVALID_ROW:
             return "a row that could not be split must be mended in its file"
         if letter.detail.endswith(PAYLOAD_CUT) and (letter.record or Original()).value is msgspec.UNSET:

@@ -148,6 +148,13 @@ def test_the_dead_letters_of_a_file_give_its_events_again(tmp_path, name):
     assert json.loads(CliRunner().invoke(app, command).stdout) == events[3]
 
 
+def test_an_erased_letter_is_not_fed_again(tmp_path):
+    letter = {"reason": "invalid_event", "detail": "erased", "source": "in:1", "payload": ""}
+    (tmp_path / "letters").write_bytes(as_lines([letter]))
+    redrive = Redrive(str(tmp_path / "letters"), settings())
+    assert redrive.to_lines(io.BytesIO()) == 0 and redrive.left == {"their documents were erased": 1}
+
+
 def test_a_shortened_letter_keeps_its_record_whole_or_not_at_all():
     line = msgspec.json.encode(dead_letter_for(Reason.INVALID_JSON, "why", "in/0:1", b"\xff" * 900, key=b"k"))
     assert json.loads(shorten_letter(line, 2000))["record"] == json.loads(line)["record"]
