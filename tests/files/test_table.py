@@ -269,6 +269,7 @@ def test_a_column_for_each_label(read):
         ("in.csv", b"text,time\na,45365\nb,45366.5\n", "45365 is read as seconds"),
         ("in.csv", b"text;weight\na;1.200\nb;15\n", "1.200 is read with a decimal point"),
         ("in.csv", b"text,time,weight\na,9,0.125\nb,45365,1.200\n", None),
+        ("in", b'{"data": [{"text": "a", "label": "b"}]}', "items of 'data'"),
         ("in.csv", b"id,label\n1,a\n", None),
         ("in.csv", b"id,text\n1,a\n", None),
         ("in.csv", b"text,label,notes\na,,b\n", None),

@@ -77,6 +77,12 @@ def _warn_of_missing(records: Records, samples: Samples, settings: Settings, *, 
     if "text" in names and not has("text") and (text := likeliest_text(spare)):
         warn("text", "only titles are read" if has("title") else "no text is read", text)
         del spare[text]
+    elif not (is_table or has("text") or has("title")) and (lists := _lists_of_objects(spare)):
+        logger.warning(
+            "%s has no field %r at its top. If the events are the items of %s, save that array by itself",
+            *(records.source, names.get("text", "text"), _shown(lists[0])),
+        )
+        return
     wants_labels = "label" in names and not settings.model.frozen
     if wants_labels and not any(map(has, ("label", "labels", "retract", "erase"))) and spare:
         warn("label", "no label is read", _likeliest_label(spare))
@@ -97,6 +103,14 @@ def listed(names: Sequence[str]) -> str:
 def flag(role: str, column: str | None) -> str:
     usable = column and column.isprintable() and len(column) <= _MOST_CHARACTERS
     return "--set " + shlex.quote(f"input.{role}_field={column if usable else 'NAME'}")
+
+
+def _lists_of_objects(samples: Samples) -> list[str]:
+    return [
+        name
+        for name, (first, *_) in samples.items()
+        if isinstance(first, list) and any(isinstance(item, dict) for item in first[:1])
+    ]
 
 
 def _likeliest_label(samples: Samples) -> str:
