@@ -31,12 +31,12 @@ _READ_BYTES_TO_ENCODE = 1 << 16  # A stop waits for the work on one read.
 logger = logging.getLogger(__name__)
 
 
-def format_of(path: str) -> Callable[..., Format]:
-    """Return the format of a regular file, as far as it shows without any settings."""
+def format_of(path: str, settings: Settings | None = None) -> Callable[..., Format]:
+    """Return the format of a regular file. Only the settings can tell a table that has no header."""
     if not (kind := kind_by_name(path)):
         with suppress(OSError), Path(path).open("rb") as file:
             head = file.read(SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
-            kind = kind_by_content(head, Settings(), last=True)
+            kind = kind_by_content(head, settings or Settings(), last=True)
     return FORMATS[kind or "json_lines"]
 
 
