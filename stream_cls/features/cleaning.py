@@ -4,7 +4,7 @@ A kernel picks out the few that may change. Python rewrites those, and the rest 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from html.entities import html5
 from typing import Any
@@ -34,9 +34,11 @@ class Cleaner:
     def documents(self, documents: Documents) -> Documents:
         """Return the documents with their titles and texts rewritten. Further fields stay as they are."""
         suspect = np.zeros((documents.size, 2), np.bool_)
-        if not _find_suspects(*self._arguments(documents, suspect)) and not self._settings.trim_mail:
+        count = _find_suspects(*self._arguments(documents, suspect))
+        if self._settings.trim_mail:
+            suspect[:, TEXT], count = True, documents.size
+        if not count:
             return documents
-        suspect[:, TEXT] |= self._settings.trim_mail
         rows, parts = np.nonzero(suspect)
         spans = zip(documents.starts[rows, parts].tolist(), documents.ends[rows, parts].tolist(), strict=True)
         data = documents.data.data
@@ -49,7 +51,7 @@ class Cleaner:
     def rewritten(self, text: str, part: int) -> Rewritten:
         settings, result = self._settings, Rewritten(text)
         if settings.html:
-            if source := markup.as_html(text):
+            if source := "<" in text and markup.as_html(text):
                 from stream_cls.features.visible import visible_pieces
 
                 result.become(visible_pieces(source))
@@ -81,11 +83,17 @@ class Cleaner:
         return documents, *wanted, *_names(), self._characters, load_look_alikes(), suspect
 
 
+def _numbered(names: Iterable[str]) -> Keys:
+    """Return the first eight letters of each name, in lower case, as sorted numbers."""
+    return np.sort(np.array([name.rstrip(";").lower() for name in names], "S8").view("<u8"))
+
+
+_TELLING = _numbered(["a", "br", "doctype", "html", "img", "p"])
+
+
 @functools.cache
 def _names() -> tuple[Keys, Keys]:
-    """The first eight letters, in lower case, of each element and of each entity, as sorted numbers."""
-    elements, entities = list(markup.ELEMENTS), [name.rstrip(";").lower() for name in html5]
-    return np.unique(np.array(elements, "S8").view("<u8")), np.unique(np.array(entities, "S8").view("<u8"))
+    return _numbered(markup.ELEMENTS), _numbered(html5)
 
 
 @long_kernel
@@ -99,7 +107,7 @@ def _find_suspects(
     look_alikes: LookAlikes,
     suspect: Flags,
 ) -> int:
-    """Mark each title and text that has an element's name, an entity or a disguised word. Return how many."""
+    """Mark each title and text that has a tag, an entity or a disguised word. Return how many."""
     data, count = documents.data, 0
     for d in range(len(suspect)):
         for part in range(2):
@@ -140,25 +148,26 @@ def _next_sign(data: Bytes, at: int, end: int) -> int:
 
 @inlined
 def _starts_tag(data: Bytes, at: int, end: int, elements: Keys) -> bool:
-    name, after = _read_name(data, at, end)
-    if after == end:
+    """Return whether a tag follows that no HTML is without: an end tag, or one that makes HTML by itself."""
+    if at == end:
         return False
-    if after == at:  # `<!DOCTYPE`
-        return bool(data[at] == ord("!") and at + 1 < end and data[at + 1] | 32 == ord("d"))
-    return (data[after] <= 32 or data[after] == ord(">") or data[after] == ord("/")) and _has(elements, name)
+    closes, declares = data[at] == ord("/"), data[at] == ord("!")
+    name, after = _read_name(data, at + (closes or declares), end)
+    if after == end or not (data[after] <= 32 or data[after] == ord(">") or data[after] == ord("/")):
+        return False
+    return _has(elements, name) if closes else _has(_TELLING, name)
 
 
 @inlined
 def _starts_entity(data: Bytes, at: int, end: int, entities: Keys) -> bool:
-    name, after = _read_name(data, at, end)
-    if after == end:
-        return False
-    return bool(data[at] == ord("#") or (data[after] == ord(";") and _has(entities, name)))
+    is_number = at < end and data[at] == ord("#")
+    name, after = _read_name(data, at + is_number, end)
+    return bool(after < end and data[after] == ord(";") and (is_number or _has(entities, name)))
 
 
 @inlined
 def _read_name(data: Bytes, start: int, end: int) -> tuple[np.uint64, int]:
-    """Return the number of a run of letters and digits, as `_names` has it, and where the run ends."""
+    """Return the number of a run of letters and digits, as `_numbered` has it, and where the run ends."""
     name, at = np.uint64(0), start
     while at < end and (97 <= data[at] | 32 <= 122 or 48 <= data[at] <= 57):
         if at - start < 8:

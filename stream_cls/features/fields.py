@@ -1,8 +1,8 @@
-"""The values of event fields. Two are the same if they have the same tokens."""
+"""Whole values, such as those of event fields. Two are the same if they have the same tokens."""
 
 import numpy as np
 
-from stream_cls.batch import Documents, Int32s, Keys
+from stream_cls.batch import TEXT, TITLE, Documents, Int32s, Keys
 from stream_cls.compiled import kernel
 from stream_cls.features.characters import Characters
 from stream_cls.features.intrinsics import signed
@@ -10,15 +10,28 @@ from stream_cls.features.spelling import chain
 from stream_cls.features.step import Chunk, Step
 from stream_cls.features.tokeniser import Tokeniser, take_token
 from stream_cls.features.tokens import TOKEN, Kind, Table, named_key
+from stream_cls.settings.features import FeatureSettings
 
 BLANK = named_key("blank value")
 _LONGEST_NAME = 100
+_CLEANED_AT_ONCE = 1024
 
 
 def value_keys(tokeniser: Tokeniser, documents: Documents, part: int) -> Keys:
     """Return a key for the whole value of one part of each document. BLANK if it has no tokens."""
     keys = np.empty(documents.size, np.uint64)
     _chain_tokens(documents, part, tokeniser.characters, tokeniser.spelling, np.empty(1, TOKEN), keys)
+    return keys
+
+
+def text_keys(documents: Documents, settings: FeatureSettings) -> Keys:
+    """Return a row for each document: the keys of its title and of its text, once they are cleaned."""
+    tokeniser, keys = Tokeniser(settings), np.empty((documents.size, 2), np.uint64)
+    for start in range(0, documents.size, _CLEANED_AT_ONCE):
+        some = slice(start, start + _CLEANED_AT_ONCE)
+        cleaned = tokeniser.cleaner.documents(documents.take(some))
+        for part in (TITLE, TEXT):
+            keys[some, part] = value_keys(tokeniser, cleaned, part)
     return keys
 
 

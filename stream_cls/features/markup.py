@@ -32,18 +32,19 @@ AMPERSAND, BRACKET = "\ufdd0", "\ufdd1"
 
 # No pattern may search far from each of many places: text can be hostile.
 _DOCUMENT = re.compile(r"[\s\ufeff]*+(?:<\?xml[^>]*+>\s*+)?<(?:!doctype\s+html|html[\s>])", re.I | re.A)
-_CODE = r"^[ \t]{0,3}```(?s:.*?)(?:```|\Z)|(?<![\w`])`{1,3}+[^`\n]++`++(?!\w)"
+# Each choice starts with a fixed character, which lets the search skip to it.
+_CODE = r"```(?s:.*?)(?:```|\Z)|`(?<![\w`]`)`?+[^`\n]++`++(?!\w)"
 _TAG = (
-    r"<(?P<closes>/)?(?P<name>[a-z][a-z0-9]*+(?::[a-z]++)?)"
+    r"(?P<closes>/)?(?P<name>[a-z][a-z0-9]*+(?::[a-z]++)?)"
     r"""(?P<attributes>(?:[ \t\r\n](?:="[^"]*+"|='[^']*+'|=|[^<>=]++){0,100}+)?)/?>"""
 )
-_BRACKETS = re.compile(
-    rf"(?P<code>{_CODE})|{_TAG}|(?P<declaration><!(?:--|\[|doctype)|<\?xml)|<", re.I | re.M | re.A
-)
+_BRACKETS = re.compile(rf"{_CODE}|<(?:{_TAG}|(?P<declaration>!--|!\[|!doctype|\?xml))?", re.I | re.A)
+_BRACKET = re.compile("<")
+_MAY_BE_FRAGMENT = re.compile(r"<(?:/[a-z][a-z0-9]*+[\s/>]|(?:br|p|a|img)[\s/>])", re.I | re.A)
 _ATTRIBUTES = re.compile(r"""(?:\s*+[\w:@.-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"']++))?;?)*+[\s/]*+""")
 _ASSIGNMENT = re.compile(r"""\s[a-z-]{2,20}+=["']|\s(?:href|src)=""", re.I)
 _ENTITY = r"&(?P<entity>#[0-9]{1,7}+|#[xX][0-9a-fA-F]{1,6}+|[a-zA-Z][a-zA-Z0-9]{1,31}+)"
-_ENTITIES_IN_TEXT = re.compile(rf"{_CODE}|{_ENTITY};", re.M)
+_ENTITIES_IN_TEXT = re.compile(rf"{_CODE}|{_ENTITY};")
 _ENTITIES_IN_HTML = re.compile(rf"{_ENTITY}(?:;|(?!=))")
 
 
@@ -54,10 +55,8 @@ def as_html(text: str) -> str | None:
     that is opened and closed, a line break, a link or image with an attribute, or a paragraph at the very
     start. Its other angle brackets stay text.
     """
-    if "<" not in text:
-        return None
     if not _DOCUMENT.match(text):
-        literal = _literal_brackets(text)
+        literal = _literal_brackets(text) if _MAY_BE_FRAGMENT.search(text) else None
         if literal is None:
             return None
         ends = [*literal, len(text)]
@@ -82,7 +81,7 @@ def _literal_brackets(text: str) -> list[int] | None:
                 is_fragment |= name == "br" or (name == "p" and at == first)
                 is_fragment |= name in ("a", "img") and bool(_ASSIGNMENT.search(found["attributes"]))
         elif not found["declaration"] or (found[0] == "<!--" and at > last_comment_end):
-            literal += (at + each.start() for each in re.finditer("<", found[0]))
+            literal += (at + each.start() for each in _BRACKET.finditer(found[0]))
     if not is_fragment:
         return None
     return sorted([*literal, *(at for name in _SWALLOWING for at in opened.get(name, ()))])
