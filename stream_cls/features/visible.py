@@ -85,7 +85,7 @@ class _Reader:
     def data(self, run: str) -> None:
         words = run.strip()
         start = self._find(words) if words else 0
-        if self._hidden_from:
+        if self._hidden_from or len(self.pieces) >= MOST_PIECES:
             return
         keeps_lines = self._keeps_lines or self._preformatted_from
         if not words:
