@@ -40,6 +40,9 @@ def evaluate(
     withhold: Annotated[
         float, Option(metavar="SHARE", help="Never learn this share of the labels, but score them.")
     ] = 0.0,
+    compare: Annotated[
+        bool, Option("--compare", help="Run other models on the same splits, which by default are 5 folds.")
+    ] = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page of charts.")] = None,
     as_json: AsJson = False,
     config: Config = None,
@@ -59,14 +62,22 @@ def evaluate(
     from stream_cls.evaluation.terminal import print_summary
     from stream_cls.settings import load_settings
 
+    if compare and (delay or withhold):
+        raise BadParameter("--compare needs splits, so it cannot have --delay or --withhold")
+    if compare and holdout is None:
+        folds = folds or 5
     _check_flags(holdout, folds, passes, delay, withhold)
+    if compare and not importlib.util.find_spec("sklearn"):
+        raise StreamClsError(
+            "--compare needs scikit-learn; run pip install '.[compare]' in a clone of stream-cls"
+        )
     shuffle = bool(holdout or folds) if shuffle is None else shuffle
     method = Method(holdout, folds, passes, shuffle, seed, delay, withhold)
     settings = load_settings(config, assignments or ())
     start_logging(settings.log)
     if report:
         check_destination(report, file)
-    evaluation = validation.evaluate(*read_examples(file, settings), settings, method)
+    evaluation = validation.evaluate(*read_examples(file, settings), settings, method, compare=compare)
     if report:
         from stream_cls.evaluation.page import render_page
 

@@ -1,11 +1,14 @@
 """Labelled documents in memory, to be taken in any order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import DOCUMENT, Documents, Events, Floats, Ints, Strings
+from stream_cls.batch import DOCUMENT, Documents, Events, Flags, Floats, Ints, Strings
+from stream_cls.features import text_keys
+from stream_cls.settings.features import FeatureSettings
 
 
 class Pairs(NamedTuple):
@@ -47,10 +50,36 @@ class Dataset:
     weights: Floats
     codes: Ints  # Each document's place in `classes.sets`.
     classes: LabelSets
+    features: FeatureSettings  # By which texts are cleaned and folded.
 
     @property
     def size(self) -> int:
         return len(self.codes)
+
+    @cached_property
+    def texts(self) -> Ints:
+        """For each document, the number of its title and text. Copies, which have the same tokens, share one.
+
+        They are numbered in the order of the file.
+        """
+        keys = text_keys(self.documents, self.features).view("V16").ravel()
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[inverse]
+
+    @property
+    def distinct_texts(self) -> int:
+        return int(self.texts.max()) + 1
+
+    def first_copies(self, rows: Ints) -> Flags:
+        """Return whether each row is the first among these with its text."""
+        firsts = np.zeros(len(rows), np.bool_)
+        firsts[np.unique(self.texts[rows], return_index=True)[1]] = True
+        return firsts
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether some document has an empty list of labels."""
+        return () in self.classes.sets
 
     def events(self, rows: Ints) -> Events:
         return Events(

@@ -18,6 +18,7 @@ from stream_cls.evaluation.summary import (
     Baseline,
     ClassFigures,
     ConfusionCell,
+    Copies,
     Mistake,
     ReliabilityBin,
     Stretch,
@@ -73,6 +74,15 @@ class Tally:
     def micro(self) -> list[float]:
         totals = (each.sum(keepdims=True) for each in (self.hits, self.said, self.true))
         return _precision_recall_f1(*totals)[:, 0].tolist()  # type: ignore[no-any-return]
+
+    def weighted_macro_f1(self, weights: Ints) -> float:
+        """Count each example so many times."""
+        true, said, hits = (
+            np.bincount(pairs.classes, weights[pairs.rows] * counted, len(self.true))
+            for pairs, counted in ((self._truths, 1), (self._said, 1), (self._said, self._apt))
+        )
+        present = true + said > 0
+        return float((2 * hits[present] / (true + said)[present]).mean()) if present.any() else 0.0
 
     def confusion(self) -> Counter[tuple[int, int]]:
         """Count (true, said). In each example, every label missed is paired with every label wrongly said.
@@ -205,6 +215,16 @@ class Metrics:
         classes, code = self._examples.classes, self._examples.commonest
         tally = Tally(self._truths, classes.pairs(np.full(self.size, code)), self.size, len(self._names))
         return Baseline(classes.names_of(code), answer_figures(tally))
+
+    def copies(self, *, progressive: bool) -> Copies:
+        examples, right = self._examples, self.tally.right
+        labellings = np.unique(examples.texts * len(examples.classes.sets) + examples.codes)
+        conflicting = int(np.count_nonzero(np.bincount(labellings // len(examples.classes.sets)) > 1))
+        count = examples.size - examples.distinct_texts
+        if not (progressive and count):
+            return Copies(count, conflicting)
+        firsts = examples.first_copies(self._whole.rows)
+        return Copies(count, conflicting, float(right[firsts].mean()), float(right[~firsts].mean()))
 
     def classes(self) -> list[ClassFigures]:
         """List the classes that were true or said, the commonest first."""

@@ -84,7 +84,8 @@ class _Labelled(NamedTuple):
 def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Dataset, Reading]:
     """Return the documents that end with a label, in the order of the file. No label is too late."""
     reading, join = Reading(), Join(changed(settings, _NO_EXPIRY), MemoryStore())
-    featuriser = Featuriser(changed(Settings(), {"features.max_tokens": 1}))  # Only to tell what is blank.
+    blanks = {"max_tokens": 1, "html": settings.features.html}
+    featuriser = Featuriser(changed(Settings(), {"features": blanks}))  # Only to tell what is blank.
     source, batches, taken_back = os.fspath(path), [], []
 
     def reject(letters: list[DeadLetter]) -> None:
@@ -188,6 +189,7 @@ def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, 
         labelled.weights[kept],
         codes,
         classes,
+        settings.features,
     )
 
 
@@ -209,6 +211,7 @@ def _label_sets(texts: list[str], settings: Settings) -> tuple[LabelSets, Ints, 
 
 
 def _nothing_labelled(source: str, settings: Settings, reading: Reading) -> StreamError:
+    settings = settings.for_input(source)
     if settings.model.multi_label:
         hint = f"labels are read from the field {settings.input.labels_field!r} (input.labels_field)"
     else:

@@ -1,5 +1,7 @@
 """The result of an evaluation, as `--json` writes it."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from stream_cls.evaluation.reading import Reading
@@ -15,6 +17,10 @@ class Method(Struct, frozen=True):
     seed: int = 0
     delay: int = 0
     withhold: float = 0.0
+
+    @property
+    def progressive(self) -> bool:
+        return not (self.holdout or self.folds)
 
     def __str__(self) -> str:
         if self.folds:
@@ -83,6 +89,48 @@ class Mistake(Struct):
     confidence: float
 
 
+class Copies(Struct):
+    examples: int  # Those that repeat the text of another.
+    conflicting_texts: int  # Those whose copies have different labels.
+    # In progressive validation, if there are copies: the accuracy at a text's first time, and at later ones.
+    first_accuracy: float | None = None
+    later_accuracy: float | None = None
+
+
+class Cutoff(Struct):
+    """The answers that have at least this confidence."""
+
+    confidence: float
+    answers: int
+    coverage: float | None
+    precision: float | None
+    least_precision: float | None  # The lower end of its 95% interval.
+
+
+class Target(Struct):
+    """The lowest confidence that reaches a precision, if any does, and its setting as `--set` takes it."""
+
+    precision: float
+    cutoff: Cutoff | None
+    setting: str | None
+
+
+class Estimate(Struct):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Compared(Struct):
+    model: str
+    macro_f1: Estimate
+    lead: Estimate  # In macro-F1, over the model of the settings.
+    accuracy: float
+    seconds: float
+
+
 class Summary(Struct):
     source: str
     method: Method
@@ -99,3 +147,8 @@ class Summary(Struct):
     confusion: list[ConfusionCell]
     learning_curve: list[Stretch]
     mistakes: list[Mistake]
+    settings: dict[str, Any]  # Those that are not at their defaults, by dotted key.
+    copies: Copies
+    cutoffs: list[Cutoff]
+    targets: list[Target]
+    comparison: list[Compared]  # The model of the settings comes first.

@@ -5,15 +5,9 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Table
 
+from stream_cls.evaluation import wording
 from stream_cls.evaluation.summary import Summary
-from stream_cls.evaluation.wording import (
-    NO_LABEL,
-    commonest_confusions,
-    headline,
-    overall_table,
-    printable,
-    shown,
-)
+from stream_cls.evaluation.wording import NO_LABEL, printable, shown
 
 _LARGEST_MATRIX = 10
 _UNWRAPPED = 1000  # A width for files and pipes.
@@ -35,19 +29,26 @@ def print_table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> None
 
 
 def print_summary(summary: Summary) -> None:
-    print_lines([f"{summary.source}: {headline(summary)}", *summary.reading.remarks()])
+    print_lines([f"{summary.source}: {wording.headline(summary)}", *summary.reading.remarks()])
+    print_lines([f"Settings: {', '.join(wording.assignments(summary)) or 'the defaults'}"])
     print_table(_classes(summary))
     if len(summary.classes) <= _LARGEST_MATRIX and not summary.multi_label:
         print_table(_matrix(summary))
-    elif confusions := commonest_confusions(summary):
+    elif confusions := wording.commonest_confusions(summary):
         rows = [[c.true or NO_LABEL, c.predicted or NO_LABEL, f"{c.count:,}"] for c in confusions]
         print_table([["True", "Mistaken for", "Times"], *rows], text_columns=2)
     bins = [[shown(b.confidence), shown(b.accuracy), f"{b.answers:,}"] for b in summary.calibration]
     print_table([["Confidence", "Right", "Answers"], *bins], text_columns=0)
-    print_table(overall_table(summary))
+    print_table(wording.cutoff_table(summary), text_columns=0)
+    print_table(wording.target_table(summary), text_columns=2)
+    print_table(wording.overall_table(summary))
     majority = ", ".join(summary.baseline.labels) or NO_LABEL
     warnings = (f"Warning: {warning}." for warning in summary.warnings)
-    print_lines(["", f"The majority baseline always answers: {majority}", *warnings])
+    print_lines(["", f"The majority baseline always answers: {majority}", *wording.about_copies(summary)])
+    if summary.comparison:
+        print_table(wording.comparison_table(summary))
+        print_lines(["", wording.verdict(summary)])
+    print_lines(warnings)
 
 
 def _classes(summary: Summary) -> list[list[str]]:
@@ -56,7 +57,7 @@ def _classes(summary: Summary) -> list[list[str]]:
             *(each.label, f"{each.support:,}", f"{each.predicted:,}"),
             *map(shown, (each.precision, each.recall, each.f1, each.average_precision)),
         ]
-        for each in summary.classes
+        for each in wording.worst_first(summary)
     ]
 
 

@@ -28,7 +28,13 @@ def operations_for(learner: Learner, examples: Dataset, rows: Ints) -> Operation
 
 
 def teach(
-    learner: Learner, examples: Dataset, rows: Ints, learn: Callable[[Ints], Ints], passes: int, seed: int
+    learner: Learner,
+    examples: Dataset,
+    rows: Ints,
+    learn: Callable[[Ints], Ints],
+    passes: int,
+    seed: int,
+    after_pass: Callable[[], None] = lambda: None,
 ) -> None:
     """Give each row to `learn` once, which returns those that were new, and rehearse those in later passes.
 
@@ -41,6 +47,7 @@ def teach(
     def rehearse(known: Ints) -> None:
         for batch in batches(random.permutation(known)):
             learner.rehearse(operations_for(learner, examples, batch))
+        after_pass()
 
     cut = len(rows) - int(_KEPT_BACK * len(rows))
     learned = learn(rows[:cut])

@@ -52,7 +52,7 @@ class Tuning(msgspec.Struct):
 @dataclass(frozen=True)
 class _Development:
     examples: Dataset
-    rows: Ints  # All but the test split.
+    rows: Ints  # All but the test split, with one copy of each text, or the search would reward memory.
     metric: str
 
     @property
@@ -88,10 +88,12 @@ def tune(
     seed: int = 0,
     on_better: Callable[[int, float], None] = lambda trial, score: None,
 ) -> tuple[Settings, Tuning]:
-    if examples.size < _FEWEST_EXAMPLES:
-        raise SettingsError(f"tuning needs {_FEWEST_EXAMPLES} examples, and there are {examples.size}")
+    if (texts := examples.distinct_texts) < _FEWEST_EXAMPLES:
+        raise SettingsError(
+            f"tuning needs {_FEWEST_EXAMPLES} examples with distinct texts, and there are {texts}"
+        )
     split = hold_out(examples, _TEST_SHARE, shuffle=shuffle, seed=seed)
-    development = _Development(examples, split.learned, metric)
+    development = _Development(examples, split.learned[examples.first_copies(split.learned)], metric)
     _compile(start)
     started = time.monotonic()
     study = _search(development, start, started + seconds, trials, seed, on_better)

@@ -23,6 +23,20 @@ def made_up(size, classes=4, *, multi_label=False, seed=0):
     return events
 
 
+def noise(size):
+    """Random words with random labels, on which no honest score is far from a third."""
+    rng = random.Random(0)
+    return [
+        {"text": " ".join(f"w{n}" for n in rng.sample(range(400), 8)), "label": rng.choice("xyz")}
+        for _ in range(size)
+    ]
+
+
+def without_copies(events):
+    """A word that no other text has makes each distinct, and leaves ties among the answers."""
+    return [event | {"text": f"{event['text']} {event['id'].replace('-', 'n')}"} for event in events]
+
+
 def unlabelled(events):
     return [{"id": event["id"], "text": event["text"]} for event in events]
 

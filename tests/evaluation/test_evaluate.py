@@ -12,7 +12,7 @@ from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.summary import Method
 from stream_cls.evaluation.validation import predict
 from stream_cls.settings import Settings, changed
-from tests.evaluation.history import evaluated, invoke, made_up, write
+from tests.evaluation.history import evaluated, flags_for, invoke, made_up, write
 
 ODD = {"c0": "[bold]x[/] :smile:", "c1": '</title><img src="x">', "c2": "a\x1b[2Jb", "c3": "{{ 1 }}"}
 
@@ -50,7 +50,10 @@ def test_labels_and_texts_stay_text_in_the_terminal_and_the_report(tmp_path):
         (made_up(2), ["--folds", 2, "--passes", 2]),
         (made_up(900, 120), ["--holdout", 0.5]),
         (made_up(200, multi_label=True), ["--folds", 3, "--set", "model.multi_label=true"]),
-        ([{"text": "x", "labels": []}] * 4, ["--folds", 2, "--set", "model.multi_label=true"]),
+        (
+            [{"text": text, "labels": []} for text in "wxyz"],
+            ["--folds", 2, "--set", "model.multi_label=true"],
+        ),
     ],
 )
 def test_small_and_odd_files_give_a_whole_report(tmp_path, events, flags):
@@ -59,6 +62,21 @@ def test_small_and_odd_files_give_a_whole_report(tmp_path, events, flags):
     assert "Macro F1" in result.stdout and "nan" not in result.stdout
     for heading in ("Learning curve", "Precision and recall", "Calibration", "Most confident mistakes"):
         assert heading in texts
+
+
+def test_the_report_names_its_settings_but_no_secret_and_puts_the_worst_class_first(tmp_path):
+    path, report = write(tmp_path / "a.jsonl", made_up(300, 6)), tmp_path / "r.html"
+    flags = flags_for(["features.word_ngrams=1", "kafka.consumer_options.client_id=hunter2"])
+    terminal, summary = invoke("evaluate", path, "--report", report, *flags).stdout, evaluated(path, *flags)
+    page = report.read_text(encoding="utf-8")
+    assert summary["settings"] == {"features.word_ngrams": 1}
+    for shown in (terminal, page):
+        assert "features.word_ngrams=1" in shown and "hunter2" not in shown
+        assert summary["targets"][0]["setting"] in shown
+    texts = Page(page).texts
+    f1 = {each["label"]: each["f1"] for each in summary["classes"]}
+    listed = [f1[text] for text in texts[texts.index("Classes") : texts.index("Confusion")] if text in f1]
+    assert listed == sorted(f1.values()) != list(f1.values())
 
 
 def test_a_sorted_file_in_its_own_order_brings_a_warning(tmp_path):
@@ -78,6 +96,7 @@ def test_a_sorted_file_in_its_own_order_brings_a_warning(tmp_path):
         "--passes 2",
         "--folds 3 --delay 5",
         "--withhold 1",
+        "--compare --delay 5",
     ],
 )
 def test_flags_that_make_no_sense_are_refused(tmp_path, flags):
@@ -99,7 +118,7 @@ def test_probabilities_are_not_all_held_in_memory(tmp_path, monkeypatch):
     settings, size, classes = changed(Settings(), {"model.memory_mib": 1}), 10_000, 300
     examples, _ = read_examples(write(tmp_path / "a.jsonl", made_up(size, classes)), settings)
     with predictions.Shelf() as shelf:
-        _, (scored,) = predict(examples, settings, Method(), shelf)
+        _, (scored,) = predict(examples, settings, Method(), [], shelf)
         tracemalloc.start()
         ranking_of(scored, multi_label=False)
         peak = tracemalloc.get_traced_memory()[1]

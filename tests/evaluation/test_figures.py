@@ -11,7 +11,7 @@ from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.summary import Method
 from stream_cls.evaluation.validation import evaluate
 from stream_cls.settings import Settings
-from tests.evaluation.history import evaluated, flags_for, made_up, served, unlabelled, write
+from tests.evaluation.history import evaluated, flags_for, made_up, served, unlabelled, without_copies, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 EVERY_CLASS = "prediction.top=100"
@@ -95,6 +95,7 @@ def test_a_held_out_end_with_ties_and_classes_never_true_or_never_predicted(tmp_
     learned = made_up(390, multi_label=multi_label) + [event(i, "zebra", "never true") for i in range(10)]
     tested = made_up(98, multi_label=multi_label, seed=1)
     tested += [event(10, "zebra", "c0"), event(11, "w0x1", "never predicted")]
+    learned, tested = without_copies(learned), without_copies(tested)
     settings = [f"model.multi_label={multi_label}"]
     path = write(tmp_path / "a.jsonl", learned + tested)
     summary = evaluated(path, "--holdout", 0.2, "--no-shuffle", *flags_for(settings))
@@ -161,7 +162,7 @@ def test_calibration_baseline_mistakes_and_learning_curve(tmp_path):
 
 
 def test_folds_pool_their_predictions_and_give_t_intervals(tmp_path):
-    events = made_up(300)
+    events = without_copies(made_up(300))
     summary = evaluated(write(tmp_path / "a.jsonl", events), "--folds", 3, "--no-shuffle")
     answers, accuracies = [], []
     for start in (0, 100, 200):
@@ -180,7 +181,7 @@ def test_folds_pool_their_predictions_and_give_t_intervals(tmp_path):
 
 
 def test_the_curve_passes_through_scikit_learns_points(tmp_path):
-    events = made_up(200)
+    events = without_copies(made_up(200))
     examples, reading = read_examples(write(tmp_path / "a.jsonl", events), Settings())
     curve = evaluate(examples, reading, Settings(), Method(holdout=0.5)).curves["c1"]
     answers = served(tmp_path, events[:100] + unlabelled(events[100:]), [EVERY_CLASS])[100:]

@@ -8,7 +8,7 @@ from stream_cls.errors import SettingsError, StreamError
 from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.splits import folds_of, hold_out
 from stream_cls.settings import Settings, changed
-from tests.evaluation.history import evaluated, made_up, unlabelled, write
+from tests.evaluation.history import evaluated, made_up, unlabelled, without_copies, write
 
 
 def read(tmp_path, events, **changes):
@@ -86,7 +86,7 @@ def test_a_file_without_labels_says_where_they_are_looked_for(tmp_path, events):
 
 
 def test_shuffled_splits_are_disjoint_and_keep_each_class_in_proportion(tmp_path):
-    examples, _ = read(tmp_path, sorted(made_up(503, 9), key=lambda e: e["label"]))
+    examples, _ = read(tmp_path, sorted(without_copies(made_up(503, 9)), key=lambda e: e["label"]))
     folds = list(folds_of(examples, 4, shuffle=True, seed=1))
     assert sorted(row for fold in folds for row in fold.tested) == list(range(503))
     for learned, tested in [*folds, hold_out(examples, 0.25, shuffle=True, seed=1)]:

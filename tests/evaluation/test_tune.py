@@ -10,7 +10,7 @@ from stream_cls.evaluation.reading import read_examples
 from stream_cls.evaluation.space import search_space
 from stream_cls.evaluation.splits import hold_out
 from stream_cls.settings import Settings, changed, load_settings
-from tests.evaluation.history import evaluated, invoke, made_up, write
+from tests.evaluation.history import evaluated, invoke, made_up, noise, without_copies, write
 
 
 def tuned(path, *flags):
@@ -37,13 +37,18 @@ def test_it_finds_what_the_defaults_miss_and_evaluate_confirms_its_report(tmp_pa
 
 
 def test_the_test_split_has_no_bearing_on_the_choice(tmp_path):
-    events = made_up(400)
+    events = without_copies(made_up(400))
     first = tuned(path := write(tmp_path / "a.jsonl", events), "--trials", 12)
     for row in hold_out(read_examples(path, Settings())[0], 0.2, shuffle=True, seed=0).tested:
-        events[row]["text"] = "w0x0"
+        events[row]["text"] = f"w0x0 {row}"
     second = tuned(write(path, events), "--trials", 12)
     assert (first["changes"], first["development"]) == (second["changes"], second["development"])
     assert first["test"] != second["test"]
+
+
+def test_copies_do_not_reward_memory_in_the_search(tmp_path):
+    result = tuned(write(tmp_path / "a.jsonl", noise(600) * 3), "--trials", 1)
+    assert max(*result["development"], *result["test"]["macro_f1"]) < 0.5
 
 
 def test_the_first_trial_is_the_start_and_a_spent_budget_ends_the_search(tmp_path):
