@@ -48,6 +48,8 @@ class Dataset:
     documents: Documents
     labels: Strings  # As a batch holds them, in their first spelling.
     weights: Floats
+    labellers: Strings  # Who gave each label, or empty.
+    times: Ints  # When, in milliseconds since 1970, or 0.
     codes: Ints  # Each document's place in `classes.sets`.
     classes: LabelSets
     features: FeatureSettings  # By which texts are cleaned and folded.
@@ -92,6 +94,7 @@ class Dataset:
             labels=self.labels.take(rows),
             weights=self.weights[rows],
             times=np.zeros(len(rows), np.int64),  # Shuffled times would mean nothing to expiry.
+            labellers=self.labellers.take(rows),
         )
 
     @property

@@ -18,7 +18,6 @@ from stream_cls.batch import (
     Ints,
     Strings,
 )
-from stream_cls.compiled import kernel
 from stream_cls.distinct import distinct
 from stream_cls.engine.classes import Classes
 from stream_cls.errors import StreamError
@@ -29,6 +28,7 @@ from stream_cls.join import Join, MemoryStore
 from stream_cls.labels import pack_labels, unpack_labels
 from stream_cls.reading import read_events
 from stream_cls.settings import Settings, changed
+from stream_cls.spans import packed
 
 _NAMED_OF_EACH_REASON = 3
 _NO_EXPIRY = {"join.max_age_days": 36_500, "join.max_mib": 1e9, "quality.confirm_after_seconds": 0}
@@ -76,8 +76,9 @@ class _Labelled(NamedTuple):
     serials: Ints
     places: Ints
     weights: Floats
+    times: Ints
     blank: Flags
-    lengths: Ints  # (labels, strings): of the id, the label, and each part of the document.
+    lengths: Ints  # (labels, strings): of the id, the label, the labeller, and each part of the document.
     data: Bytes  # Those strings, one after another.
 
 
@@ -140,8 +141,16 @@ def _match(
         operations.serials[rows],
         lines[np.where(served >= 0, served, rows)],
         operations.weights[rows],
+        plan.times[rows],
         featuriser.transform(title_and_text).blank.copy(),
-        *_interleave([events.ids.take(plan.events[rows]), operations.labels.take(rows), *parts]),
+        *_interleave(
+            [
+                events.ids.take(plan.events[rows]),
+                operations.labels.take(rows),
+                plan.labellers.take(rows),
+                *parts,
+            ]
+        ),
     )
     taken_back = operations.previous_serials[operations.actions & UNLEARN > 0]
     join.remember(plan, answers)
@@ -150,22 +159,13 @@ def _match(
 
 def _interleave(columns: list[Strings]) -> tuple[Ints, Bytes]:
     """Copy the first string of each column, then the second, and so on. Also return their lengths."""
-    lengths = np.stack([column.ends - column.starts for column in columns], axis=1)
-    data, places = np.empty(lengths.sum(), np.uint8), _ends(lengths) - lengths
-    for k, column in enumerate(columns):
-        _copy_strings(column.data, column.starts.copy(), column.ends.copy(), data, places[:, k].copy())
-    return lengths, data
+    lengths = np.stack([column.ends - column.starts for column in columns])
+    by_column, ends = np.concatenate([packed(*column) for column in columns]), _ends(lengths)
+    return lengths.T, packed(by_column, (ends - lengths).T, ends.T)
 
 
 def _ends(lengths: Ints) -> Ints:
     return np.cumsum(lengths).reshape(lengths.shape)
-
-
-@kernel
-def _copy_strings(data: Bytes, starts: Ints, ends: Ints, out: Bytes, places: Ints) -> None:
-    for i in range(len(starts)):
-        for k in range(ends[i] - starts[i]):
-            out[places[i] + k] = data[starts[i] + k]
 
 
 def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, reading: Reading) -> Dataset:
@@ -184,9 +184,11 @@ def _examples(source: str, labelled: _Labelled, kept: Ints, settings: Settings, 
         source,
         labelled.places[kept],
         Strings(labelled.data, starts[kept, 0], ends[kept, 0]),
-        Documents(labelled.data, starts[kept, 2:], ends[kept, 2:]),
+        Documents(labelled.data, starts[kept, 3:], ends[kept, 3:]),
         labels.take(codes),
         labelled.weights[kept],
+        Strings(labelled.data, starts[kept, 2], ends[kept, 2]),
+        labelled.times[kept],
         codes,
         classes,
         settings.features,

@@ -56,6 +56,19 @@ def test_each_document_stands_in_its_own_place_with_its_last_label(tmp_path):
     assert [each.source.rpartition(":")[2] for each in reading.first_rejected] == ["9", "14"]
 
 
+def test_each_example_has_the_labeller_and_time_of_its_last_label(tmp_path):
+    events = [
+        {"id": "a", "label": "x", "labeller": "early", "time": "1970-01-02T00:00:00Z"},
+        {"id": "b", "text": "one", "label": "x", "labeller": "first"},
+        {"id": "a", "text": "two"},
+        {"text": "three", "label": "x"},
+        {"id": "b", "label": "y", "labeller": "zoë", "time": "1970-01-03T00:00:00Z"},
+    ]
+    examples, _ = read(tmp_path, events)
+    assert [examples.labellers.text(i) for i in range(3)] == ["zoë", "early", ""]
+    assert examples.times.tolist() == [2 * 86_400_000, 86_400_000, 0]
+
+
 def test_labels_that_follow_many_batches_later_keep_the_documents_order(tmp_path):
     events = made_up(30_000)
     late = [{"id": e["id"], "label": e["label"]} for e in sorted(events, key=lambda e: e["label"])]

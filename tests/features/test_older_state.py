@@ -5,17 +5,15 @@ import threading
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
 
 from stream_cls import Classifier
-from stream_cls.batch import Records
 from stream_cls.errors import SettingsError
 from stream_cls.group import entries
 from stream_cls.group.replica import Replica
 from stream_cls.settings.stored import FEATURES_BEFORE
 from stream_cls.state.models import learner_in, read_state
-from tests.evaluation.history import served
+from tests.evaluation.history import flags_for, invoke, served
 from tests.features.helpers import one
 from tests.group.test_formats import ENTRIES, StoredLog
 
@@ -48,6 +46,15 @@ def test_a_new_state_gets_the_new_ones(tmp_path):
     assert words_by_model(learner_in(read_state(tmp_path / "state"))) == [NOW]
 
 
+def test_a_rebuild_turns_them_on(tmp_path):
+    state, events = tmp_path / "state", [{"text": TEXT, "label": "k1"}]
+    served(tmp_path, events, ["model.memory_mib=1", *(f"features.{k}=false" for k in FEATURES_BEFORE)], state)
+    assert words_by_model(learner_in(read_state(state))) == [BEFORE]
+    invoke("rebuild", "--state", state, *flags_for(f"features.{k}=true" for k in FEATURES_BEFORE))
+    learner = learner_in(read_state(state))
+    assert (words_by_model(learner), learner.classes.names) == ([NOW], ["k1"])
+
+
 @pytest.mark.parametrize("name", ["classifier.bin", "state"])
 def test_a_classifier_keeps_them_when_saved_again(released, name):
     Classifier.load(released / name).save(released / "again.bin")
@@ -65,12 +72,12 @@ def test_a_group_keeps_them_from_its_first_model_and_through_a_change_of_setting
 
     class Log(StoredLog):
         def download(self, upload):
+            yield
             return stored
 
-        def read_until(self, end):
-            yield Records("examples/0", [ENTRIES[0], msgspec.json.encode(change)], np.arange(2), [None] * 2)
-
-    replica = Replica(Log(), threading.Lock())
+    log = Log()
+    log._values = {1: ENTRIES[0], 2: msgspec.json.encode(change)}
+    replica = Replica(log, threading.Lock())
     replica.catch_up()
     assert replica.learner.settings.prediction.top == 7
     assert words_by_model(replica.learner) == [BEFORE, BEFORE]
