@@ -23,7 +23,7 @@ class HistoryGate:
     def __init__(self, source: KafkaSource) -> None:
         self._source, source.history_only = source, True
         self._progress: object = None
-        self._looked_at = self._moved_at = -math.inf
+        self._looked_at, self._quiet_seconds = -math.inf, 0.0
 
     def look(self, learning: object) -> None:
         """Call this before each read, with any value that changes while labels are joined or learned."""
@@ -35,11 +35,13 @@ class HistoryGate:
             source.history_only = False
         elif not source.has_history_left():
             commits = {p: commit.offset for p, commit in source.committed(source.partitions()).items()}
-            if (commits, learning) != self._progress:
-                self._progress, self._moved_at = (commits, learning), time.monotonic()
+            # Counted in looks, or one slow batch would pass for a long rest.
+            is_quiet = (commits, learning) == self._progress
+            self._quiet_seconds = self._quiet_seconds + _LOOK_SECONDS if is_quiet else 0.0
+            self._progress = commits, learning
             unread = [p for p, end in ends.items() if (commits.get(p) or source.bounds(p)[0]) < end]
             is_live = any(offset > ends.get(p, 0) for p, offset in commits.items())
-            if is_live or now > self._moved_at + (_GIVE_UP_SECONDS if unread else SETTLE_SECONDS):
+            if is_live or self._quiet_seconds >= (_GIVE_UP_SECONDS if unread else SETTLE_SECONDS):
                 source.history_only = False
                 if unread and not is_live:
                     log.warning("no worker is reading the history of %s, so publishing begins", unread[0])

@@ -107,11 +107,13 @@ def test_a_keyless_record_on_a_compacted_topic_is_a_refusal(broker, client, tran
     assert not isinstance(raised.value, Outage)
 
 
-@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_every_codec_is_read(broker, client, codec):
-    topic, values = broker.topic(), [b"compressible " * 100] * 10
-    broker.publish(topic, values, compression_type=codec)
-    assert read(client, Partition(topic, 0), 10) == [(None, value) for value in values]
+def test_every_codec_is_read(broker):
+    topic, values, codecs = broker.topic(), [b"compressible " * 100] * 10, ("gzip", "snappy", "lz4", "zstd")
+    for codec in codecs:
+        broker.publish(topic, values, compression_type=codec)
+    for library in LIBRARIES:
+        client = client_for([broker.address], KafkaSettings(client=library))
+        assert read(client, Partition(topic, 0), 40) == [(None, value) for value in values] * len(codecs)
 
 
 def test_a_batch_that_cannot_be_decoded_is_an_error_and_not_silence(broker, monkeypatch):

@@ -116,19 +116,23 @@ def test_a_broker_killed_inside_a_transaction_and_restarted(pipelines, broker, m
     wait_until(lambda: not [t for t in set(threading.enumerate()) - threads if "kafka" in t.name.lower()], 30)
 
 
-def test_a_transaction_that_holds_the_offsets_is_named_and_waited_for(pipeline, broker, library):
-    pipeline.changes |= {"kafka__client": library, "kafka__name": pipeline.input}
-    pipeline.publish(20)
-    with broker.producer(transactional_id=f"other-{library}") as other:
+def test_a_transaction_that_holds_the_offsets_is_named_and_waited_for(pipelines, broker):
+    with broker.producer(transactional_id="other") as other, contextlib.ExitStack() as stack:
         other.init_transactions()
         other.begin_transaction()
-        offsets = {TopicPartition(pipeline.input, 0): OffsetAndMetadata(1, "", -1)}
-        other.send_offsets_to_transaction(offsets, pipeline.input)
-        with pipeline.running() as running:
+        workers = []
+        for pipeline in pipelines.values():
+            pipeline.publish(20)
+            offsets = {TopicPartition(pipeline.input, 0): OffsetAndMetadata(1, "", -1)}
+            other.send_offsets_to_transaction(offsets, pipeline.input)
+            workers.append((pipeline, stack.enter_context(pipeline.running(kafka__name=pipeline.input))))
+        for pipeline, running in workers:
             until_outage(running, f"withholds the offsets of the group {pipeline.input}")
-            other.abort_transaction()
+        other.abort_transaction()
+        for pipeline, running in workers:
             pipeline.wait_for_end(running)
-    pipeline.assert_exactly_once()
+    for pipeline in pipelines.values():
+        pipeline.assert_exactly_once()
 
 
 def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipelines, broker, quick_processes):
@@ -189,16 +193,19 @@ def test_missing_topics_are_named_and_waited_for(broker, tmp_path, library):
     assert len(broker.values(sink, at_least=5)) == 5
 
 
-def test_added_partitions_are_read_from_their_beginning(pipeline, broker, library):
-    pipeline.publish(50)
-    with pipeline.running(kafka__client=library) as running:
-        pipeline.wait_for_end(running)
-        with broker.admin() as admin:
+def test_added_partitions_are_read_from_their_beginning(pipelines, broker):
+    with contextlib.ExitStack() as stack, broker.admin() as admin:
+        workers = [(each, stack.enter_context(each.running())) for each in pipelines.values()]
+        for pipeline, running in workers:
+            pipeline.publish(50)
+            pipeline.wait_for_end(running)
             admin.create_partitions({pipeline.input: 5})
-            wait_until(lambda: len(admin.describe_topics([pipeline.input])[0]["partitions"]) == 5)
-        pipeline.publish(50, partition=4)
-        pipeline.wait_for_end(running)
-    pipeline.assert_exactly_once()
+            wait_until(lambda topic=pipeline.input: len(admin.describe_topics([topic])[0]["partitions"]) == 5)
+            pipeline.publish(50, partition=4)
+        for pipeline, running in workers:
+            pipeline.wait_for_end(running)
+    for pipeline in pipelines.values():
+        pipeline.assert_exactly_once()
 
 
 def test_deleted_records_are_never_skipped_unasked(broker, tmp_path, library):

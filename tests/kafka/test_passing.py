@@ -67,7 +67,8 @@ def test_listed_headers_and_the_time_pass_when_asked(broker, tmp_path, library, 
     assert [record.timestamp for record in records] == times
 
 
-def test_headers_or_times_that_the_output_refuses_cost_no_prediction(broker, tmp_path, caplog, library):
+@pytest.mark.parametrize(("library", "job"), [("kafka-python", {}), ("librdkafka", ALONE)])
+def test_headers_or_times_that_the_output_refuses_cost_no_prediction(broker, tmp_path, caplog, library, job):
     with Team(broker, tmp_path, partitions=1, kafka={"client": library, "keep_time": True}) as team:
         broker.configure(
             team.output, **{"max.message.bytes": "2000", "message.timestamp.before.max.ms": "60000"}
@@ -76,7 +77,7 @@ def test_headers_or_times_that_the_output_refuses_cost_no_prediction(broker, tmp
         send(team, (document(0)[0], [("tracestate", b"x" * 3000)], old), (document(1)[0], TRACE, old))
         with Producer({"bootstrap.servers": broker.address}) as producer:  # The other sends no null header.
             producer.produce(team.inputs[0], b'{"text": "x"}', headers=[("tracestate", None), TRACE[0]])
-        team.start("a", job=ALONE)
+        team.start("a", job=job)
         records = published(team, 3)
     assert [record.headers for record in records] == [[], TRACE, TRACE[:1]]
     assert "headers are too long" in caplog.text and "despite kafka.keep_time" in caplog.text

@@ -58,9 +58,22 @@ def running_on(broker, listener, folder, kafka):
     ("listener", "kafka"),
     [
         ("TLS", TLS),
-        ("MUTUAL", TLS | CLIENT),
-        ("SASL", SIGN_IN | {"security_protocol": "SASL_PLAINTEXT"}),
         ("SASL", SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "SCRAM-SHA-256"}),
+    ],
+)
+def test_each_role_connects_to_a_secured_listener(broker, library, listener, kafka):
+    """Whole workers run over the other listeners and mechanisms below."""
+    servers, topic = parse_topic(broker.url(broker.topic(), listener))
+    client = client_for(servers, KafkaSettings(**kafka, client=library))
+    for connect in (client.admin, lambda: client.consumer(topic), lambda: client.producer(topic)):
+        with contextlib.closing(connect()) as role:
+            assert (role.layout(topic).partitions if connect == client.admin else role.partitions(topic)) == 1
+
+
+@pytest.mark.parametrize(
+    ("listener", "kafka"),
+    [
+        ("MUTUAL", TLS | CLIENT),
         ("SASLTLS", SIGN_IN | TLS | {"security_protocol": "SASL_SSL", "sasl_mechanism": "SCRAM-SHA-512"}),
     ],
 )
@@ -143,6 +156,7 @@ def test_a_group_needs_only_the_documented_permissions(broker, tmp_path, library
     with Running(job, settings(kafka=BOB | {"client": library, "start": "2020-01-01"})) as running:
         running.until(lambda: running.status.learned == 10 and running.status.rejected)
         assert GroupSite(tmp_path).execute(Rename("billing", "invoices")) == 11
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
 def grant_a_lone_worker(broker, names, but=None):

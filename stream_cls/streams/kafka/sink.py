@@ -75,6 +75,7 @@ class Outbox:
         self._compaction = Compaction(client)
         self._budget = Budget(_QUICK_SECONDS)  # For one flush outside a transaction.
         self._overfull: set[str] = set()  # Topics that were sent a record past their limit.
+        self._sent_times = self._drops_times = False  # Both last until a batch has arrived.
 
     @property
     def waiting(self) -> bool:
@@ -102,7 +103,7 @@ class Outbox:
                     self._budget.failed(size)
                     raise
             self._budget.succeeded(size, time.monotonic() - began)
-            self._batches = rest
+            self._batches, self._sent_times, self._drops_times = rest, False, False
 
     def append(self, records: Sequence[tuple[Partition, bytes | None, bytes]]) -> list[int]:
         """Send records now, with the batches that wait, and return their offsets. None is ever sent anew."""
@@ -119,7 +120,7 @@ class Outbox:
             self._begin(producer)
             self._send(producer, self._batches)
             producer.commit(group, offsets, metadata)
-        self._in_transaction = False
+        self._in_transaction = self._sent_times = self._drops_times = False
         self.discard()
 
     def discard(self) -> None:
@@ -145,11 +146,9 @@ class Outbox:
                 self._limits.lower(topics)
                 limit = self._limits.batch_bytes(topics)
                 raise Outage(f"{error}; assuming that it takes {limit:,} bytes at once") from error
-            if isinstance(error, InvalidRecord) and any(batch.times for batch in self._batches):
-                self._batches = [batch._replace(times=None) for batch in self._batches]
-                raise Outage(
-                    f"{error}; giving this batch the present time, despite kafka.keep_time"
-                ) from error
+            if isinstance(error, InvalidRecord) and self._sent_times:
+                self._sent_times, self._drops_times = False, True
+                raise Outage(f"{error}; giving a batch the present time, despite kafka.keep_time") from error
             if isinstance(error, InvalidRecord) and self._compaction.explains_refusal(error.topics):
                 raise Outage(f"{error}; giving each record a key") from error
             raise
@@ -173,7 +172,9 @@ class Outbox:
         self._overfull = set()
         for batch in map(self._fitted, map(self._keyed, batches)):
             partition = None if batch.partition is None else batch.partition % counts[batch.topic]
-            producer.send(batch.topic, partition, batch.keys, batch.values, batch.headers, batch.times)
+            times = None if self._drops_times else batch.times
+            self._sent_times |= bool(times)
+            producer.send(batch.topic, partition, batch.keys, batch.values, batch.headers, times)
 
     def _keyed(self, batch: ProduceBatch) -> ProduceBatch:
         if not batch.may_add_keys:
