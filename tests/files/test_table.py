@@ -270,6 +270,8 @@ def test_a_column_for_each_label(read):
         ("in.csv", b"text;weight\na;1.200\nb;15\n", "1.200 is read with a decimal point"),
         ("in.csv", b"text,time,weight\na,9,0.125\nb,45365,1.200\n", None),
         ("in", b'{"data": [{"text": "a", "label": "b"}]}', "items of 'data'"),
+        ("in.csv", b"id,text,weight\n1,a,2\nTotal,,2\nMean,,2\n", "a row with no text"),
+        ("in.csv", b"id,title,text,label\n1,a,,\n1,,,b\n", None),
         ("in.csv", b"id,label\n1,a\n", None),
         ("in.csv", b"id,text\n1,a\n", None),
         ("in.csv", b"text,label,notes\na,,b\n", None),

@@ -1,5 +1,6 @@
 """The header of a table, which says how each row becomes an event."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from stream_cls.streams.files.formulas import unescaped
 
 # Pandas writes whole numbers so in a column with gaps. In JSON too, 1.0 is "1".
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
+
+logger = logging.getLogger(__name__)
 
 
 class Header:
@@ -35,6 +38,7 @@ class Header:
             if name in roles.values() and name not in labels:
                 raise StreamError(f"{source} has more than one column named {name!r}; rename all but one")
         self._paths = {name: path for name in known.values() if (path := field_path(name)) != (name,)}
+        self._source, self._warned_of_blank = source, False
         self._id = roles.get("id")
         texts = (*settings.input.text_fields, *self._present(roles, "title"))
         self._texts = [name for name in texts if name in self.names]
@@ -80,6 +84,8 @@ class Header:
             for name in self._texts:
                 if event.get(name) == "" and any(map(event.__contains__, self._verdicts)):
                     del event[name]
+        if self._texts and event.get(self._texts[0]) == "":
+            self._warn_if_blank(event)
         for name in self._lists:
             if type(event.get(name)) is str:
                 event[name] = self._labels_in(event[name])
@@ -89,6 +95,14 @@ class Header:
             if name in event:
                 put(event, path, event.pop(name))
         return msgspec.json.encode(event)
+
+    def _warn_if_blank(self, event: dict[str, Any]) -> None:
+        if not self._warned_of_blank and all(event.get(name, "") == "" for name in self._texts):
+            self._warned_of_blank = True
+            logger.warning(
+                "%s has a row with no text, perhaps one of totals; such rows are answered, but not learned",
+                self._source,
+            )
 
     def _present(self, roles: dict[str, str], *wanted: str) -> list[str]:
         return list({roles[role]: None for role in wanted if roles.get(role) in self.names})
