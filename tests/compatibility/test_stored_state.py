@@ -15,7 +15,11 @@ from pathlib import Path
 import pytest
 
 from stream_cls import Classifier
+from stream_cls.errors import StateError
+from stream_cls.state.models import read_state
 from tests.engine.streams import labelled, messy
+from tests.examples_log.desk import Desk
+from tests.worker.events import read_lines
 
 FOLDER = Path(__file__).parent
 SETTINGS = """
@@ -54,6 +58,24 @@ def test_a_stored_state_carries_on_as_it_did(archive, tmp_path, monkeypatch):
     for got, wanted in zip(carry_on(), expected, strict=True):
         assert got.pop("probabilities") == pytest.approx(wanted.pop("probabilities"), abs=1e-3)
         assert got == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_state_of_format_1_has_no_log_but_can_erase_and_be_rebuilt_by_force(tmp_path):
+    with tarfile.open(FOLDER / "format-1.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    desk = Desk(tmp_path)
+    desk.changes, events = {}, read_lines(tmp_path / "events.jsonl")
+    secret = next(each for each in events if "id" in each and "label" in each and len(each.get("text", "")) > 9)
+    word, before = secret["text"].split()[-1], desk.learner
+    assert desk.files_with(word) and read_state(desk.state).all_settings().join.max_age_days is None
+    with pytest.raises(StateError, match=f"lacks the first {before.serial} labels"):
+        desk("rebuild")
+    assert "rebuild --force" in desk("erase", secret["id"])
+    assert desk.files_with(word) == []
+    assert desk.learner.served_by.model.columns.labels.sum() < before.served_by.model.columns.labels.sum()
+    desk.run(labelled(30))
+    desk("rebuild", "--force")
+    assert desk.learner.served_by.model.columns.labels.sum() == len(desk.export()) == 30
 
 
 def without_owner(entry):
