@@ -66,7 +66,10 @@ def test_the_readmes_first_run_gives_what_it_says(tmp_path):
     script = script.removeprefix("pip install .\n").replace("stream-cls ", '"$PYTHON" -m stream_cls ')
     variables = os.environ | {"PYTHON": sys.executable}
     output = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=variables)
-    assert [(p["id"], p["label"]) for p in map(json.loads, output.splitlines())] == [("a", "billing"), ("b", "bug")]
+    assert [(p["id"], p["label"]) for p in map(json.loads, output.splitlines())] == [
+        ("a", "billing"),
+        ("b", "bug"),
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

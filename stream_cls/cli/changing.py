@@ -22,8 +22,7 @@ Label = Annotated[str, typer.Argument(help="A class.")]
 
 
 @contextlib.contextmanager
-def site_of(state: Path, *, keep_model: bool = False) -> Iterator["Site"]:
-    """With `keep_model`, a single worker that is running first keeps its model for a rollback."""
+def site_of(state: Path, *, changing: bool = False) -> Iterator["Site"]:
     from stream_cls.cli.logs import start_logging
     from stream_cls.settings.process import LogSettings
     from stream_cls.state.models import in_group
@@ -36,7 +35,7 @@ def site_of(state: Path, *, keep_model: bool = False) -> Iterator["Site"]:
 
         site = GroupSite(state)
     else:
-        site = LocalSite(state, keep_model=keep_model)
+        site = LocalSite(state, changing=changing)
     with contextlib.closing(site):
         yield site
 
@@ -46,7 +45,7 @@ def say_done(version: int) -> None:
 
 
 def carry_out(state: Path, command: "Command") -> None:
-    with site_of(state, keep_model=True) as site:
+    with site_of(state, changing=True) as site:
         say_done(site.execute(command))
 
 
@@ -100,7 +99,7 @@ def promote(
     """Serve a shadow model's answers from now on. The other models go on learning beside it."""
     from stream_cls.engine.commands import Promote, compare
 
-    with site_of(state, keep_model=True) as site:
+    with site_of(state, changing=True) as site:
         scores, objection = compare(site.learner, model)
         if objection and not force:
             raise StateError(f"{objection}. {scores} To promote it all the same, add --force")

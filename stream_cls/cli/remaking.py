@@ -89,7 +89,7 @@ def undo(
     from stream_cls.examples_log.replay import Selection
 
     selection = Selection(frozenset(names or ()), _time(since, "--since"), _time(until, "--until"))
-    with site_of(state, keep_model=not dry_run) as site:
+    with site_of(state, changing=not dry_run) as site:
         chosen = total = 0
         for *_, examples in site.log.read():
             counted = ~site.learner.removed.serials.has(examples.serials)
@@ -122,7 +122,7 @@ def rebuild(
     from stream_cls.examples_log.reports import changed_settings, compared
     from stream_cls.settings import load_settings
 
-    with site_of(state, keep_model=not dry_run) as site:
+    with site_of(state, changing=not dry_run) as site:
         present = site.learner
         settings = load_settings(config, assignments or (), base=present.settings)
         for line in changed_settings(present.settings, settings):

@@ -32,7 +32,8 @@ _WARNINGS = {
     "complaint": "the labels look like complaints: wrong answers get them far more often than right ones. "
     "They are learned, but accuracy, F1 and calibration error then describe them and not the model. "
     "Watch the estimated accuracy, or set quality.confirm_after_seconds",
-    "one_class": "only {} has ever been taught, so it is the answer to everything, and accuracy reads 1. "
+    "one_class": "only one class, {}, has ever been taught, so it is the answer to everything, "
+    "and accuracy reads 1. "
     "Label some documents of another class",
 }
 _ONCE = ("complaint", "one_class")

@@ -51,6 +51,7 @@ def report_of(learner: Learner) -> Report:
         atypical={kind: learner.notices.counts[kind] for kind in ATYPICAL},
         on_probation=len(learner.probation.held),
         held_back=int(model.screening.disputes.held.standing.sum()),
+        pending_erasures=len(learner.removed.pending) + len(learner.removed.purging),
     )
 
 

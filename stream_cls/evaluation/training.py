@@ -12,6 +12,7 @@ import numpy as np
 from stream_cls.batch import LEARN, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine import Engine
+from stream_cls.engine.commands import Rehearse, note
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.evaluation.dataset import Dataset
@@ -100,9 +101,9 @@ def _learn(
         learned = [rows[:0]]
         for batch in batches(rows):
             outcome = engine.process(remembered.events(batch), published=False)
-            log.append(
-                Examples.learned_in(examples.events(batch), outcome, engine.settings.event_fields, now_ms())
-            )
+            given = dataclasses.replace(outcome.plan, times=examples.times[batch][outcome.plan.events])
+            outcome, fields = dataclasses.replace(outcome, plan=given), engine.settings.event_fields
+            log.append(Examples.learned_in(examples.events(batch), outcome, fields, now_ms()))
             learned.append(batch[outcome.plan.events[outcome.decisions.actions & LEARN > 0]])
             counts.append(outcome.learned)
             notices.extend(outcome.notices)
@@ -110,7 +111,9 @@ def _learn(
                 reading.reject(letter.reason, letter.source, letter.detail)
         return np.concatenate(learned)
 
-    teach(engine.learner, examples, order, learn, passes, seed)
+    order = order[~engine.learner.removed.has_erased(examples.ids)[order]]
+    rehearsal = Rehearse(after=engine.learner.serial)
+    teach(engine.learner, examples, order, learn, passes, seed, lambda: note(engine.learner, rehearsal))
     return sum(counts), notices
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
+import msgspec
 import numpy as np
 
 from stream_cls.batch import (
@@ -102,10 +103,7 @@ def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
 def _cuts(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
     start = size = 0
     for end, example in enumerate(examples, 1):
-        characters = sum(map(len, example.parts)) + len(
-            example.id + example.label + example.previous_label + example.labeller
-        )
-        size += 2 * characters  # JSON takes up to six bytes for one, for which the topic's limit has room.
+        size += len(msgspec.json.encode(example))
         if size >= PIECE_BYTES or end - start == EXAMPLES_PER_ENTRY or end == len(examples):
             yield start, end
             start, size = end, 0

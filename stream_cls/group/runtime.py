@@ -1,7 +1,6 @@
 """The runtime of a worker in a group: it answers for its partitions, and learns from the examples topic."""
 
 import contextlib
-import dataclasses
 import logging
 import secrets
 import time
@@ -25,7 +24,6 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, Outcome, warm_up
 from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
-from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.examples_log.erased_letters import without_erased
 from stream_cls.group import bootstrap
@@ -46,13 +44,14 @@ from stream_cls.group.examples_topic import HELD_UP_SECONDS, ExamplesTopic
 from stream_cls.group.handover import hand_over
 from stream_cls.group.history import HistoryGate
 from stream_cls.group.keeper import GroupKeeper
+from stream_cls.group.limits import TopicLimits
 from stream_cls.group.membership import Membership
 from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run, warm_up_kernels
 from stream_cls.group.replica import Entries, Replica
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.tasks import Joined, Tasks
-from stream_cls.group.topics import Topics, prepare_topics
+from stream_cls.group.topics import Topics, prepare_topics, with_own_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
 from stream_cls.settings.section import Scope
@@ -65,6 +64,7 @@ from stream_cls.streams.kafka.merge import by_source, sizes_of
 from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.committer import require_committable
 from stream_cls.worker.history import withheld
 from stream_cls.worker.publisher import Processed
 from stream_cls.worker.retry import Stopped
@@ -89,23 +89,14 @@ class _Work:
 def group_worker(job: Job, settings: Settings | Configure) -> Worker:
     """Return a worker for a job that has a `group`."""
     assert job.group
-    topics = Topics.of(job.group)
-    own_dead_letters = str(parse_topic(job.inputs[0])._replace(name=topics.dead_letters))
-    job = dataclasses.replace(job, dead_letter=job.dead_letter or own_dead_letters)
-    named = {
-        parse_topic(each).name for each in (*job.inputs, job.output, job.dead_letter, job.review) if each
-    }
-    for topic in named & {topics.examples, topics.documents, topics.repartition}:
-        raise SettingsError(f"the topic {topic} is the group's own, and cannot be an input or a sink")
-    return Worker(job, settings, GroupRuntime)
+    return Worker(with_own_topics(job), settings, GroupRuntime)
 
 
 class GroupRuntime:
     def __init__(self, context: Context, settings: Settings, stored: Checkpoint | None) -> None:
         job, directory, source = context.job, context.checkpoints.directory, context.streams.source
         assert job.group and directory and isinstance(source, KafkaSource)
-        if settings.kafka.guarantee != "exactly_once" or settings.kafka.name not in ("", job.group):
-            raise SettingsError("kafka.guarantee and kafka.name cannot be set with --group")
+        require_committable(job, settings.kafka)
         self._context, self._directory, self._stored = context, directory, stored
         self._status, self._retry, self._budget = context.status, context.retry, context.budget
         self._name, self._topics, self._author = job.group, Topics.of(job.group), secrets.token_hex(8)
@@ -159,6 +150,7 @@ class GroupRuntime:
         own = retry(partial(bootstrap.recall_and_share, replica, examples, configure))
         with self._context.lock:
             self._use(with_values(self.settings, own, Scope.STREAM))
+        self._limits.require_retention(self.settings)
         Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
         warm_up(self.settings)
         warm_up_kernels()
@@ -336,6 +328,7 @@ class GroupRuntime:
 
     def _answer(self, records: Records) -> Processed:
         events, invalid = self._retry.call(partial(self._decoder.decode, records))
+        events, invalid = self._limits.admit(records, events, invalid)
         invalid = without_erased(invalid, self.settings, self.learner.removed)
         with self._context.lock:
             outcome = answer(self.learner, self._output, events)
@@ -451,3 +444,4 @@ class GroupRuntime:
         self._task_count = prepare_topics(
             self._client, self._name, job.topics, self.settings.group, dead_letters=own_dead_letters
         )
+        self._limits = TopicLimits.of(self._client, self._name)

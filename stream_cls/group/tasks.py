@@ -116,7 +116,10 @@ class Task:
         """Make the join that of the last commit."""
         is_late = self._marks and self._marks[0][0] > self.last_commit.join["tail"]
         if is_late and not self.last_commit.rewritten_from:
-            raise StateError("the documents topic has lost records that are still needed")
+            raise StateError(
+                "the documents topic has lost records that are still needed; if its retention.ms took them, "
+                "stop the group and delete that topic and the repartition topic, to go on without documents"
+            )
         if self.stale:
             join = Join(settings, self._store)
             join.restore(self.last_commit.join)

@@ -48,3 +48,4 @@ class Report:
     atypical: dict[str, int]  # Labels that came "lopsided", or as a "complaint".
     on_probation: int  # Labels that wait for their class now.
     held_back: int  # Labels that wait for a dispute to end now.
+    pending_erasures: int  # Ids that are yet to be removed from the model and the stores.

@@ -10,6 +10,7 @@ from stream_cls.settings import Settings
 from stream_cls.settings.stored import Tree, recall, stored_settings, stream_values
 
 _OF_REPLICA = ("group", "numbering", "rejected")
+_AGE_IN_FORMAT_1 = 30.0
 
 
 class LastCommit(msgspec.Struct, frozen=True):
@@ -87,7 +88,10 @@ class Checkpoint:
     @property
     def remembered(self) -> Tree:
         """How its events were read and joined."""
-        return stream_values(self.settings)
+        values = stream_values(self.settings)
+        if "examples" not in self.settings and values["join"]["max_age_days"] == _AGE_IN_FORMAT_1:
+            values["join"]["max_age_days"] = None  # It was stored whether or not it was given.
+        return values
 
     def all_settings(self) -> Settings:
         """Those of the model and of the stream, as they last were."""

@@ -146,9 +146,6 @@ class ExampleFiles:
                 expected += 1
             at += 1
 
-    def holds_block(self, number: int) -> bool:
-        return number >= (self._segments[0].first_number if self._segments else self._blocks)
-
     def trim(self) -> None:
         """Drop the oldest segments, as far as the budget and the age limit ask."""
         too_old = now_ms() - self._max_age if self._max_age else 0

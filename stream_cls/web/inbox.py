@@ -79,7 +79,10 @@ def inbox_for(job: Job, settings: Settings) -> Inbox:
     if address == STANDARD_STREAM or not job.follow or not Path(address).is_file():
         return ClosedInbox("the input is neither a topic nor a followed file")
     encoding = codecs.lookup(settings.for_input(address).input.encoding).name
-    if format_of(address) is not JsonLines or encoding not in ("utf-8", "utf-8-sig"):
+    if format_of(address, settings.for_input(address)) is not JsonLines or encoding not in (
+        "utf-8",
+        "utf-8-sig",
+    ):
         return ClosedInbox("the followed file is not JSON Lines in UTF-8")
     return FileInbox(Path(address).absolute())
 

@@ -121,6 +121,7 @@ def _model(report: Report) -> Iterator[Metric]:
     yield _counter("atypical_labels", "Labels that came lopsided or as complaints.", report.atypical, "kind")
     held = {"new_class": report.on_probation, "disputed": report.held_back}
     yield _gauge("held_labels", "Labels that the model holds back now.", held, "reason")
+    yield _gauge("pending_erasures", "Erased ids that are yet to leave every store.", report.pending_erasures)
     yield _gauge("table_rows", "Features that have a row in the serving model.", report.table_rows)
     fill = ratio(report.table_rows, report.table_capacity)
     yield _gauge("table_fill_ratio", "Share of the rows that the memory budget allows in use.", fill)

@@ -152,7 +152,7 @@ class Keeper:
     def _replace(self, folder: RequestFolder, blocks: int) -> Work[None]:
         assert self._examples
         present, stored = self._engine.learner, read_checkpoint(folder.model_path)
-        if stored["changes"] != present.changes + 1 or not self._examples.holds_block(blocks):
+        if stored["changes"] != present.changes + 1 or self._examples.start > stored["serial"]:
             raise Overtaken
         yield None
         learner = Learner(with_values(present.settings, settings_from(stored["settings"]), *OF_MODEL), stored)

@@ -63,13 +63,16 @@ class Site(Protocol):
 class LocalSite:
     """A single worker's state directory. If no worker holds it, this process does the worker's part."""
 
-    def __init__(self, folder: Path, *, keep_model: bool = False) -> None:
+    def __init__(self, folder: Path, *, changing: bool = False) -> None:
+        """Before `changing` it, a worker that is running keeps its model for a rollback."""
         self._folder, self._worker_seen_at = folder, -math.inf
         with StateDirectory(folder, Settings(), read_only=True) as directory:
             self._directory = directory
         if directory.is_in_use:
-            self._ask(Save(keep_model))
+            self._ask(Save(keep_model=changing))
         checkpoint = read_state(folder)
+        if changing and not (checkpoint.clean or directory.is_in_use or self._worker_seen_at > -math.inf):
+            raise self._not_clean()
         settings, self._blocks = checkpoint.all_settings(), checkpoint.blocks
         self.learner = Learner(settings, checkpoint.learner)
         self.log = ExampleFiles(
@@ -118,6 +121,12 @@ class LocalSite:
             raise StateError(reply.error)
         return reply
 
+    def _not_clean(self) -> StateError:
+        return StateError(
+            f"the worker of {self._folder} did not stop cleanly, and has events to replay; "
+            "start it again, and repeat this command"
+        )
+
     def _stand_in(self, folder: RequestFolder) -> None:
         """Carry out the request if the worker has stopped cleanly. One that was killed may soon be back."""
         if not read_state(self._folder).clean:
@@ -125,10 +134,7 @@ class LocalSite:
                 if self._directory.is_in_use:
                     return
                 time.sleep(10 * _POLL_SECONDS)
-            raise StateError(
-                f"the worker of {self._folder} did not stop cleanly, and has events to replay; "
-                "start it again, and repeat this command"
-            )
+            raise self._not_clean()
         # The worker's own limit on kept models is not known here, so none is dropped.
         settings = changed(Settings(), {"state.keep_models": len(kept_models(self._folder)) + 1})
         with contextlib.closing(Checkpoints(self._folder, settings, Status())) as checkpoints:

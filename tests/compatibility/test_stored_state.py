@@ -65,7 +65,9 @@ def test_a_state_of_format_1_has_no_log_but_can_erase_and_be_rebuilt_by_force(tm
         files.extractall(tmp_path, filter="data")
     desk = Desk(tmp_path)
     desk.changes, events = {}, read_lines(tmp_path / "events.jsonl")
-    secret = next(each for each in events if "id" in each and "label" in each and len(each.get("text", "")) > 9)
+    secret = next(
+        each for each in events if "id" in each and "label" in each and len(each.get("text", "")) > 9
+    )
     word, before = secret["text"].split()[-1], desk.learner
     assert desk.files_with(word) and read_state(desk.state).all_settings().join.max_age_days is None
     with pytest.raises(StateError, match=f"lacks the first {before.serial} labels"):

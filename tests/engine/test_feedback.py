@@ -226,7 +226,7 @@ def test_one_class_alone_is_warned_of_once():
     harness = Harness()
     for start in (0, 20):
         harness.send(only(MORE, "spam")[start : start + 20])
-    assert sum("only 'spam' has ever been taught" in notice for notice in harness.notices) == 1
+    assert sum("only one class, 'spam', has ever been taught" in notice for notice in harness.notices) == 1
 
 
 def test_the_classifier_logs_its_warnings(caplog):

@@ -68,6 +68,15 @@ def test_what_is_sent_again_is_answered_and_leaves_no_trace(desk, tmp_path):
     assert [each["id"] for each in read_lines(reviews)] == ["d901"]
 
 
+def test_train_passes_over_an_erased_id(desk, tmp_path):
+    desk("erase", *IDS)
+    (history := tmp_path / "history.jsonl").write_bytes(
+        as_lines([SECRET | {"text": "zarbeck"}, SECRET, *labelled(0, 1)])
+    )
+    desk("train", history)
+    assert is_gone(desk)
+
+
 def test_erase_events_are_gathered_and_carried_out_by_the_end_of_the_input(desk):
     desk.run([{"id": each, "erase": True} for each in (*IDS, "never seen")] + TRACES[:2])
     assert is_gone(desk) and desk.learner.removed.purges == 1

@@ -57,16 +57,22 @@ def test_a_damaged_entry_is_never_skipped():
 
 @pytest.mark.parametrize(("setting", "expected"), [(0, 3), (2, 2)])
 def test_a_groups_topics_are_replicated_like_its_input(setting, expected):
-    admin = Mock(replicas=lambda topic: [3, 4] if topic == "in" else [], layout=lambda _: None)
+    made = {}
+
+    def create(topic, layout, replicas, trial=False):
+        made.update({} if trial else {topic: (layout, replicas)})
+
+    admin = Mock(replicas=lambda topic: [3, 4] if topic == "in" else [], create=create)
+    admin.layout = lambda topic: made[topic][0] if topic in made else None
     chosen = GroupSettings(replication_factor=setting)
     prepare_topics(Mock(admin=lambda: admin), "g", ["in"], chosen, dead_letters=True)
-    assert [call.args[2] for call in admin.create.call_args_list] == [expected] * 4
+    assert [replicas for _, replicas in made.values()] == [expected] * 4
 
 
 @pytest.mark.kafka
 def test_topics_that_cannot_serve(broker, tmp_path, library):
     team = Team(broker, tmp_path, kafka__client=library)
-    broker.topic(2, f"{team.name}-examples", **{"cleanup.policy": "compact"})
+    broker.topic(2, f"{team.name}-examples", **{"cleanup.policy": "compact", "max.message.bytes": "999999"})
     refusal = team.refusal("a")
     for fault in (
         "partitions is 2 and must be 1",

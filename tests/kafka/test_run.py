@@ -2,8 +2,8 @@
 
 import json
 import re
+import runpy
 import socket
-import subprocess
 import sys
 import time
 import urllib.request
@@ -107,10 +107,10 @@ def test_exactly_once_is_not_promised_across_clusters(broker, tmp_path):
         "--group --documents 5000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1",
     ],
 )
-def test_chaos_in_short(options):
-    tool = [sys.executable, Path(__file__).parents[2] / "tools" / "chaos", *options.split()]
-    done = subprocess.run(
-        [*tool, *(f"--client={each}" for each in LIBRARIES)], stdout=subprocess.PIPE, text=True
-    )
-    assert done.returncode == 0, done.stdout
-    assert "0 lost, 0 repeated" in done.stdout and ("are identical" in done.stdout) == ("--group" in options)
+def test_chaos_in_short(broker, capsys, quick_processes, options):
+    chaos = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "chaos"))["main"]
+    with pytest.raises(SystemExit) as ended:
+        chaos([*options.split(), *(f"--client={each}" for each in LIBRARIES)], broker)
+    said = capsys.readouterr().out
+    assert ended.value.code == 0, said
+    assert "0 lost, 0 repeated" in said and ("are identical" in said) == ("--group" in options)

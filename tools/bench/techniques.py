@@ -24,7 +24,7 @@ import numpy as np
 import typer
 
 from stream_cls.batch import TEXT
-from stream_cls.evaluation.dataset import Examples
+from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.metrics import Tally
 from stream_cls.evaluation.predictions import Predictions
 from stream_cls.evaluation.reading import read_examples
@@ -116,7 +116,7 @@ TECHNIQUES: dict[str, list[str]] = {
 }
 
 
-def make_lists(examples: Examples, split: Split, folder: Path) -> dict[str, str]:
+def make_lists(examples: Dataset, split: Split, folder: Path) -> dict[str, str]:
     """Write list files, and return their paths and the rarest label, quoted."""
     texts = (examples.documents.part(row, TEXT).lower() for row in split.learned)
     counts = Counter(word for text in texts for word in re.findall(r"[^\W\d_]+", text))
@@ -135,7 +135,7 @@ def make_lists(examples: Examples, split: Split, folder: Path) -> dict[str, str]
     return {name: str(folder / name) for name in lists} | {"rarest": rarest}
 
 
-def measure(examples: Examples, split: Split, settings: Settings, repeats: int) -> tuple[float, float, float]:
+def measure(examples: Dataset, split: Split, settings: Settings, repeats: int) -> tuple[float, float, float]:
     """Return online accuracy and held-out macro-F1, in points, and the least CPU time."""
     sample = Split(split.learned[:200], split.tested[:10])
     seconds = []
