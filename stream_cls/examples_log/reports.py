@@ -44,7 +44,7 @@ def _events(learner: Learner, examples: Examples) -> Iterator[dict[str, Any]]:
         if names is None or not (parts[TITLE][i].strip() or parts[TEXT][i].strip()):
             continue
         event: dict[str, Any] = {"id": id_, "title": parts[TITLE][i], "text": parts[TEXT][i]}
-        event |= {"labels": names} if learner.settings.model.multi_label else {"label": names[0]}
+        event |= {"labels": sorted(names)} if learner.settings.model.multi_label else {"label": names[0]}
         event |= {"weight": weights[i] if weights[i] != 1 else "", "labeller": labeller, "time": times[i]}
         event = {key: value for key, value in event.items() if value != ""}
         further = {name: part[i] for name, part in zip(examples.fields, parts[FIRST_FIELD:], strict=True)}
