@@ -42,6 +42,7 @@ class Checkpoint:
     classifier: Snapshot | None = None
     blocks: int = 0  # Of the examples log, that were ever written.
     request: str = ""  # The last of an operator's that was carried out.
+    label_input: str = ""  # The one by whose mapping its worker read requests, for `serve` to do the same.
 
     @staticmethod
     def of(stored: Snapshot) -> "Checkpoint":
@@ -58,6 +59,7 @@ class Checkpoint:
             stored.get("classifier"),
             stored.get("blocks", 0),
             stored.get("request", ""),
+            stored.get("label_input", ""),
         )
 
     def snapshot(self) -> Snapshot:
@@ -66,6 +68,7 @@ class Checkpoint:
             "classifier": self.classifier,
             "blocks": self.blocks or None,
             "request": self.request or None,
+            "label_input": self.label_input or None,
         }
         return {
             "engine": self.engine,

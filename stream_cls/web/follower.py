@@ -80,7 +80,10 @@ class Follower(Answering):
     def __init__(self, newer: Newer, configure: Configure) -> None:
         super().__init__()
         self._newer, self._configure = newer, configure
-        self._settings, self.job = configure(Settings()), Job(["-"])  # Requests are read as `[input]` says.
+        self._settings, self.job = (
+            configure(Settings()),
+            Job(["-"]),
+        )  # `settings.input` is always the one to read by.
         self.learner: Learner | None = None
         self.loaded_at, self.problem = time.monotonic(), "there is no checkpoint yet"
 
@@ -103,6 +106,9 @@ class Follower(Answering):
     def _load(self, checkpoint: Checkpoint) -> None:
         base = checkpoint.model_settings(everything=True)
         settings = recall(checkpoint.remembered, base, self._configure, quiet=True)
+        settings = (
+            settings.for_input(checkpoint.label_input) if checkpoint.label_input else settings.for_labels()
+        )
         learner = Learner(settings, checkpoint.learner)
         if not self.learner:
             warm_up(settings)

@@ -21,7 +21,7 @@ from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.budget import Budget
 from stream_cls.worker.answering import Answering, Unavailable
 from stream_cls.worker.checkpoints import Checkpoints
-from stream_cls.worker.inputs import check_formats
+from stream_cls.worker.inputs import check_formats, label_address, name_of
 from stream_cls.worker.job import Job
 from stream_cls.worker.local import LocalRuntime
 from stream_cls.worker.publisher import Publisher
@@ -204,7 +204,8 @@ class Worker(Answering):
         if self._checkpoints.directory:
             self.runtime.release(wait=True)
             checkpoint = self.runtime.checkpoint()
-            checkpoint.clean = clean
+            address = label_address(self.job, self.settings)
+            checkpoint.clean, checkpoint.label_input = clean, name_of(address) if address else ""
             self._checkpoints.save(checkpoint)
 
 

@@ -13,6 +13,8 @@ from stream_cls.errors import StateError
 from stream_cls.examples_log.replay import remade
 from stream_cls.examples_log.work import finished
 from stream_cls.state import examples
+from stream_cls.web.follower import Follower, in_directory
+from stream_cls.web.submissions import SubmissionReader
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.site import LocalSite
 from tests.examples_log.desk import Desk, by, knowledge
@@ -204,3 +206,13 @@ def test_sighup_applies_live_settings_and_serve_follows_the_state(desk, tmp_path
         for each in (worker, replica):
             each.terminate()
         assert (worker.wait(60), replica.wait(60)) == (0, 0)
+
+
+def test_serve_reads_a_request_by_the_mapping_of_the_workers_input(desk):
+    follower = Follower(in_directory(desk.state), lambda stored: stored)
+    follower.look()
+    assert "no state directory" in follower.problem
+    desk.run([{"body": "refund", "label": "billing"}], inputs={"in.jsonl": {"text_field": "body"}})
+    follower.look()
+    submission = SubmissionReader(follower).documents(b'{"body": "refund"}')
+    assert b'"billing"' in follower.predict(submission.events, submission.settings)[0]
