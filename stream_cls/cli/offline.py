@@ -12,7 +12,7 @@ from typer import Argument, BadParameter, Option
 from stream_cls.cli.options import AsJson, Assignments, Config
 from stream_cls.errors import StreamClsError
 
-File = Annotated[str, Argument(metavar="FILE", help="JSON Lines, CSV or TSV, plain or gzipped; or -.")]
+File = Annotated[str, Argument(metavar="FILE", help="Labelled events, in any format that run reads; or -.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every random choice.")]
 Passes = Annotated[int, Option(min=1, metavar="N", help="Go over the examples this many times.")]
 

@@ -88,7 +88,7 @@ def _numbered(names: Iterable[str]) -> Keys:
     return np.sort(np.array([name.rstrip(";").lower() for name in names], "S8").view("<u8"))
 
 
-_TELLING = _numbered(["a", "br", "doctype", "html", "img", "p"])
+_TELLING = _numbered(["a", "br", "doctype", "html", "img"])
 
 
 @functools.cache
@@ -115,7 +115,7 @@ def _find_suspects(
             at, found, may_be_disguised = _next_sign(data, start, end), False, fold_look_alikes
             while at < end and not found:
                 if data[at] == _BRACKET:
-                    found = html and _starts_tag(data, at + 1, end, elements)
+                    found = html and _starts_tag(data, at + 1, end, elements, _is_blank(data, start, at))
                 elif data[at] == _AMPERSAND:
                     found = html and _starts_entity(data, at + 1, end, entities)
                 elif may_be_disguised and look_alikes[decode(data, at, end)[0] & 0xFFFF]:
@@ -147,7 +147,7 @@ def _next_sign(data: Bytes, at: int, end: int) -> int:
 
 
 @inlined
-def _starts_tag(data: Bytes, at: int, end: int, elements: Keys) -> bool:
+def _starts_tag(data: Bytes, at: int, end: int, elements: Keys, leads: bool) -> bool:
     """Return whether a tag follows that no HTML is without: an end tag, or one that makes HTML by itself."""
     if at == end:
         return False
@@ -155,7 +155,14 @@ def _starts_tag(data: Bytes, at: int, end: int, elements: Keys) -> bool:
     name, after = _read_name(data, at + (closes or declares), end)
     if after == end or not (data[after] <= 32 or data[after] == ord(">") or data[after] == ord("/")):
         return False
-    return _has(elements, name) if closes else _has(_TELLING, name)
+    return _has(_TELLING, name) or ((closes or leads) and _has(elements, name))
+
+
+@inlined
+def _is_blank(data: Bytes, start: int, end: int) -> bool:
+    while start < end and data[end - 1] <= 32:
+        end -= 1
+    return start == end
 
 
 @inlined

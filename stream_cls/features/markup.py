@@ -31,7 +31,9 @@ _SWALLOWING = UNSEEN | {"textarea"}  # Left open, these would take all that foll
 AMPERSAND, BRACKET = "\ufdd0", "\ufdd1"
 
 # No pattern may search far from each of many places: text can be hostile.
-_DOCUMENT = re.compile(r"[\s\ufeff]*+(?:<\?xml[^>]*+>\s*+)?<(?:!doctype\s+html|html[\s>])", re.I | re.A)
+_DOCUMENT = re.compile(
+    r"[\s\ufeff]*+(?:<(?:\?xml|!--)[^>]*+>\s*+)*+<(?:!doctype\s+html|html[\s>])", re.I | re.A
+)
 # Each choice starts with a fixed character, which lets the search skip to it.
 _CODE = r"```(?s:.*?)(?:```|\Z)|`(?<![\w`]`)`?+[^`\n]++`++(?!\w)"
 _TAG = (
@@ -40,7 +42,8 @@ _TAG = (
 )
 _BRACKETS = re.compile(rf"{_CODE}|<(?:{_TAG}|(?P<declaration>!--|!\[|!doctype|\?xml))?", re.I | re.A)
 _BRACKET = re.compile("<")
-_MAY_BE_FRAGMENT = re.compile(r"<(?:/[a-z][a-z0-9]*+[\s/>]|(?:br|p|a|img)[\s/>])", re.I | re.A)
+_MAY_BE_FRAGMENT = re.compile(r"<(?:/[a-z][a-z0-9]*+|br|a|img)[\s/>]", re.I | re.A)
+_LEADING_TAG = re.compile(r"[ \t\r\n]*+<(?:p[\s/>]|(?P<name>[a-z][a-z0-9]*+)\s++[a-z-]++=)", re.I | re.A)
 _ATTRIBUTES = re.compile(r"""(?:\s*+[\w:@.-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"']++))?;?)*+[\s/]*+""")
 _ASSIGNMENT = re.compile(r"""\s[a-z-]{2,20}+=["']|\s(?:href|src)=""", re.I)
 _ENTITY = r"&(?P<entity>#[0-9]{1,7}+|#[xX][0-9a-fA-F]{1,6}+|[a-zA-Z][a-zA-Z0-9]{1,31}+)"
@@ -52,11 +55,11 @@ def as_html(text: str) -> str | None:
     """Return the text for a parser, at the same length, or None if it is no HTML.
 
     A document declares itself. Other text is a fragment if it has, outside Markdown's code marks, an element
-    that is opened and closed, a line break, a link or image with an attribute, or a paragraph at the very
-    start. Its other angle brackets stay text.
+    that is opened and closed, a line break, a link or image with an attribute, or if it starts with `<p>` or
+    a tag with an attribute. Its other angle brackets stay text.
     """
     if not _DOCUMENT.match(text):
-        literal = _literal_brackets(text) if _MAY_BE_FRAGMENT.search(text) else None
+        literal = _literal_brackets(text)
         if literal is None:
             return None
         ends = [*literal, len(text)]
@@ -66,25 +69,34 @@ def as_html(text: str) -> str | None:
 
 def _literal_brackets(text: str) -> list[int] | None:
     """Return the place of each `<` that starts no markup, or None if the text is no fragment."""
+    leading = _LEADING_TAG.match(text)
+    is_fragment = bool(leading and (leading["name"] or "p").lower() in ELEMENTS)
+    if not (is_fragment or _MAY_BE_FRAGMENT.search(text)):
+        return None
     literal: list[int] = []
     opened: dict[str, list[int]] = {}  # The places of each element's start tags since its last end tag.
-    is_fragment, first, last_comment_end = False, len(text) - len(text.lstrip()), text.rfind("-->")
+    first, last_comment_end = len(text) - len(text.lstrip()), text.rfind("-->")
     for found in _BRACKETS.finditer(text):
         at, name = found.start(), (found["name"] or "").lower()
-        if (name in ELEMENTS or ":" in name) and _ATTRIBUTES.fullmatch(found["attributes"]):
+        if (name in ELEMENTS or ":" in name) and _are_attributes(found["attributes"]):
             if found["closes"]:
                 # A script in the middle of prose is one that somebody writes about.
                 starts = opened.pop(name, None)
                 is_fragment |= bool(starts and name in ELEMENTS and (name != "script" or starts[0] == first))
             else:
                 opened.setdefault(name, []).append(at)
-                is_fragment |= name == "br" or (name == "p" and at == first)
+                is_fragment |= name == "br"
                 is_fragment |= name in ("a", "img") and bool(_ASSIGNMENT.search(found["attributes"]))
         elif not found["declaration"] or (found[0] == "<!--" and at > last_comment_end):
             literal += (at + each.start() for each in _BRACKET.finditer(found[0]))
     if not is_fragment:
         return None
     return sorted([*literal, *(at for name in _SWALLOWING for at in opened.get(name, ()))])
+
+
+def _are_attributes(text: str) -> bool:
+    """Real HTML has broken quotes, so one proper assignment is enough."""
+    return bool(_ATTRIBUTES.fullmatch(text) or _ASSIGNMENT.match(text))
 
 
 def decoded(text: str, *, in_html: bool) -> Iterator[Piece]:

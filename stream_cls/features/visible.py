@@ -12,6 +12,7 @@ MOST_LINKS, LONGEST_LINK = 100, 200
 MOST_PIECES = 100_000  # Runs of text and the gaps between them. Parsing stops soon after.
 _DEEPEST = 256  # For each stray end tag, the parser searches all the open elements.
 _BLOCK = 2048  # Characters between two checks of the depth.
+_EMPTY = frozenset(("embed", "source", "track", "wbr"))  # The parser takes what follows for their content.
 _HIDING = re.compile(r"(?<![\w-])(?:display\s*+:\s*+none|visibility\s*+:\s*+hidden)", re.I)
 _TARGET = re.compile(rf"\s*+(?!data:|javascript:)(?:mailto:|tel:)?+([^?#\s]{{1,{LONGEST_LINK}}})", re.I)
 _SPACES = re.compile(r"\s*+")
@@ -56,7 +57,7 @@ class _Reader:
         self.depth += 1
         if self._hidden_from:
             return
-        if name in UNSEEN or (attributes and _is_hidden(attributes)):
+        if name in UNSEEN or (attributes and name not in _EMPTY and _is_hidden(attributes)):
             self._hidden_from = self.depth
             return
         if name == "br":

@@ -1,6 +1,7 @@
 """HTML, entities, look-alike letters and optional marks read as the plain text that a person sees."""
 
 import html
+import re
 import unicodedata
 
 import pytest
@@ -33,6 +34,9 @@ def read(text, **features):
         (PAGE.replace("BODY", "Refund, s'il vous pla&icirc;t, déjà"), "Refund, s'il vous plaît, déjà"),
         (f"Hello <style>{CSS}</style>you", "Hello you"),
         ("re<b>fu</b><!-- x -->nd<br>now", "refund now"),
+        (" <font color=red>cut off", "cut off"),
+        ('<p style="font-family:"Arial"">one</p><source hidden>two', "one two"),
+        ("<!-- saved --><!doctype html><x-y>one</x-y>", "one"),
         ("<P>one<P>two", "one two"),
         ("<ul><li>one<li>two</ul><table><tr><td>a<td>b</table>", "one two a b"),
         ("<p class=MsoNormal>one<o:p></o:p></p>", "one"),
@@ -61,6 +65,7 @@ def test_html_gives_the_features_of_its_visible_text(marked, plain):
         "if (a<b && c>d) return x<i;",
         "#include <map>\nvector<string> v; Map<K, V> m; Box<B> b; <time> ago",
         "Ann <a@example.org> wrote <grin> <3",
+        "<div> is not centred",
         "The <div> in my <table> ignores <style>",
         "Typing <script>alert(1)</script> as my name runs it",
         "<dependency><version>1</version></dependency>",
@@ -122,31 +127,8 @@ def test_links_cannot_use_up_the_tokens():
     assert words(links + "last")[2 * MOST_LINKS :] == ["last"]
 
 
-BITS = [
-    "<p>",
-    "</p>",
-    "<b>",
-    "</b>",
-    "<br/>",
-    "<style>",
-    "</style>",
-    "<!--",
-    "-->",
-    "<html>",
-    "</html>",
-    "<a",
-]
-BITS += [
-    " href='u'",
-    "<img alt=v>",
-    "<!doctype html>",
-    "<pre>",
-    "<xmp>",
-    "<textarea>",
-    "&amp;",
-    "&#0;",
-    "&lt",
-]
+BITS = re.findall(r"\S+", "<p> </p> <b> </b> <br/> <style> </style> <!-- --> <html> </html> <a <pre> <xmp>")
+BITS += ["<i x=1>", " href='u'", "<img alt=v>", "<!doctype html>", "<textarea>", "&amp;", "&#0;", "&lt"]
 BITS += [*"<>&;`'= \n\r\0\xa0\ufdd0\ufeffaſеᴀя字\u0301", "word", " " * 70, "\n> q", "\n-- \n"]
 SOUP = st.lists(st.sampled_from(BITS), max_size=25).map("".join)
 
