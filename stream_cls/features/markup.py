@@ -19,12 +19,16 @@ LINES = _names(
 )
 BOXES = _names("area button img input select td textarea th")  # They end a word, but no line.
 UNSEEN = _names("datalist iframe noembed noframes script style template title xml")
+VOID = _names(
+    "area base basefont bgsound br col embed frame hr image img input keygen link meta param source track wbr"
+)
 _INLINE = _names(
     "a abbr acronym audio b base bdi bdo big canvas cite code col colgroup del dfn em embed font head i ins "
     "kbd label link map mark marquee meta nobr noscript object optgroup picture q rp rt ruby s samp small "
     "source span strike strong sub sup svg tbody tfoot thead time track tt u var video wbr"
 )
-ELEMENTS = PARAGRAPHS | LINES | BOXES | UNSEEN | _INLINE
+ELEMENTS = PARAGRAPHS | LINES | BOXES | UNSEEN | VOID | _INLINE
+_PAIRED = ELEMENTS - VOID  # `</link>` or `</param>` is a sign of XML.
 _SWALLOWING = UNSEEN | {"textarea"}  # Left open, these would take all that follows.
 
 # Noncharacters, which stand in for an `&` and a `<` that the parser must pass on as they are.
@@ -82,7 +86,7 @@ def _literal_brackets(text: str) -> list[int] | None:
             if found["closes"]:
                 # A script in the middle of prose is one that somebody writes about.
                 starts = opened.pop(name, None)
-                is_fragment |= bool(starts and name in ELEMENTS and (name != "script" or starts[0] == first))
+                is_fragment |= bool(starts and name in _PAIRED and (name != "script" or starts[0] == first))
             else:
                 opened.setdefault(name, []).append(at)
                 is_fragment |= name == "br"

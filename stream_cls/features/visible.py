@@ -5,14 +5,21 @@ from collections.abc import Mapping
 
 from lxml import etree
 
-from stream_cls.features.markup import AMPERSAND, BOXES, BRACKET, LINES, PARAGRAPHS, UNSEEN
+from stream_cls.features.markup import AMPERSAND, BOXES, BRACKET, LINES, PARAGRAPHS, UNSEEN, VOID
 from stream_cls.features.pieces import Piece
 
 MOST_LINKS, LONGEST_LINK = 100, 200
 MOST_PIECES = 100_000  # Runs of text and the gaps between them. Parsing stops soon after.
 _DEEPEST = 256  # For each stray end tag, the parser searches all the open elements.
 _BLOCK = 2048  # Characters between two checks of the depth.
-_EMPTY = frozenset(("embed", "source", "track", "wbr"))  # The parser takes what follows for their content.
+# The parser leaves open some void elements, and some whose end tag is optional. Neither may hide the rest.
+_ENDED_BY = {
+    "p": (PARAGRAPHS | LINES) - {"br"},
+    **dict.fromkeys(("dd", "dt"), frozenset(("dd", "dt"))),
+    **dict.fromkeys(("rp", "rt"), frozenset(("rp", "rt"))),
+    **{name: frozenset((name,)) for name in ("li", "optgroup", "option", "tr")},
+    **dict.fromkeys(("td", "th"), frozenset(("td", "th", "tr"))),
+}
 _HIDING = re.compile(r"(?<![\w-])(?:display\s*+:\s*+none|visibility\s*+:\s*+hidden)", re.I)
 _TARGET = re.compile(rf"\s*+(?!data:|javascript:)(?:mailto:|tel:)?+([^?#\s]{{1,{LONGEST_LINK}}})", re.I)
 _SPACES = re.compile(r"\s*+")
@@ -33,7 +40,6 @@ def visible_pieces(source: str) -> list[Piece]:
             parser.feed(source[at:end].encode())
             at = end
         parser.close()
-        reader.depth = 0
     reader.write_links()
     return reader.pieces
 
@@ -43,22 +49,31 @@ class _Reader:
 
     def __init__(self, source: str) -> None:
         self.pieces: list[Piece] = []
-        self.depth = 0
+        self._open: list[str] = []
         self._source, self._at = source, 0
         # Where words come before the first tag, line breaks are the writer's own, as in Markdown.
         self._keeps_lines = not source.lstrip().startswith("<")
         self._hidden_from = self._preformatted_from = 0  # The depth of such an element, or 0 outside one.
+        self._hidden_name = ""
         self._gap = ""  # The white space that is due before more text.
         self._links: list[Piece] = []
         self._line: list[str] = []
         self._targets: set[str] = set()
 
+    @property
+    def depth(self) -> int:
+        return len(self._open)
+
     def start(self, name: str, attributes: Mapping[str, str]) -> None:
-        self.depth += 1
-        if self._hidden_from:
+        self._open.append(name)
+        if self._hidden_from and name not in _ENDED_BY.get(self._hidden_name, ()):
             return
-        if name in UNSEEN or (attributes and name not in _EMPTY and _is_hidden(attributes)):
-            self._hidden_from = self.depth
+        if self._hidden_from and not VOID.issuperset(self._open[self._hidden_from : -1]):
+            return
+        self._hidden_from = 0
+        if name in UNSEEN or (attributes and _is_hidden(attributes)):
+            if name not in VOID:
+                self._hidden_from, self._hidden_name = self.depth, name
             return
         if name == "br":
             self._gap = "\n\n" if "\n" in self._gap else "\n"
@@ -81,7 +96,7 @@ class _Reader:
             self._hidden_from = 0
         if self._preformatted_from == self.depth:
             self._preformatted_from = 0
-        self.depth -= 1
+        del self._open[-1:]
 
     def data(self, run: str) -> None:
         words = run.strip()
@@ -99,7 +114,7 @@ class _Reader:
             self._space(run[len(run.rstrip()) :] if keeps_lines else " ")
 
     def close(self) -> None:
-        self._hidden_from = self._preformatted_from = 0
+        self._open, self._hidden_from, self._preformatted_from = [], 0, 0
 
     def write_links(self) -> None:
         """Targets follow their line, so as to split no phrase. One that the line spells out is read once."""

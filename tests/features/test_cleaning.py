@@ -66,6 +66,7 @@ def test_html_gives_the_features_of_its_visible_text(marked, plain):
         "#include <map>\nvector<string> v; Map<K, V> m; Box<B> b; <time> ago",
         "Ann <a@example.org> wrote <grin> <3",
         "<div> is not centred",
+        'See <param name="x">the size</param> and <source>1.8</source>',
         "The <div> in my <table> ignores <style>",
         "Typing <script>alert(1)</script> as my name runs it",
         "<dependency><version>1</version></dependency>",
@@ -76,6 +77,19 @@ def test_html_gives_the_features_of_its_visible_text(marked, plain):
 )
 def test_code_and_angle_brackets_stay_text(text):
     assert read(text) == text
+
+
+@pytest.mark.parametrize("start", ["<html><body>", "<b>one</b> "])
+def test_a_hidden_element_without_an_end_tag_hides_only_itself(start):
+    void = (
+        "area base basefont bgsound br col embed frame hr img input keygen link meta param source track wbr"
+    )
+    marked = [f'<{name} src="a" hidden="true">last' for name in void.split()]
+    marked += [f"<p hidden>no<wbr>no<{name}>last" for name in ("p", "div", "section", "footer", "details")]
+    marked += ["<dl><dd hidden>no<dd>last", "<dl><dt hidden>no<dd>last", "<ruby><rp hidden>no<rt>last"]
+    marked += ["<ul><li hidden>no<wbr><li>last", "<ul><li hidden><ul><li>no</ul>no<li>last"]
+    marked += ["<table><tr><td hidden>no<wbr><td>last", "<select><option hidden>no<option>last"]
+    assert [text for text in marked if read(start + text).removeprefix("one").strip() != "last"] == []
 
 
 def test_blocks_are_paragraphs_and_the_sources_line_breaks_are_not():
