@@ -14,6 +14,7 @@ from stream_cls.errors import SettingsError, StreamError
 from stream_cls.settings import Settings
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.files import FileSink, FileSource
+from stream_cls.streams.files.columns import check_columns
 from stream_cls.streams.interface import Position, Sink, Source
 from stream_cls.streams.kafka.client import Consumer, Partition, stated_configs, topics_of
 from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
@@ -164,7 +165,9 @@ class Streams:
         if not job.reads_kafka:
             return FileSource(job.inputs[0], self._settings, follow=job.follow)
         client = client_for(parse_topic(job.inputs[0]).servers, self._settings.kafka_for_reading)
-        return KafkaSource(client, job.topics, skip_lost=job.skip_ahead)
+        source = KafkaSource(client, job.topics, skip_lost=job.skip_ahead)
+        source.on_first = {topic: partial(warn_of_fields, topic, self._settings) for topic in job.topics}
+        return source
 
     def _sink(self, role: str, address: str, shorten: Shorten | None = None) -> Sink:
         sink: Sink
@@ -214,6 +217,13 @@ class _LogSink:
 
     def close(self) -> None:
         pass
+
+
+def warn_of_fields(topic: str, settings: Settings, records: Records) -> None:
+    """As for a file, but not of a missing label, which may come later or in another topic."""
+    own = settings.for_input(topic)
+    frozen = msgspec.structs.replace(own.model, frozen=True)
+    check_columns(records, None, msgspec.structs.replace(own, model=frozen))
 
 
 def warn_of_compaction(inputs: Sequence[str], settings: KafkaSettings) -> None:

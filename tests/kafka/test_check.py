@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from stream_cls.cli import app
+from tests.decode.registry import Registry
 from tests.group.team import Team
 from tests.kafka.pipeline import Pipeline
 from tests.kafka.shared import BOB
@@ -146,3 +147,46 @@ def test_a_services_limits_are_reported(broker, tmp_path):
     assert "retention.ms is 7776000000 and must be -1, unless group.checkpoints" in problem
     report = checked(*job, f"--set=group.checkpoints={tmp_path}/shared", status=0)
     assert "managed-checked-documents keeps records for 90 days" in report and "is a dead letter" in report
+
+
+def test_a_column_that_may_be_the_label_is_a_warning(tmp_path):
+    (source := tmp_path / "in.csv").write_text("text,category\nhello there,a\ngood bye,b\n")
+    assert re.search("^warning .*input.label_field=category", checked("--input", source, status=0), re.M)
+
+
+@pytest.mark.kafka
+def test_a_text_that_is_not_read_is_a_warning_of_the_check_and_once_of_the_worker(broker, tmp_path, caplog):
+    pipeline, events = (
+        Pipeline(broker, tmp_path, partitions=1),
+        [{"title": "t", "body": "many words", "x": 1}] * 30,
+    )
+    broker.publish(pipeline.input, events)
+    report = checked("--input", broker.url(pipeline.input), "--state", tmp_path, status=0)
+    assert re.search("^warning .*only titles are read.*input.text_field=body", report, re.M)
+    caplog.clear()
+    with pipeline.running() as running:
+        running.until_events(30)
+    assert (caplog.text.count("only titles are read"), caplog.text.count("no label is read")) == (1, 0)
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize("use", ["input.format=registry", "prediction.format=avro"])
+def test_the_registry_is_asked_even_with_no_record_to_read(broker, tmp_path, use):
+    job = [
+        "--input",
+        broker.url(broker.topic()),
+        "--output",
+        broker.url("unmade"),
+        "--state",
+        tmp_path,
+        "--set",
+        use,
+    ]
+    with Registry() as registry:
+        job.append(f"--set=registry.url={registry.url}")
+        assert f"ok schema registry: {registry.url} answers" in checked(*job, status=0)
+        if "avro" in use:  # And the check before has registered nothing.
+            [problem] = problems(checked(*job, "--set=registry.auto_register=false", status=1))
+            assert "lacks the schema of predictions" in problem
+    [problem] = problems(checked(*job, status=1))
+    assert problem.startswith("schema registry: ") and "gives no answer" in problem

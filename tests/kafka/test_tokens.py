@@ -47,8 +47,9 @@ def sign_in(broker, listener, **kafka):
 
 
 @pytest.mark.kafka
-def test_a_group_works_through_expiries_and_an_outage_of_the_token_server(
-    broker, server, tmp_path, caplog, capfd, library
+@pytest.mark.parametrize(("library", "grouped"), [("kafka-python", True), ("librdkafka", False)])
+def test_a_worker_goes_on_through_expiries_and_an_outage_of_the_token_server(
+    broker, server, tmp_path, caplog, capfd, library, grouped
 ):
     caplog.set_level("DEBUG", "stream_cls")
     team, server.seconds = Team(broker, tmp_path, partitions=1), 4
@@ -56,7 +57,7 @@ def test_a_group_works_through_expiries_and_an_outage_of_the_token_server(
         [broker.url(team.inputs[0], "OAUTH")],
         broker.url(team.output, "OAUTH"),
         state=tmp_path,
-        group=team.name,
+        group=team.name if grouped else None,
     )
     kafka = oauth(server, client=library, timeout_seconds=2, oauth_extensions={"logicalCluster": "c1"})
     with Running(job, settings(kafka=kafka, group__session_seconds=2)) as running:
@@ -73,7 +74,7 @@ def test_a_group_works_through_expiries_and_an_outage_of_the_token_server(
         running.until(lambda: running.worker.runtime.learner.version == sent)
     assert [each["id"] for each in broker.values(team.output, sent)] == [f"d{i}" for i in range(sent)]
     kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    kept += b"".join(record.value for record in broker.records(f"{team.name}-examples"))
+    kept += b"".join(record.value for record in broker.records(f"{team.name}-examples")) if grouped else b""
     printed = "".join(capfd.readouterr())
     assert "Traceback" not in printed
     assert not [

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stream_cls.cli.checking import registry
 from stream_cls.cli.checking.cluster import ClusterCheck
 from stream_cls.cli.checking.findings import Finding, Verdict, guarded
 from stream_cls.cli.checking.local import check_files, stored_state
@@ -35,6 +36,7 @@ def _findings(job: Job, configure: Configure) -> Iterator[Finding]:
     check_formats(job, settings)
     require_committable(job, settings.kafka)
     yield from check_files(job)
+    yield from guarded(registry.SUBJECT, registry.check_registry(job, settings))
     addresses = filter(None, (*job.inputs, job.output, job.review, job.dead_letter))
     for servers in dict.fromkeys(parse_topic(address).servers for address in addresses if is_topic(address)):
         yield from guarded("connection", ClusterCheck(servers, job, settings, stored).findings())

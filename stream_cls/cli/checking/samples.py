@@ -1,9 +1,11 @@
 """Shows what a few records of an input would become."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import msgspec
@@ -15,8 +17,11 @@ from stream_cls.events import DeadLetter
 from stream_cls.labels import unpack_labels
 from stream_cls.reading import read_records
 from stream_cls.settings import Settings
+from stream_cls.streams.files import columns
 from stream_cls.streams.kafka.client import Client, Partition
+from stream_cls.streams.kafka.merge import joined
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.worker.streams import warn_of_fields
 
 SHOWN = 5
 _OFFSETS_BACK = 4 * SHOWN  # Transaction markers and aborted records take up some.
@@ -27,8 +32,10 @@ def check_file_sample(path: str, settings: Settings) -> Iterator[Finding]:
     if path == "-" or (Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())):
         yield Finding(Verdict.OK, f"input {path}", "not read, since that would use it up")
         return
-    with contextlib.closing(_one_by_one(read_records(path, settings))) as records:
-        yield _shown(f"input {path}", "first", list(islice(records, SHOWN)), settings)
+    with _doubts() as doubts, contextlib.closing(_one_by_one(read_records(path, settings))) as records:
+        first = list(islice(records, SHOWN))
+    yield _shown(f"input {path}", "first", first, settings)
+    yield from (Finding(Verdict.WARNING, f"input {path}", each.getMessage()) for each in doubts)
 
 
 def check_topic_sample(client: Client, topic: str, settings: Settings) -> Iterator[Finding]:
@@ -42,6 +49,25 @@ def check_topic_sample(client: Client, topic: str, settings: Settings) -> Iterat
         while time.monotonic() < deadline and not _is_read(source, bounds):
             found += [run.take(slice(i, i + 1)) for run in source.read(0.1) for i in range(len(run.places))]
     yield _shown(f"input {topic}", "latest", found[-SHOWN:], settings)
+    with _doubts() as doubts:
+        if found:
+            warn_of_fields(topic, settings, joined(found))
+    yield from (Finding(Verdict.WARNING, f"input {topic}", each.getMessage()) for each in doubts)
+
+
+@contextlib.contextmanager
+def _doubts() -> Iterator[list[logging.LogRecord]]:
+    """Collect what a worker would log about fields that may be misread."""
+    kept, logger = BufferingHandler(capacity=1000), columns.logger
+    logger.addHandler(kept)
+    logger.setLevel(logging.WARNING)
+    logger.propagate = False
+    try:
+        yield kept.buffer
+    finally:
+        logger.removeHandler(kept)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
 
 
 def _is_read(source: KafkaSource, bounds: dict[Partition, tuple[int, int]]) -> bool:

@@ -51,6 +51,7 @@ class KafkaSource:
         self.topic_ids: dict[str, str] | None = None  # If set, the ids that the offsets belong to.
         self.remade: set[str] = set()  # Topics whose offsets were dropped, since their ids had changed.
         self.most_records: int | None = None  # In a read, if that is fewer than in a poll.
+        self.on_first: dict[str, Callable[[Records], None]] = {}  # By topic, for the first that is read.
         self.history = History()
         self.history_only = False  # Whether to hold back what follows it.
         self._client, self._skip_lost = client, skip_lost
@@ -108,6 +109,9 @@ class KafkaSource:
                 self._offsets[partition] = self._next_offset(partition)
                 if (end := consumer.high_watermark(partition)) is not None:
                     self._lag[partition] = max(0, end - self._offsets[partition])
+        for records in runs if self.on_first else ():
+            if look := self.on_first.pop(Partition.parse(records.source).topic, None):
+                look(records)
         return runs
 
     def put_back(self, runs: Sequence[Records]) -> None:
