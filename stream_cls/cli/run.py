@@ -127,14 +127,16 @@ def run(
 
 def _summarise(worker: "Worker", seconds: float) -> None:
     status, report = worker.status, worker.report().model
-    rejected = status.rejected.total()
+    rejected, read = status.rejected.total(), status.events + status.skipped
     summary = (
-        f"{_counted(status.events, 'event')} in {seconds:.1f} s ({status.events / seconds:,.0f} a second): "
+        f"{_counted(read, 'event')} in {seconds:.1f} s ({read / seconds:,.0f} a second): "
         f"{_counted(status.predictions, 'prediction')}, {_counted(status.learned, 'label')} learned, "
         f"{_counted(rejected, 'dead letter')}"
     )
     if rejected:
         summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
+    if status.skipped:
+        summary += f", {status.skipped:,} skipped"
     if status.events and (accuracy := report.accuracy["served"]) is not None:
         unit = "due answer" if worker.settings.quality.confirm_after_seconds else "label"
         summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, unit)}"

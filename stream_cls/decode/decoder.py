@@ -1,6 +1,7 @@
 """Reads each record by the format and the mapping of its input."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from stream_cls.batch import Events, Records
 from stream_cls.decode.faults import FRAMED_DETAIL, Fault
@@ -9,6 +10,12 @@ from stream_cls.decode.registry import open_registry
 from stream_cls.decode.registry.framing import Framing, schema_in_header
 from stream_cls.events import VALUE_SCHEMA_HEADER, DeadLetter, Reason, dead_letter_for
 from stream_cls.settings import Settings
+
+
+class Decoded(NamedTuple):
+    events: Events
+    letters: list[DeadLetter]
+    skipped: int  # The records that the mapping passes over. A blank line is none.
 
 
 class Decoder:
@@ -28,8 +35,16 @@ class Decoder:
 
         A document whose label or weight is refused gives both: an event without them, and a dead letter.
         """
+        return self.decode_counting(records)[:2]
+
+    def decode_counting(self, records: Records) -> Decoded:
+        """As `decode`, and count the records that were skipped."""
         as_json, events, faults = self._read(records)
-        return events, [_letter(records, as_json, i, fault) for i, fault in faults.items()]
+        letters, values = [_letter(records, as_json, i, fault) for i, fault in faults.items()], records.values
+        if len(events.records) == len(values):
+            return Decoded(events, letters, 0)
+        unused = (values[i] for i in set(range(len(values))).difference(events.records.tolist(), faults))
+        return Decoded(events, letters, sum(value is None or bool(value.strip()) for value in unused))
 
     def check(self, records: Records) -> tuple[Events, dict[int, Fault]]:
         """As `decode`, but return what is wrong with each record, in order and by its index."""

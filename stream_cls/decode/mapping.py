@@ -39,7 +39,7 @@ class Mapping:
         self._settings, self.input = settings, settings.input
         self._names, self._more_texts = self.input.field_names, self.input.text_fields[1:]
         self._further_fields = list(map(self.input.within, settings.event_fields))
-        self._label_reader, self._key_reader = LabelReader(settings), KeyReader(self.input.key_field)
+        self._label_reader, self._key_reader = LabelReader(settings), KeyReader(self.input)
         self._conditions = Conditions(self.input) if self.input.conditions else None
         self._kept = KeptFields(settings) if settings.prediction.keep_fields else None
         self._warned_of: set[str] = set()
@@ -55,6 +55,9 @@ class Mapping:
         kept = self._kept.members(parsed) if self._kept else None
         ruled = self._rulings(parsed, records, title, text)
         ids = self._ids(parsed, records)
+        partial = self._has_placeholder(parsed) if self.input.missing_texts else None
+        if partial is not None:  # The rest of such a document would pass for another one.
+            title, text = _without(partial, title), _without(partial, text)
         documents, is_document = self._documents(parsed, title, text)
         refusals: Faults = {}
         labels = self._labels(parsed, refusals)
@@ -70,9 +73,8 @@ class Mapping:
             labels.ends[refused], weights[refused] = labels.starts[refused], 0
             refusals = {i: fault for i, fault in refusals.items() if not bare[i]}
             faults |= {i: fault for i, fault in refusals.items() if not is_document[i] and i not in faults}
-        if self.input.missing_texts:
-            is_empty = ~is_document & ~retracts & (labels.ends == labels.starts)
-            _blame(is_empty & self._has_placeholder(parsed), None, faults)
+        if partial is not None:
+            _blame(partial & ~retracts & (labels.ends == labels.starts), None, faults)
         kinds = self._kinds(is_document & ~bare, retracts, ids, labels, faults)
         if retracts.any():
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))
@@ -115,12 +117,10 @@ class Mapping:
 
     def _text(self, parsed: Parsed, role: str, more: Sequence[str] = ()) -> Column | None:
         first = self._strings(parsed, role)
-        if not (more or self.input.missing_texts):
+        if not more:
             return first
         given = [first] if first else []
         given += [as_further_field(column) for column in map(parsed.column, more) if column]
-        if placeholders := dict.fromkeys(self.input.missing_texts):
-            given = [list(map(placeholders.get, column, column)) for column in given]
         if len(given) < 2:
             return given[0] if given else None
         return [
@@ -159,7 +159,7 @@ class Mapping:
                 ]
             if column:
                 keys = [None if id_ else key for key, id_ in zip(keys, column, strict=True)]
-            column = _filled(column, self._key_reader.ids(keys, parsed.faults), (None, ""))
+            column = _filled(column, self._key_reader.ids(keys, records.values, parsed.faults), (None, ""))
         if not column:
             return _empty_strings(len(parsed.rows))
         ids = Strings.of(column)
@@ -241,6 +241,10 @@ def _filled(column: Column | None, spare: Column | None, gaps: tuple[object, ...
     if not column or not spare:
         return column or spare
     return list(map(tuple.__getitem__, zip(column, spare, strict=True), map(gaps.__contains__, column)))
+
+
+def _without(rows: Flags, column: Column | None) -> Column | None:
+    return column and [None if gone else value for gone, value in zip(rows.tolist(), column, strict=True)]
 
 
 def _empty_strings(size: int) -> Strings:

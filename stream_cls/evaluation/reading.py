@@ -49,6 +49,7 @@ class Reading(msgspec.Struct):
     corrections: int = 0
     retractions: int = 0
     repeats: int = 0
+    skipped: int = 0
     rejected: dict[Reason, int] = {}
     first_rejected: list[Rejection] = []
 
@@ -56,6 +57,9 @@ class Reading(msgspec.Struct):
         self.rejected[reason] = self.rejected.get(reason, 0) + 1
         if self.rejected[reason] <= _NAMED_OF_EACH_REASON:
             self.first_rejected.append(Rejection(reason, source, detail))
+
+    def skip(self, count: int) -> None:
+        self.skipped += count
 
     def remarks(self) -> list[str]:
         """Say, a line each, what was not simply a labelled document."""
@@ -65,6 +69,7 @@ class Reading(msgspec.Struct):
             "repeated labels counted once": self.repeats,
             "unlabelled documents left out": self.unlabelled,
             "blank documents left out": self.blank,
+            "events skipped by skip_when or missing_texts": self.skipped,
         } | {f"events rejected as {reason}": count for reason, count in self.rejected.items()}
         named = [f"{each.source}: {each.detail}" for each in self.first_rejected]
         return [f"{what}: {count:,}" for what, count in counts.items() if count] + named
@@ -93,7 +98,7 @@ def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Dat
         for letter in letters:
             reading.reject(letter.reason, letter.source, letter.detail)
 
-    for events in read_events(path, settings):
+    for events in read_events(path, settings, reading.skip):
         if isinstance(events, DeadLetter):
             reject([events])
             continue

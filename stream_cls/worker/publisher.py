@@ -33,6 +33,7 @@ class Processed(NamedTuple):
     events: Events
     invalid: list[DeadLetter]  # Of the records that were read with them.
     outcome: Outcome
+    skipped: int = 0  # Of those records too.
 
 
 class Publisher:
@@ -66,12 +67,13 @@ class Publisher:
         self.write_letters([*batch.invalid, *outcome.dead_letters], replaying=replaying)
 
     def count(self, batch: Processed) -> None:
-        events, invalid, outcome = batch
+        events, invalid, outcome, skipped = batch
         self.count_letters([*invalid, *outcome.dead_letters])
         rejected = {int(letter.source.rpartition(":")[2]) for letter in invalid}
         if rejected:  # A document whose label was refused is also among the events.
             rejected -= set(events.places.tolist())
         self._status.events += len(events.records) + len(rejected)
+        self._status.skipped += skipped
         self._status.learned += outcome.learned
         self.published.record(outcome.decisions.actions, outcome.decisions.answers)
         for notice in outcome.notices:

@@ -30,6 +30,7 @@ class Status:
     """Counts since this process started. The worker writes them, and any thread may read them."""
 
     events: int = 0
+    skipped: int = 0  # By their input's mapping. They are not among the events.
     predictions: int = 0
     learned: int = 0
     failed_commits: int = 0

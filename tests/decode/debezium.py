@@ -36,7 +36,7 @@ def events(erasing):
         parcel,
         parcel | {"label": "billing"},
         {"id": "3", "title": "Help", "text": LONG},
-        {"id": "3", "title": "Help", "label": "account"},
+        {"id": "3", "label": "account"},
         parcel | {"label": "delivery"},
         *[{"id": "1", "erase": True}] * erasing,
         {"id": "4", "title": "last", "text": "Reset my password"},

@@ -143,3 +143,45 @@ def test_a_kept_field_that_is_not_utf8_costs_only_its_event():
     settings = settings_with(prediction={"keep_fields": ["a"]})
     events, [letter] = decode([b'{"text": "x", "a": "\xff"}', {"text": "y"}], settings)
     assert (events, letter.reason) == ([{"kind": "document", "text": "y"}], "invalid_json")
+
+
+@pytest.mark.parametrize("field", ["title", "a", "b"])
+def test_a_document_with_any_part_left_out_is_a_late_label_or_nothing(field):
+    own = {"missing_texts": ["<same>"], "text_field": ["a", "b"], "erase_when": f'{field} = "" or text = ""'}
+    event = {"id": "1", "title": "Changed", "a": "x", "b": "y"} | {field: "<same>"}
+    read = Decoder(settings_with(input=own)).decode_counting(records_of([event, event | {"label": "k"}]))
+    assert (plain(read.events), *read[1:]) == ([{"kind": "label", "id": "1", "label": "k"}], [], 1)
+
+
+@pytest.mark.parametrize("own", [{}, {"envelope": "payload"}, {"envelope": "payload", "id_from_key": True}])
+def test_a_tombstone_erases_the_id_that_its_key_spells(own):
+    wrapped = b'{"schema": {"type": "string"}, "payload": %s}'
+    ids = {
+        wrapped % b'"C-42"': "C-42",
+        wrapped % b"7": "7",
+        b'"4\\u0032"': "42",
+        b"1.10": "1.10",
+        b"{A-1}": "{A-1}",
+    }
+    compound = [b'{"id": 1}', wrapped % b'{"id": 1}', b"[1]", b"[" * 9999]
+    keys = [*ids, *compound, (7).to_bytes(8), b"\xff", wrapped % b"null"]
+    decoder = Decoder(settings_with(input=own | {"tombstones": "erase"}))
+    events, letters = decoder.decode(records_of([None] * len(keys), keys=keys))
+    assert [event["id"] for event in plain(events)] == list(ids.values()) and events.erasures.all()
+    assert ["input.key_field" in letter.detail for letter in letters] == [True] * 4 + [False] * 3
+
+
+def test_id_from_key_takes_a_key_as_it_stands_unless_there_is_an_envelope():
+    keys, own = [b'"42"', b'{"schema":{},"payload":"a"}'], {"id_from_key": True, "tombstones": "erase"}
+    events, [letter] = decode([{"text": "x"}] * 2 + [None] * 2, settings_with(input=own), keys=keys * 2)
+    assert [event["id"].encode() for event in events] == [*keys, keys[0]]
+    assert "input.key_field" in letter.detail
+    enveloped = settings_with(input=own | {"envelope": "payload"})
+    events, _ = decode([{"payload": {"text": "x"}}] * 2 + [None] * 2, enveloped, keys=keys * 2)
+    assert [event["id"] for event in events] == ["42", "a"] * 2
+
+
+def test_skipped_records_are_counted_but_not_blank_lines_or_dead_letters():
+    values = [{"text": "x", "op": "d"}, None, b" \n", b"junk", {"text": "x", "label": {}}, {"text": "x"}]
+    read = Decoder(settings_with(input={"skip_when": 'op = "d"'})).decode_counting(records_of(values))
+    assert (len(read.events.kinds), len(read.letters), read.skipped) == (2, 2, 2)
