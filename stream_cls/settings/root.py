@@ -102,6 +102,11 @@ class Settings(Section, frozen=True):
             return self
         return structs.replace(self, input=self._mapping_of(self.entry_for(source)), inputs={})
 
+    def narrowed_to(self, source: str) -> "Settings":
+        """As `for_input`, but `inputs` keeps the source's entry, so that advice can name it."""
+        entry = self.entry_for(source)
+        return structs.replace(self.for_input(source), inputs={entry: self.inputs[entry]} if entry else {})
+
     def for_labels(self, sources: Sequence[str] = ()) -> "Settings":
         """Return the settings by which a label for the documents of these sources is written.
 

@@ -5,6 +5,7 @@ import gzip
 import json
 import logging
 import re
+import shlex
 import zipfile
 
 import openpyxl
@@ -15,10 +16,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_cls.errors import StreamError
-from stream_cls.settings import Settings
+from stream_cls.reading import read_events
+from stream_cls.settings import Settings, load_settings
 from stream_cls.streams.files import FileSink, FileSource, json_values, parquet, workbook
+from stream_cls.streams.files.choice import kind_by_content
 from stream_cls.streams.files.json_values import JsonValues
-from tests.decode.decoding import settings_with
+from tests.decode.decoding import plain, settings_with
 from tests.files.reading import in_pieces, pairs, read_to_end
 
 EVENTS = [{"text": f'née "{n}", [a]}}', "label": f"k{n % 3}"} for n in range(6)]
@@ -249,3 +252,61 @@ def test_what_cannot_be_done_with_a_file_that_is_not_text(tmp_path, name):
 def test_an_old_workbook_is_refused_by_name(tmp_path):
     with pytest.raises(StreamError, match=r"save it as \.xlsx or \.csv"):
         values(tmp_path / "in.xls")
+
+
+def test_parquet_structs_and_lists_of_bytes_are_read_as_in_json(tmp_path):
+    table = {
+        "text": ["x", "y"],
+        "Label": [{"choices": [b"a"]}, None],
+        "labels": [[b"b", b"c"], [b"\xff"]],
+        "mail": [{"from": {"team": "d"}, "size": 1}] * 2,
+    }
+    pq.write_table(pa.table(table), path := tmp_path / "in.parquet")
+    mail = {"mail": {"from": {"team": "d"}}, "mail.size": 1}
+    assert read_to_end(path, settings_with(prediction={"keep_fields": ["mail.from"]}))[0] == [
+        (1, {"text": "x", "label": {"choices": ["a"]}, "labels": ["b", "c"]} | mail),
+        (2, {"text": "y"} | mail),
+    ]
+
+
+def test_keeping_all_fields_keeps_every_column_of_one_name(tmp_path):
+    (path := tmp_path / "in.csv").write_text("text,Note,Note\nx,a,b\ny,,\n")
+    assert read_to_end(path, settings_with(prediction={"keep_fields": ["*"]}))[0] == [
+        (2, {"text": "x", "Note": ["a", "b"]}),
+        (3, {"text": "y", "Note": None}),
+    ]
+
+
+@pytest.mark.parametrize("text", ["[URGENT] hi", "{name} hi", "[{name}] hi", "[] hi"])
+def test_a_table_with_named_columns_may_begin_with_a_bracket(tmp_path, text):
+    own = settings_with(input={"columns": ["text", "label"]})
+    for content in (f"{text}\tham\n", json.dumps({"text": text, "label": "ham"})):
+        (path := tmp_path / "in.txt").write_text(content)
+        assert read_to_end(path, own)[0] == [(1, {"text": text, "label": "ham"})]
+        for size in range(len(content)):
+            early, kind = (kind_by_content(content[:n].encode(), own, last=n is None) for n in (size, None))
+            assert early in (None, kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "given"),
+    [
+        ("a.b.csv", "text,cat\nhi there,k\n", ["inputs.a.b.csv.label_field=category"]),
+        ("in.csv", "body,label\nhi there,k\n", ["inputs.in.csv.text_field=message"]),
+        ("in.csv", "text,label\nhi there,k\n", ["input.envelope=payload"]),
+        ("in.csv", "p.body,p.label,note\nhi there,k,a b c\n", ["input.envelope=p"]),
+        ("in.csv", "text,label.name\nhi there,k\n", []),
+        ("in.jsonl", '{"text": "hi there", "label": "k"}', ["inputs.in.jsonl.envelope=after"]),
+        ("in.jsonl", '{"after": {"text": "hi there", "cat": "k"}, "op": "c"}', ["input.envelope=after"]),
+    ],
+)
+def test_the_flags_that_are_suggested_work(tmp_path, caplog, name, content, given):
+    (path := tmp_path / name).write_text(content)
+    try:
+        read_to_end(path, load_settings(assignments=given))
+        advice = caplog.messages[0]
+    except StreamError as error:
+        advice = str(error).partition(". If that row")[0]
+    flags = shlex.split(advice[advice.index("--set") :])[1::2]
+    [events] = read_events(path, load_settings(assignments=[*given, *flags]))
+    assert plain(events) == [{"kind": "document", "text": "hi there", "label": "k"}]

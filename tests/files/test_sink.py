@@ -11,6 +11,7 @@ import pytest
 from stream_cls.batch import Strings
 from stream_cls.errors import StreamError
 from stream_cls.streams.files import FileSink
+from stream_cls.streams.files.table_writer import TableWriter
 from tests.files.reading import read_to_end
 
 
@@ -112,3 +113,12 @@ def test_a_full_disk():
 def test_a_missing_folder(tmp_path):
     with pytest.raises(StreamError, match=r"cannot write to .*absent"):
         write(tmp_path / "absent" / "out", [1])
+
+
+def test_a_table_keeps_a_numbers_digits_and_gives_no_two_columns_one_name():
+    lines = b'{"n":12345678901234567.89,"other":[1.10],"_Other":1}\n{"n":1e999,"m":-1e999}\n'
+    assert TableWriter("\t").rows(memoryview(lines)).decode().splitlines() == [
+        "n\tother\t_Other\t__other",
+        "12345678901234567.89\t[1.10]\t1\t",
+        '1e999\t\t\t"{""m"":-1e999}"',
+    ]

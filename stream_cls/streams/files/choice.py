@@ -22,8 +22,9 @@ FORMATS: dict[str, Callable[..., Format]] = {
     "rows": Rows,
 }
 
-_TOO_EARLY = re.compile(rb"\s*(\{\s*|\[\s*(\]\s*)?|[^\s\[{][^\r\n]*)?")
+_TOO_EARLY = re.compile(rb"\s*(\{\s*|\[\s*([\]{]\s*)?|(?!(\[\s*)?\{\s*[\x22}])\S[^\r\n]*)?")
 _VALUES = re.compile(rb'\s*(\[\s*(\{|\]\s*\Z)|\{[ \t\r]*\n\s*")')
+_JSON = re.compile(rb'\s*((\[\s*)?\{\s*["}]|\[\s*\]\s*\Z)')
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
 
 
@@ -35,14 +36,13 @@ def kind_by_content(head: bytes, settings: Settings, *, last: bool) -> str | Non
     """Return None if more must be read first."""
     if not last and len(head) <= MAX_EVENT_BYTES and _TOO_EARLY.fullmatch(head):
         return None
-    if _VALUES.match(head):
-        return "json_values"
+    as_json = "json_values" if _VALUES.match(head) else "json_lines"
     first: Any = _FIRST_LINE.match(head)
     line = first[1][:MAX_EVENT_BYTES]
-    if not line or line.startswith((b"{", b"[")):
-        return "json_lines"
+    if not line or _JSON.match(head):  # A text, too, may begin with a bracket.
+        return as_json
     if LABEL.search(text := line.decode(errors="replace")):
         return "fasttext"
     if settings.input.columns or any(fields_named(cells_of(text, each), settings) > 1 for each in DELIMITERS):
         return "csv"
-    return "json_lines"
+    return as_json

@@ -29,7 +29,8 @@ def check_columns(records: Records, header: Sequence[str] | None, settings: Sett
         with suppress(ValueError, RecursionError):
             for name, cell in _fields(json.loads(value or b""), "." if header else "\\."):
                 samples.setdefault(name, []).append(cell)
-    _warn_of_missing(records, samples, settings, is_table=bool(header))
+    columns = {name: samples[name] for name in header if name} if header else samples
+    _warn_of_missing(records, columns, settings, is_table=bool(header))
     if header:
         _warn_of_numbers(records.source, samples, settings.input.field_names)
 
@@ -55,12 +56,19 @@ def _warn_of_missing(records: Records, samples: Samples, settings: Settings, *, 
     """A file may lack the text or the label by design, if it has no column to spare."""
     names = settings.input.field_names
     kept = set(settings.prediction.keep_fields) - set(names.values())  # These are copied, and not learned.
-    read = [f"{name}." for name in settings.fields_read if name not in kept]
-    spare = {name: values for name, values in samples.items() if not f"{name}.".startswith(tuple(read))}
+    read = [name for name in settings.fields_read if name not in kept]
+
+    def is_among(column: str, fields: Sequence[str]) -> bool:
+        """A table's `label.name` is a column of its own, and no part of `label`."""
+        return column in fields or (not is_table and any(column.startswith(f"{each}.") for each in fields))
+
+    spare = {
+        name: values for name, values in in_envelope(samples, settings).items() if not is_among(name, read)
+    }
 
     def has(role: str) -> bool:
         wanted = settings.input.text_fields if role == "text" else [names[role]] if role in names else []
-        found = any(f"{each}.".startswith(f"{name}.") for name in wanted for each in samples)
+        found = any(is_among(each, wanted) for each in samples)
         if found or is_table:
             return found
         keys = [json.dumps(field_path(name)[-1]).encode() for name in wanted]
@@ -71,7 +79,7 @@ def _warn_of_missing(records: Records, samples: Samples, settings: Settings, *, 
         logger.warning(
             "%s %r, so %s. It has %s. If %s holds the %s, add %s",
             *(lacks, names[role], effect, listed(list(samples)), _shown(likeliest), role),
-            flag(role, likeliest.removeprefix(settings.input.within(""))),
+            flags(role, likeliest, settings),
         )
 
     if "text" in names and not has("text") and (text := likeliest_text(spare)):
@@ -100,9 +108,23 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(_shown, names[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
 
 
-def flag(role: str, column: str | None) -> str:
+def in_envelope(samples: Samples, settings: Settings) -> Samples:
+    """Return the columns that a field's setting can reach or, if there is no such envelope, all of them."""
+    prefix = settings.input.within("").casefold()
+    return {name: values for name, values in samples.items() if name.casefold().startswith(prefix)} or samples
+
+
+def flags(role: str, column: str | None, settings: Settings) -> str:
+    """Return what to add so that a column is read. The settings are narrowed to its file."""
+    section = next((f"inputs.{entry}" for entry in settings.inputs), "input")
+    prefix, assignments = settings.input.within(""), []
+    if column and column.casefold().startswith(prefix.casefold()):
+        column = column[len(prefix) :]
+    elif column:
+        assignments.append("envelope=")
     usable = column and column.isprintable() and len(column) <= _MOST_CHARACTERS
-    return "--set " + shlex.quote(f"input.{role}_field={column if usable else 'NAME'}")
+    assignments.append(f"{role}_field={column if usable else 'NAME'}")
+    return " ".join("--set " + shlex.quote(f"{section}.{each}") for each in assignments)
 
 
 def _lists_of_objects(samples: Samples) -> list[str]:

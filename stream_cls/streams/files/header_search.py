@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_cls.errors import StreamError
 from stream_cls.settings import Settings
-from stream_cls.streams.files.columns import flag, likeliest_text, listed
+from stream_cls.streams.files.columns import flags, in_envelope, likeliest_text, listed
 
 MAX_ROWS_ABOVE_HEADER = 100
 NO_HEADER_ADVICE = (
@@ -71,9 +71,10 @@ def no_text_column(
     names = {i: str(header[i]).strip() for i in _filled(header)}
     samples = {name: [row[i] for row in rows if i < len(row)] for i, name in names.items()}
     wanted = settings.input.field_names.get("text", "text")
+    likeliest = likeliest_text(in_envelope(samples, settings))
     return StreamError(
         f"{source} has no column {wanted!r}. It has {listed(list(names.values()))}. "
-        f"Name the one that holds the text, as in {flag('text', likeliest_text(samples))}{advice}"
+        f"Name the one that holds the text, as in {flags('text', likeliest, settings)}{advice}"
     )
 
 

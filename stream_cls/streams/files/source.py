@@ -48,13 +48,16 @@ class FileSource:
     Opening there goes back to that start if the line has grown, or may yet grow under a follower.
     """
 
-    def __init__(self, path: str | os.PathLike[str], settings: Settings, follow: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], settings: Settings, follow: bool = False, *, mapped_as: str = ""
+    ) -> None:
+        """`mapped_as` names another input, by whose mapping the file is to be read."""
         self._path = os.fspath(path)
         self.name = "stdin" if self._path == STANDARD_STREAM else os.fsencode(path).decode(errors="replace")
         self.finished = False
         self.reopened: dict[str, Any] | None = None  # The "provisional" of a line that `open` went back over.
         self._provisional: dict[str, Any] | None = None
-        self._settings = settings.for_input(self.name)
+        self._settings = settings.narrowed_to(mapped_as or self.name)
         self._follow = follow
         self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
         self._opened: Content | None = None

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from stream_cls.errors import StreamError
 from stream_cls.labels import parse_printed
 from stream_cls.settings import Settings
 from stream_cls.settings.input import field_path
+from stream_cls.settings.root import ALL_FIELDS
 from stream_cls.streams.files.formulas import unescaped
 
 # Pandas writes whole numbers so in a column with gaps. In JSON too, 1.0 is "1".
@@ -28,11 +30,12 @@ class Header:
         self.cells, self._trimmed = cells, [cell.strip() for cell in cells]
         self.names = [known.get(cell.casefold(), cell) for cell in self._trimmed]
         labels = self._present(roles, "label", "labels")
+        keeps_all, read = ALL_FIELDS in settings.prediction.keep_fields, set(known.values())
         # Jira exports a list as one column for each item.
         self._repeated = {
             name: [i for i, each in enumerate(self.names) if each == name]
-            for name in known.values()
-            if self.names.count(name) > 1
+            for name, count in Counter(filter(None, self.names)).items()
+            if count > 1 and (keeps_all or name in read)
         }
         for name in self._repeated:
             if name in roles.values() and name not in labels:
@@ -48,9 +51,7 @@ class Header:
         self._nullable = self._present(roles, "weight", "time", "retract", "erase", "labeller")
         self._lists = labels if settings.model.multi_label else self._present(roles, "labels")
         # Predictions that copy every column are to have the same fields, however many cells are empty.
-        self._nulls = (
-            dict.fromkeys(filter(None, self.names)) if "*" in settings.prediction.keep_fields else {}
-        )
+        self._nulls = dict.fromkeys(filter(None, self.names)) if keeps_all else {}
         self._separator = re.compile(f"[{re.escape(settings.input.label_separators)}]")
 
     def is_repeat(self, cells: Sequence[Any]) -> bool:

@@ -8,7 +8,8 @@ import msgspec
 
 from stream_cls.streams.files.formulas import escaped
 
-_OTHER = "other"
+# A number keeps its digits, and may be beyond a float's range.
+_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=msgspec.Raw)
 
 
 class TableWriter:
@@ -21,13 +22,20 @@ class TableWriter:
     def rows(self, json_lines: memoryview) -> bytes:
         text = io.StringIO()
         writer = csv.writer(text, delimiter=self._delimiter)
-        for fields in msgspec.json.Decoder(dict[str, Any]).decode_lines(json_lines):
+        for fields in _DECODER.decode_lines(json_lines):
             if self.columns is None:
                 self.columns = list(fields)
-                writer.writerow(map(escaped, [*self.columns, _OTHER]))
+                writer.writerow(map(escaped, [*self.columns, _last_column(self.columns)]))
             named = [fields.pop(column, None) for column in self.columns]
             writer.writerow(map(_cell, [*named, fields or None]))
         return text.getvalue().encode()
+
+
+def _last_column(columns: list[str]) -> str:
+    name, taken = "other", set(map(str.casefold, columns))
+    while name in taken:
+        name = f"_{name}"
+    return name
 
 
 def _cell(value: Any) -> str:
