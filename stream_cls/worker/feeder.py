@@ -4,6 +4,9 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator
+from typing import Any, cast
+
+from msgspec import structs
 
 from stream_cls.batch import Records
 from stream_cls.decode import Decoder
@@ -13,16 +16,37 @@ from stream_cls.settings import Settings
 from stream_cls.streams.files import FileSource
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
+from stream_cls.worker.inputs import name_of
 
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 2000
 _PACING_SECONDS = 0.01
+_OF_FILES = ("encoding", "columns", "label_separators")
+_OF_TOPICS = ("format", "id_from_key", "key_field", "tombstones", "writable")
 
 
 def refuse_read_only(topic: str, settings: Settings) -> None:
     if settings.for_input(topic).input.writable is False:
         raise SettingsError(f"the settings say writable = false for {topic}, so nothing is published there")
+
+
+def _settings_for(file: str, topic: str, settings: Settings) -> Settings:
+    """Events are published as they stand, so the topic's mapping must be the file's too."""
+    entry = settings.entry_for(name_of(file))
+    if entry is None:
+        return settings
+    of_file, of_topic = settings.for_input(entry).input, settings.for_input(topic).input
+    given, topics_own = cast(dict[str, Any], settings.inputs[entry]), settings.inputs.get(topic) or {}
+    shared = (key for key in given if key not in (*_OF_FILES, *_OF_TOPICS))
+    if differing := [key for key in shared if getattr(of_file, key) != getattr(of_topic, key)]:
+        raise SettingsError(
+            f'[inputs."{entry}"] differs from the mapping of {topic} in {", ".join(differing)}, and feed '
+            f"publishes events as they stand. Give the file the topic's form, or feed it to a topic that "
+            "has its mapping"
+        )
+    own = cast(dict[str, Any], topics_own) | {key: given[key] for key in _OF_FILES if key in given}
+    return structs.replace(settings, inputs={topic: own})
 
 
 class Feeder:
@@ -34,10 +58,10 @@ class Feeder:
     def __init__(self, file: str, address: str, settings: Settings) -> None:
         servers, self._topic = parse_topic(address)
         refuse_read_only(self._topic, settings)
+        settings = _settings_for(file, self._topic, settings)
         self._outbox = Outbox(client_for(servers, settings.kafka))
-        settings = settings.for_input(file if settings.entry_for(file) else self._topic)
-        self._decoder = Decoder(settings)
-        self.source = FileSource(file, settings)
+        self._decoder = Decoder(settings.for_input(self._topic))
+        self.source = FileSource(file, settings, mapped_as=self._topic)
 
     def run(self, rate: float | None = None) -> int:
         """Publish everything, at about `rate` events a second, and return how many there were."""

@@ -10,11 +10,16 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from stream_cls.decode.faults import Faults, past_limits
+from stream_cls.decode.fields import FieldReader, Row, column_at
+from stream_cls.decode.keys import KeyReader
 from stream_cls.errors import SettingsError, StreamError
 from stream_cls.events import PAYLOAD_CUT, DeadLetter, Original, Reason
 from stream_cls.reading import read_records
 from stream_cls.settings import Settings, changed
+from stream_cls.settings.input import InputSettings, field_path
 from stream_cls.settings.root import partition_of
+from stream_cls.streams.files.table_header import put
 from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
 from stream_cls.streams.kafka.sink import Outbox, ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
@@ -30,6 +35,7 @@ class _Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes | None]]
+    source: str
 
 
 class Redrive:
@@ -56,7 +62,7 @@ class Redrive:
         records, published = list(self._records(topic)), 0
         with contextlib.closing(Outbox(client_for(servers, self._settings.kafka))) as outbox:
             for partition, run in groupby(records, lambda record: record.partition):
-                _, keys, values, headers = zip(*run, strict=True)
+                _, keys, values, headers, _ = zip(*run, strict=True)
                 outbox.add(ProduceBatch(topic, partition, keys, values, headers=headers))
                 published += len(values)
             try:
@@ -66,12 +72,26 @@ class Redrive:
         return published
 
     def to_lines(self, output: BinaryIO) -> int:
-        lines = []
+        lines, keyless = [], 0
         for record in self._records(None):
             if record.value is None or record.value.startswith((b"\0", b"\1")) or _has_frame(record):
                 self.left["only a topic can take a tombstone or a record in a registry's framing"] += 1
-            else:  # Valid JSON has line breaks only as white space.
-                lines.append(record.value.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+                continue
+            value, mapping = record.value, self._settings.for_input(record.source).input
+            if record.key and (event := _event_without_id(value, mapping)) is not None:
+                if id_ := _id_in(record.key, value, mapping):
+                    put(event, field_path(mapping.field_names.get("id", "_id")), id_)
+                    value = msgspec.json.encode(event)
+                else:
+                    keyless += 1
+            # Valid JSON has line breaks only as white space.
+            lines.append(value.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+        if keyless:
+            log.warning(
+                "%s printed with no id, though their records have keys; if those hold the ids, "
+                "set input.id_from_key or input.key_field as the worker does",
+                f"{keyless:,}",
+            )
         output.writelines(lines)
         output.flush()
         return len(lines)
@@ -95,7 +115,7 @@ class Redrive:
                 elif value and partition is None:  # A file's bytes, whose encoding may have been the cause.
                     value = self._in_utf8(value, name)
                 yield _Record(
-                    None if letter.reason in _REBUILT else partition, key, value, [*headers.items()]
+                    None if letter.reason in _REBUILT else partition, key, value, [*headers.items()], name
                 )
 
     def _obstacle(self, letter: DeadLetter, own_topic: str | None) -> str | None:
@@ -143,6 +163,22 @@ class Redrive:
                 while not source.has_reached(partition, end):
                     if records := source.read_until(partition, end):
                         yield from records.values
+
+
+def _event_without_id(value: bytes, mapping: InputSettings) -> Row | None:
+    """Return the object that a value is, if it has no id."""
+    faults = past_limits([value])
+    [event] = [{}] if faults else FieldReader(None, msgspec.Raw).rows([value], faults)
+    [id_] = column_at([event], field_path(mapping.field_names.get("id", "_id")))
+    return event if not faults and id_ in (None, "") else None
+
+
+def _id_in(key: bytes, value: bytes, mapping: InputSettings) -> str | None:
+    if not (mapping.id_from_key or mapping.key_field):
+        return None
+    faults = Faults()
+    [id_] = KeyReader(mapping).ids([key], [value], faults)
+    return None if faults else id_
 
 
 def _has_frame(record: _Record) -> bool:

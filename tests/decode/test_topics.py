@@ -9,6 +9,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from stream_cls.errors import SettingsError
 from stream_cls.settings import changed
 from stream_cls.worker import Job, Worker
+from stream_cls.worker.feeder import Feeder
 from stream_cls.worker.redrive import Redrive
 from tests.decode.registry import Registry
 from tests.decode.serialisers import FORMATS, serialiser
@@ -126,3 +127,13 @@ def test_dead_letters_are_fed_again_byte_for_byte(broker, registry, tmp_path):
         Redrive(broker.url(letters), settings(input__writable=False)).to_topic(broker.url(other))
     assert Redrive(broker.url(letters), settings(), inputs=[other]).to_topic(broker.url(source)) == 1
     assert {"body": "parcel"} in [json.loads(r.value) for r in broker.records(source) if r.value != value]
+
+
+def test_a_file_is_fed_by_its_topics_mapping_or_not_at_all(broker, tmp_path):
+    (path := tmp_path / "old.csv").write_bytes(b"N,Body\n1,caf\xe9\n")
+    topic, names = broker.topic(), {"id_field": "n", "text_field": "body"}
+    with pytest.raises(SettingsError, match=r"old\.csv.* differs .* in id_field, text_field"):
+        Feeder(str(path), broker.url(topic), settings(inputs={"old.csv": names}))
+    own = settings(inputs={"old.csv": {"encoding": "cp1252", "id_field": "n"}, topic: names})
+    assert Feeder(str(path), broker.url(topic), own).run() == 1
+    assert broker.values(topic) == [{"n": "1", "body": "café"}] and broker.records(topic)[0].key == b"1"

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from stream_cls.cli import app
 from stream_cls.decode.registry import open_registry
 from stream_cls.errors import SettingsError, StreamError
+from stream_cls.evaluation.reading import read_examples
 from stream_cls.events import MAX_ORIGINAL_BYTES, Reason, dead_letter_for
 from stream_cls.settings import load_settings
 from stream_cls.worker import Job, Worker
@@ -159,3 +160,20 @@ def test_a_shortened_letter_keeps_its_record_whole_or_not_at_all():
     line = msgspec.json.encode(dead_letter_for(Reason.INVALID_JSON, "why", "in/0:1", b"\xff" * 900, key=b"k"))
     assert json.loads(shorten_letter(line, 2000))["record"] == json.loads(line)["record"]
     assert len(shorten_letter(line, 1000)) <= 1000 and b"record" not in shorten_letter(line, 1000)
+
+
+def test_a_printed_letter_has_the_id_from_its_key_or_the_log_says_that_it_has_none(tmp_path, caplog):
+    values = [b'{"label":"a","n":1.10}', b'{"id":"own"}', b"junk"]
+    letters = [dead_letter_for(Reason.INVALID_EVENT, "why", "t/0:1", value, key=b"42") for value in values]
+    (path := tmp_path / "letters").write_bytes(as_lines(map(msgspec.json.encode, letters)))
+    Redrive(str(path), settings(inputs={"t": {"id_from_key": True}})).to_lines(lines := io.BytesIO())
+    assert lines.getvalue().splitlines() == [b'{"label":"a","n":1.10,"id":"42"}', *values[1:]]
+    assert "no id" not in caplog.text
+    Redrive(str(path), settings()).to_lines(lines := io.BytesIO())
+    assert lines.getvalue().splitlines() == values and "1 printed with no id" in caplog.text
+
+
+def test_the_examples_of_a_file_come_with_the_number_skipped(tmp_path):
+    (path := tmp_path / "in.csv").write_text("text,label,op\nx,a,c\ny,b,d\nz,b,d\n")
+    _, reading = read_examples(path, settings(input__skip_when='op = "d"'))
+    assert (reading.examples, reading.remarks()) == (1, ["events skipped by skip_when or missing_texts: 2"])
