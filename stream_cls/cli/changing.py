@@ -33,20 +33,24 @@ def site_of(state: Path, *, changing: bool = False) -> Iterator["Site"]:
     if in_group(state):
         from stream_cls.group.site import GroupSite
 
-        site = GroupSite(state)
+        site = GroupSite(state, changing=changing)
     else:
         site = LocalSite(state, changing=changing)
     with contextlib.closing(site):
         yield site
 
 
-def say_done(version: int) -> None:
+def say_done(state: Path, before: int, version: int) -> None:
+    from stream_cls.state.models import kept_models
+
     typer.echo(f"Done. The model's version is now {version}.")
+    if any(each.model_version == before for each in kept_models(state)):
+        typer.echo(f"To go back, use `stream-cls rollback --to {before}`, which loses the labels since.")
 
 
 def carry_out(state: Path, command: "Command") -> None:
     with site_of(state, changing=True) as site:
-        say_done(site.execute(command))
+        say_done(state, site.learner.version, site.execute(command))
 
 
 @classes.command("list")
@@ -104,7 +108,7 @@ def promote(
         if objection and not force:
             raise StateError(f"{objection}. {scores} To promote it all the same, add --force")
         typer.echo(scores)
-        say_done(site.execute(Promote(model)))
+        say_done(state, site.learner.version, site.execute(Promote(model)))
 
 
 def rollback(

@@ -1,5 +1,6 @@
 """The commands that use the examples log: `export`, `labellers`, `undo`, `rebuild` and `erase`."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +13,7 @@ from stream_cls.errors import StateError, StreamError
 
 if TYPE_CHECKING:
     from stream_cls.engine import Learner
-    from stream_cls.examples_log.replay import Selection
+    from stream_cls.examples_log.replay import Choose, Selection
     from stream_cls.settings import Settings
     from stream_cls.worker.site import Site
 
@@ -89,21 +90,24 @@ def undo(
     from stream_cls.examples_log.replay import Selection
 
     selection = Selection(frozenset(names or ()), _time(since, "--since"), _time(until, "--until"))
+    if selection.since and selection.until and selection.since >= selection.until:
+        raise typer.BadParameter("--since must be earlier than --until")
     with site_of(state, changing=not dry_run) as site:
-        chosen = total = 0
-        for *_, examples in site.log.read():
-            counted = ~site.learner.removed.serials.has(examples.serials)
-            chosen, total = (
-                chosen + int((counted & selection.matches(examples)).sum()),
-                total + int(counted.sum()),
-            )
+        chosen, total = _count(site, selection.matches)
         typer.echo(f"This removes {chosen:,} of the {total:,} labels in the log.")
         _require_whole_log(site, force or dry_run)
-        if not chosen:
+        for name in names or ():
+            if len(selection.labellers) > 1 and not _count(site, Selection(frozenset([name])).matches)[0]:
+                raise StateError(
+                    f"the log has no label from {name!r}; `stream-cls labellers` shows who gave labels"
+                )
+        if not (chosen or dry_run):
             raise StateError("no label matches; `stream-cls labellers` shows who gave labels, and when")
         if not dry_run:
             _confirm("Undo them?", yes)
-            say_done(site.replace(_remade(site, site.learner.settings, selection)))
+            say_done(
+                state, site.learner.version, site.replace(_remade(site, site.learner.settings, selection))
+            )
 
 
 def rebuild(
@@ -132,7 +136,7 @@ def rebuild(
         print_line(compared(present, successor))
         if not dry_run:
             _confirm("Serve the new model?", yes)
-            say_done(site.replace(successor))
+            say_done(state, present.version, site.replace(successor))
 
 
 def erase(
@@ -155,11 +159,32 @@ def erase(
         "".join(wanted).encode()
     except UnicodeEncodeError:
         raise typer.BadParameter("an id must be valid UTF-8") from None
+    import numpy as np
+
+    from stream_cls.batch import Strings
+    from stream_cls.engine.removed import IntSet
+    from stream_cls.examples_log.blocks import DamagedLog
     from stream_cls.examples_log.erasure import describe_erasure
+    from stream_cls.spans import hashes
 
     with site_of(state) as site:
+        keys, labelled = hashes(*Strings.of(wanted)), IntSet()
+        with contextlib.suppress(DamagedLog):  # An erasure never waits for the log.
+            for *_, examples in site.log.read():
+                labelled.add(np.intersect1d(keys, hashes(*examples.ids)))
+            typer.echo(f"The log has labels for {len(labelled):,} of the {len(wanted):,}.")
         _confirm(f"Erase {len(wanted):,} for good?", yes)
         typer.echo(f"Done: {describe_erasure(len(wanted), site.erase(wanted))}.")
+
+
+def _count(site: "Site", choose: "Choose") -> tuple[int, int]:
+    """Count the log's labels that are chosen, and all of them. Those that were undone count for neither."""
+    chosen = total = 0
+    for *_, examples in site.log.read():
+        counted = ~site.learner.removed.serials.has(examples.serials)
+        chosen += int((counted & choose(examples)).sum())
+        total += int(counted.sum())
+    return chosen, total
 
 
 def _remade(site: "Site", settings: "Settings", removing: "Selection | None") -> "Learner":
@@ -179,6 +204,8 @@ def _missing(site: "Site") -> str | None:
     from stream_cls.examples_log.standing import missing_labels
 
     count = missing_labels(site.learner, site.log)
+    if count and site.log.start == site.learner.serial:
+        return f"the examples log is empty, so it lacks all {count:,} labels that the model has learned"
     return f"the examples log lacks the first {count:,} labels that the model has learned" if count else None
 
 

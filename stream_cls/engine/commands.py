@@ -8,12 +8,12 @@ import numpy as np
 
 from stream_cls.batch import Snapshot
 from stream_cls.engine.candidates import Candidate
-from stream_cls.engine.compatibility import check_compatible
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.removed import Removed
-from stream_cls.errors import SettingsError, StateError
+from stream_cls.errors import StateError
 from stream_cls.quality.scorecard import Scorecard
-from stream_cls.settings.stored import OF_MODEL, settings_from, with_values
+from stream_cls.settings.reloading import superseded_by, with_model_of
+from stream_cls.settings.stored import settings_from
 
 _AMPLE_LABELS = 50  # Of one class. More of it make up for no other class.
 _TOLERATED_LOSS = 0.01  # Of accuracy.
@@ -91,19 +91,19 @@ def _column_of(learner: Learner, label: str) -> int:
 def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     """Return the earlier model in the learner's place in the stream, with its settings and its scores.
 
-    One from before a rebuild brings its own settings back. Raise `SettingsError` if any other cannot work
-    under the learner's.
+    One from before a rebuild brings back the settings that it remembers. Raise `SettingsError` if any other
+    cannot work under the learner's.
     """
     if earlier["version"] < learner.removed.clean_from:
         raise StateError(f"the model of version {earlier['version']} has learned a document that is erased")
-    settings, own = learner.settings, settings_from(earlier["settings"])
-    try:
-        check_compatible(own, settings)
-    except SettingsError:
-        settings = with_values(settings, own, *OF_MODEL)
+    settings = learner.settings
+    if earlier.get("rebuilt", 0) != learner.rebuilt:
+        settings = with_model_of(settings, settings_from(earlier["settings"]))
     restored = Learner(settings, earlier)
-    serials, restored.removed = restored.removed.serials, Removed(learner.removed.snapshot())
-    restored.removed.serials, restored.changes = serials, learner.changes + 1
+    own, restored.removed = restored.removed, Removed(learner.removed.snapshot())
+    restored.removed.serials, restored.removed.fingerprints = own.serials, own.fingerprints
+    restored.superseded = superseded_by(settings, learner.settings, learner.superseded)
+    restored.changes = learner.changes + 1
     restored.skip(restored.serial, learner.serial)
     restored.standing.take_over(learner.standing, restored.serial)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]

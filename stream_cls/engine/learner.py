@@ -50,6 +50,7 @@ from stream_cls.models.screening import COMPLAINT
 from stream_cls.quality.scorecard import Scorecard
 from stream_cls.quality.window import ScoredLabels
 from stream_cls.settings import Settings
+from stream_cls.settings.reloading import Superseded
 from stream_cls.settings.stored import describe, settings_from
 
 _UNKNOWN = -1
@@ -77,6 +78,10 @@ class Learner:
         # Format 1 noted none, so they are known only from this serial on.
         self.commands_from: int = stored["commands_from"] if stored and "commands" in stored else self.serial
         self.changes: int = stored.get("changes", 0) if stored else 0  # Made by operators, of any kind.
+        self.most_classes: int = stored.get("most_classes", len(self.classes)) if stored else 0
+        # The version that the last rebuild under other settings gave, and the values that rebuilds replaced.
+        self.rebuilt: int = stored.get("rebuilt", 0) if stored else 0
+        self.superseded: Superseded = stored.get("superseded", {}) if stored else {}
         self.class_drifts: int = stored["class_drifts"] if stored else 0
         # Ranges of versions that a rollback left behind, each from the version that it returned to.
         self.abandoned: list[list[int]] = stored["abandoned"] if stored else []
@@ -216,6 +221,9 @@ class Learner:
             "commands": self.commands,
             "commands_from": self.commands_from,
             "changes": self.changes,
+            "most_classes": self.most_classes,
+            "rebuilt": self.rebuilt,
+            "superseded": self.superseded,
             "serving": self.serving,
             "classes": self.classes.snapshot(),
             "described": self._described,
@@ -232,6 +240,7 @@ class Learner:
     def add_class(self, label: str, serial: int) -> None:
         since = min([serial, *self.probation.serials(label)])
         self.classes.add(self.probation.first_spelling(label), since)
+        self.most_classes = max(self.most_classes, len(self.classes))
         for candidate in self.candidates.values():
             candidate.head.add_class(self.removed.rank(since))
 

@@ -48,9 +48,8 @@ class Removed:
         self.clean_from: int = own.get("clean_from", 0)  # Earlier versions learned something now erased.
 
     def erase(self, keys: Ints) -> None:
-        new = keys[~self.erased.has(keys)]
-        self.erased.add(new)
-        self.pending.add(new)
+        self.erased.add(keys)
+        self.pending.add(keys)
 
     def begin_purge(self) -> None:
         """Those that come later wait for the next one."""
@@ -81,10 +80,8 @@ class Removed:
         return int(self.ranks(np.array([serial]))[0]) if self.serials else serial
 
     def take_over(self, later: "Removed") -> None:
-        """Whatever model takes another's place, nothing that was removed may come back by the stream."""
-        self.fingerprints.add(later.fingerprints.members)
+        """Add what the stream has erased since this was copied from `later`."""
         self.erase(later.pending.members)
-        self.erased.add(later.erased.members)
 
     def snapshot(self) -> Snapshot:
         sets = {name: getattr(self, name).members for name in self._SETS}

@@ -4,10 +4,10 @@ import logging
 
 import numpy as np
 
-from stream_cls.batch import UNLEARN, Flags
+from stream_cls.batch import LEARN, REPEAT, UNLEARN, Flags
 from stream_cls.engine import Learner
 from stream_cls.engine.lexicon import Lexicon
-from stream_cls.engine.removed import Removed
+from stream_cls.engine.removed import IntSet, Removed
 from stream_cls.examples_log.blocks import ExampleLog, Examples
 from stream_cls.examples_log.replay import remade, succeed
 from stream_cls.examples_log.standing import missing_labels, standing_examples, took_effect
@@ -30,13 +30,13 @@ def purged(present: Learner, log: ExampleLog) -> Work[Learner]:
         was_taught |= bool(is_purged(present.removed, examples).any())
         yield None
     if missing_labels(present, log):
-        learner, was_taught = (yield from _retracted(present, log)), True
+        learner = yield from _retracted(present, log)
     elif was_taught:
-        learner = yield from remade(present, log, present.settings, lambda e: is_purged(present.removed, e))
+        learner = yield from remade(present, log, present.settings)
     else:
         learner = copy_of(present)
     learner.removed.purges += 1
-    if was_taught:
+    if was_taught or log.start or present.commands_from:  # Else the log shows that no kept model had them.
         learner.removed.clean_from = learner.version
     return learner
 
@@ -49,26 +49,35 @@ def copy_of(present: Learner) -> Learner:
 
 
 def _retracted(present: Learner, log: ExampleLog) -> Work[Learner]:
-    """The join has retracted the labels of the documents that it remembered. The log may have others."""
-    standing, lexicon = [], Lexicon(present.settings.model.lexicon_words)
+    """The join has retracted the labels of the documents that it remembered.
+
+    The log may have others, and retractions that came to a frozen model.
+    """
+    fields, lexicon = present.settings.event_fields, Lexicon(present.settings.model.lexicon_words)
+    retractions, retracted = [], IntSet()
     for examples in standing_examples(present, log):
-        if (chosen := is_purged(present.removed, examples)).any():
-            standing.append(examples.take(chosen).columns())
+        if (own := examples.take(is_purged(present.removed, examples))).size:
+            taken = own.columns().examples().operations(fields)
+            taken.previous_labels, taken.previous_weights = taken.labels, taken.weights
+            taken.previous_serials, taken.previous_keys = taken.serials, taken.keys
+            taken.labels, taken.actions[:] = taken.labels._replace(ends=taken.labels.starts), UNLEARN
+            retractions.append(taken)
+            retracted.add(hashes(*own.ids))
         yield None
     # It does not say whose its words are, so it is made again from the documents that are left.
-    for *_, logged in log.read():
-        examples = logged.take(took_effect(present, logged.serials) & ~present.removed.has_erased(logged.ids))
-        own = examples.operations(present.settings.event_fields)
-        lexicon.observe(own.documents, own.actions, own.serials, present.served_by.featuriser)
+    for *_, examples in log.read():
+        counted = took_effect(present, examples.serials)
+        left = examples.take(counted & ~present.removed.has_erased(examples.ids)).operations(fields)
+        lexicon.observe(left.documents, left.actions, left.serials, present.served_by.featuriser)
+        missed = ~counted & (examples.facts["actions"] & (LEARN | REPEAT) == 0)
+        missed &= is_purged(present.removed, examples) & ~retracted.has(hashes(*examples.ids))
+        if missed.any():
+            retractions.append(examples.take(missed).columns().examples().operations(fields))
         yield None
     learner = Learner(present.settings, present.snapshot())
     learner.lexicon, learner.frozen = lexicon, False
-    for columns in standing:
-        taken = columns.examples().operations(learner.settings.event_fields)
-        taken.previous_labels, taken.previous_weights = taken.labels, taken.weights
-        taken.previous_serials, taken.previous_keys = taken.serials, taken.keys
-        taken.labels = taken.labels._replace(ends=taken.labels.starts)
-        taken.actions[:], taken.serials = UNLEARN, np.zeros_like(taken.serials)
+    for taken in retractions:
+        taken.serials = np.zeros_like(taken.serials)  # They are no new labels.
         learner.apply(taken)
     learner.frozen = learner.settings.model.frozen
     succeed(learner, present)

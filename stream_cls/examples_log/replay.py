@@ -23,7 +23,9 @@ from stream_cls.examples_log.blocks import Block, ExampleLog, Examples
 from stream_cls.examples_log.standing import took_effect
 from stream_cls.examples_log.work import Work
 from stream_cls.quality.scorecard import Scorecard
-from stream_cls.settings import Settings
+from stream_cls.settings import Settings, changed
+from stream_cls.settings.reloading import differences, superseded_by
+from stream_cls.settings.section import Scope
 
 _AT_ONCE, _ENCODED_AT_ONCE = 2048, 8  # Labels, which take some tens of milliseconds.
 
@@ -56,7 +58,12 @@ def remade(
             "model.multi_label cannot change, since labels and remembered documents are stored in its form; "
             "export the labels, and train a new state on them"
         )
-    learner = Learner(settings, like=list(present.candidates.values()))
+    # A limit that was lowered since must not refuse a class that the model has.
+    roomy = changed(settings, {"model.max_classes": max(settings.model.max_classes, present.most_classes)})
+    learner, erased = (
+        Learner(roomy, like=list(present.candidates.values())),
+        Removed(present.removed.snapshot()),
+    )
     learner.serial, gone = log.start, present.removed.serials.members
     learner.removed.serials.add(gone[gone > log.start])  # With those that were erased from the log.
     learner.skip(0, log.start)
@@ -65,9 +72,9 @@ def remade(
     commands, undone = _Commands(learner, log), []
     for *_, examples in log.read():
         serials = examples.serials
-        removed = present.removed.serials.has(serials)
+        removed = present.removed.serials.has(serials) | erased.has_erased(examples.ids)
         if removing and (chosen := removing(examples)).any():
-            own = examples.take(chosen & ~present.removed.has_erased(examples.ids))
+            own = examples.take(chosen & ~erased.has_erased(examples.ids))
             undone.append(fingerprints(own.ids, own.documents, own.labels, own.labellers))
             removed |= chosen
         learner.removed.serials.add(serials[removed])
@@ -89,7 +96,10 @@ def remade(
         learner.removed.fingerprints.add(np.concatenate(undone))
     learner.commands = present.commands
     succeed(learner, present)
-    return learner
+    is_other = differences(present.settings, settings, Scope.FIXED, Scope.REMEMBERED)
+    learner.rebuilt = learner.version if is_other else present.rebuilt
+    learner.superseded = superseded_by(settings, present.settings, present.superseded)
+    return learner if roomy == settings else Learner(settings, learner.snapshot())
 
 
 def teach(learner: Learner, present: Learner, examples: Examples) -> Work[None]:

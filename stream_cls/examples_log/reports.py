@@ -16,6 +16,8 @@ from stream_cls.examples_log.standing import present_names, standing_examples, t
 from stream_cls.settings import Settings
 from stream_cls.settings.input import InputSettings
 from stream_cls.settings.loading import flatten
+from stream_cls.settings.reloading import differences
+from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import describe
 from stream_cls.spans import texts
 
@@ -105,6 +107,10 @@ def changed_settings(before: Settings, after: Settings) -> Iterator[str]:
     )
     for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
         yield f"{key}: {old.get(key, 'unset')} becomes {new.get(key, 'unset')}"
+    if live := differences(before, after, Scope.LIVE):
+        yield f"Give the worker these too, or they last only until it restarts: {', '.join(live)}."
+    if ignored := differences(before, after, Scope.STREAM):
+        yield f"These are not of the model, and change only when the worker restarts with them: {', '.join(ignored)}."
     for field in sorted({*after.event_fields} - {*before.event_fields}):
         yield f"The field {field!r} is empty in the labels that were logged while it was not read."
 

@@ -26,6 +26,8 @@ from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.worker.retry import Retry
 
+Record = tuple[Partition, bytes | None, bytes]
+
 LEAST_BYTES = 4 << 20  # A smaller topic is not worth a model's upload.
 _KEPT_OF_BUDGET, _KEPT_OF_AGE = 3 / 4, 7 / 8  # The rest is room until the next time.
 
@@ -70,6 +72,11 @@ def compacted(examples: ExamplesTopic, replica: Replica, settings: Settings) -> 
 
 def erase_letters(client: Client, topic: str, erased: ErasedLetters, retry: Retry) -> Work[None]:
     """Do the same to the group's own topic of dead letters, if it has any about erased ids."""
+
+    def blanked(record: Record) -> Record:
+        blank = erased.blank_for(record[2])
+        return (record[0], None, blank) if blank else record
+
     with contextlib.closing(client.admin()) as admin:
         partitions = [Partition(topic, number) for number in range(len(admin.replicas(topic)))]
     for partition in partitions:
@@ -77,21 +84,19 @@ def erase_letters(client: Client, topic: str, erased: ErasedLetters, retry: Retr
             first, end = reader.bounds(partition.number)
             found = False
             for records in _letters(reader, partition, first, end):
-                found = found or any(erased.letter_in(value) for _, _, value in records)
+                found = found or any(erased.blank_for(value) for _, _, value in records)
                 yield None
             if not found:
                 continue
             with contextlib.closing(Outbox(client)) as outbox:
                 for records in _letters(reader, partition, first, end):
-                    outbox.append([record for record in records if not erased.letter_in(record[2])])
+                    outbox.append(list(map(blanked, records)))
                     yield None
         with contextlib.closing(client.admin()) as admin:
             admin.delete_before({partition: end})
 
 
-def _letters(
-    reader: Reader, partition: Partition, first: int, end: int
-) -> Iterator[list[tuple[Partition, bytes | None, bytes]]]:
+def _letters(reader: Reader, partition: Partition, first: int, end: int) -> Iterator[list[Record]]:
     reader.seek(first, partition.number)
     for records in reader.read_until(end):
         pairs = zip(records.keys or (), records.values, strict=True)

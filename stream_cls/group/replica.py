@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from crc32c import crc32c
 
-from stream_cls.batch import Records
+from stream_cls.batch import Ints, Records
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
@@ -101,6 +101,7 @@ class Replica:
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_learned: Callable[[Entries, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
+        self.on_erasure: Callable[[Ints], None] = lambda _: None
         self.numbering = Numbering(0)
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
@@ -360,7 +361,8 @@ class Replica:
         removed = self.learner.removed
         match entry:
             case Erasure(keys=keys):
-                removed.erase(np.array(keys, np.int64))
+                removed.erase(erased := np.array(keys, np.int64))
+                self.on_erasure(erased)
             case Purge():
                 removed.begin_purge()
             case Purged(tasks=tasks, number=number) if removed.purging and number == removed.purges + 1:

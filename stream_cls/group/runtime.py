@@ -54,6 +54,7 @@ from stream_cls.group.tasks import Joined, Tasks
 from stream_cls.group.topics import Topics, prepare_topics, with_own_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
+from stream_cls.settings.reloading import overruling
 from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import OF_MODEL, Configure, describe, settings_from, with_values
 from stream_cls.state.checkpoint import Checkpoint
@@ -146,7 +147,9 @@ class GroupRuntime:
             replica.catch_up(
                 retry(partial(bootstrap.found, examples, job, configure, self._task_count, send)) + 1
             )
-        retry(partial(bootstrap.agree, replica, examples, job, configure))
+        superseded = self.learner.superseded
+        retry(partial(bootstrap.agree, replica, examples, job, overruling(configure, superseded)))
+        configure = overruling(configure, superseded, quiet=True)
         own = retry(partial(bootstrap.recall_and_share, replica, examples, configure))
         with self._context.lock:
             self._use(with_values(self.settings, own, Scope.STREAM))
@@ -343,6 +346,7 @@ class GroupRuntime:
         """What is known to be erased goes no further."""
         events, answers = processed.events, processed.outcome.decisions.answers
         if (erased := self.learner.removed.has_erased(events.ids)).any():
+            erased &= True if events.erasures is None else ~events.erasures
             events, answers = events.take(rows := np.flatnonzero(~erased)), answers.take(rows)
         return records.partition, events, answers
 

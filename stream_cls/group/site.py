@@ -15,6 +15,7 @@ from stream_cls.batch import Answers, Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.admission import erasure_events
 from stream_cls.engine.commands import Command, execute
+from stream_cls.engine.removed import IntSet
 from stream_cls.errors import StateError
 from stream_cls.examples_log.standing import missing_labels
 from stream_cls.examples_log.work import finished
@@ -27,9 +28,11 @@ from stream_cls.group.log import TopicLog
 from stream_cls.group.messages import Forwarded, tasks_of
 from stream_cls.group.replica import Replica
 from stream_cls.group.topics import Topics
+from stream_cls.settings import Settings
 from stream_cls.spans import hashes
 from stream_cls.state.checkpoint import Checkpoint
-from stream_cls.state.kept_models import KeptModel
+from stream_cls.state.directory import StateDirectory
+from stream_cls.state.kept_models import KeptModel, keep_model
 from stream_cls.state.models import learner_in, read_state
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.cluster import client_for
@@ -46,7 +49,9 @@ _POLL_SECONDS, _REMARK_SECONDS = 0.1, 60.0
 class GroupSite:
     """A `Site` with a replica of its own, so only an erasure needs the workers to be running."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, changing: bool = False) -> None:
+        """Before `changing` it, the present model is kept in the directory for a rollback."""
+        self._erasures = IntSet()  # The keys that have passed in the topic since it was opened.
         address = Address.read(folder)
         self._client = client_for(address.servers, msgspec.structs.replace(address.kafka, name=address.group))
         self._topics = Topics.of(address.group)
@@ -57,7 +62,11 @@ class GroupSite:
             guard.callback(self.close)
             self._replica.open(read_state(folder))
             self._replica.catch_up()
+            if changing:
+                with StateDirectory(folder, Settings(), read_only=True) as directory:
+                    keep_model(directory.models_path, self._replica.checkpoint())
             guard.pop_all()
+        self._replica.on_erasure = self._erasures.add
 
     @property
     def learner(self) -> Learner:
@@ -77,18 +86,15 @@ class GroupSite:
 
     def erase(self, ids: Sequence[str]) -> int:
         """The ids go to their tasks as `erase` events do. Then this asks for a purge, and waits for it."""
-        keys, replica, missing = (
-            hashes(*Strings.of(ids)),
-            self._replica,
-            missing_labels(self.learner, self.log),
-        )
+        keys, replica = hashes(*Strings.of(ids)), self._replica
+        missing = missing_labels(self.learner, self.log)
         self._forward(ids)
         began = time.monotonic()
-        while not self.learner.removed.erased.has(keys).all():
+        while not self._erasures.has(keys).all():
             if time.monotonic() > began + JOIN_SECONDS:
                 raise StateError(
                     "the erasure is recorded, but not every task of the group has a worker; "
-                    "it is carried out once they run, and repeating this command then waits for that"
+                    "it is carried out once they run, within examples.erase_within_seconds"
                 )
             self._wait()
         remark_at = began + _REMARK_SECONDS

@@ -63,7 +63,7 @@ class StateDirectory:
         self.before_last_line_path = self.path / "before-last-line.checkpoint"
         self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
         self._checkpoints = self.path / "checkpoints"
-        self._models = self.path / "models"
+        self.models_path = self.path / "models"
         self._settings = settings.state
         self._buffer = np.empty(0, np.uint8)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
@@ -148,7 +148,7 @@ class StateDirectory:
                 if model.model_version > model_version:
                     model.path.unlink()
         except OSError as error:
-            raise StateError(f"cannot drop a model in {self._models}: {error.strerror}") from error
+            raise StateError(f"cannot drop a model in {self.models_path}: {error.strerror}") from error
         for _ in range(KEPT_CHECKPOINTS):  # So that those which stand by for a damaged one have it too.
             self.save(snapshot, model_version, keep_model=True)
         self.wait()
@@ -172,7 +172,7 @@ class StateDirectory:
 
     def models(self) -> list[KeptModel]:
         """List the models that are kept for rollback, oldest first."""
-        return kept_models(self._models)
+        return kept_models(self.models_path)
 
     def close(self) -> None:
         try:
@@ -202,7 +202,7 @@ class StateDirectory:
             raise DirectoryInUse(
                 f"another process is using the state directory {self.path}; stop it, or use another directory"
             ) from None
-        for folder in (self.path, self._checkpoints, self._models):
+        for folder in (self.path, self._checkpoints, self.models_path):
             for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
         sync_folder(self.path)
@@ -245,7 +245,7 @@ class StateDirectory:
                 path.unlink(missing_ok=True)
             self.durable = numbers[-kept:]
             offer_model(
-                self._models, file, model_version, datetime.now(UTC), self._settings, force=keep_model
+                self.models_path, file, model_version, datetime.now(UTC), self._settings, force=keep_model
             )
         except OSError as error:
             raise StateError(f"cannot keep the checkpoints in {self.path}: {error.strerror}") from error

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_cls.batch import Snapshot
+from stream_cls.errors import StateError
 from stream_cls.settings.process import StateSettings
 from stream_cls.state.checkpoint import Checkpoint
-from stream_cls.state.checkpoint_file import read_checkpoint
+from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.durable import replacing
 
 _HOUR_SECONDS = 3600
@@ -36,6 +37,20 @@ def kept_models(folder: Path) -> list[KeptModel]:
     )
 
 
+def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
+    """Keep a model for one who is not the directory's worker. That thins them out in its own time."""
+    if all(each.model_version != checkpoint.model_version for each in kept_models(folder)):
+        try:
+            folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise StateError(f"cannot keep a model in {folder}: {error.strerror}") from error
+        write_checkpoint(_path_of(folder, datetime.now(UTC), checkpoint.model_version), checkpoint.snapshot())
+
+
+def _path_of(folder: Path, time: datetime, model_version: int) -> Path:
+    return folder / f"{time:{_TIME_FORMAT}}-version-{model_version}.checkpoint"
+
+
 def offer_model(
     folder: Path, checkpoint: Path, model_version: int, now: datetime, settings: StateSettings, *, force: bool
 ) -> None:
@@ -50,7 +65,7 @@ def offer_model(
         wanted = model_version > 0
     if wanted and settings.keep_models:
         folder.mkdir(exist_ok=True)
-        _link_or_copy(checkpoint, folder / f"{now:{_TIME_FORMAT}}-version-{model_version}.checkpoint")
+        _link_or_copy(checkpoint, _path_of(folder, now, model_version))
         models = kept_models(folder)
     while len(models) > settings.keep_models:
         models.pop(_least_needed(models, now, settings)).path.unlink()

@@ -106,14 +106,20 @@ def new_request(requests: Path) -> Iterator[RequestFolder]:
 
 
 def next_request(requests: Path) -> RequestFolder | None:
-    """Return the oldest that waits for an answer, and delete those whose senders have gone."""
-    for path in sorted(requests.glob("[0-9]*")):
-        with contextlib.suppress(OSError):  # It is being deleted, or is another user's.
-            if (folder := RequestFolder(path)).is_abandoned:
-                shutil.rmtree(path)
-            elif folder.is_open:
+    """Return the oldest that waits for an answer."""
+    delete_abandoned(requests)
+    for folder in map(RequestFolder, sorted(requests.glob("[0-9]*"))):
+        with contextlib.suppress(OSError):
+            if folder.is_open and not folder.is_abandoned:
                 return folder
     return None
+
+
+def delete_abandoned(requests: Path) -> None:
+    for path in requests.glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # It is being deleted, or is another user's.
+            if RequestFolder(path).is_abandoned:
+                shutil.rmtree(path)
 
 
 def _write(path: Path, value: Request | Reply) -> None:

@@ -20,6 +20,7 @@ from stream_cls.engine import Learner, warm_up
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
+from stream_cls.settings.reloading import with_model_of
 from stream_cls.settings.stored import Configure, recall
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
@@ -80,10 +81,8 @@ class Follower(Answering):
     def __init__(self, newer: Newer, configure: Configure) -> None:
         super().__init__()
         self._newer, self._configure = newer, configure
-        self._settings, self.job = (
-            configure(Settings()),
-            Job(["-"]),
-        )  # `settings.input` is always the one to read by.
+        self._settings = configure(Settings())
+        self.job = Job(["-"])  # So that requests are read by `settings.input`.
         self.learner: Learner | None = None
         self.loaded_at, self.problem = time.monotonic(), "there is no checkpoint yet"
 
@@ -109,7 +108,10 @@ class Follower(Answering):
         settings = (
             settings.for_input(checkpoint.label_input) if checkpoint.label_input else settings.for_labels()
         )
-        learner = Learner(settings, checkpoint.learner)
+        try:
+            learner = Learner(settings, checkpoint.learner)
+        except SettingsError:  # The model has been rebuilt since these settings were written.
+            learner = Learner(settings := with_model_of(settings, base), checkpoint.learner)
         if not self.learner:
             warm_up(settings)
             log.info("serving the model of version %d, and each later one", learner.version)

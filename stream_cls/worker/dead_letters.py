@@ -6,10 +6,7 @@ import os
 import re
 from pathlib import Path
 
-import msgspec
-
 from stream_cls.errors import StateError
-from stream_cls.events import DeadLetter
 from stream_cls.examples_log.erased_letters import ErasedLetters
 from stream_cls.examples_log.work import Work
 from stream_cls.state.directory import KEPT_CHECKPOINTS
@@ -83,8 +80,7 @@ def erase_letters(current: Path, erased: ErasedLetters) -> Work[None]:
             for file in [stack.enter_context(path.open("r+b")) for path in paths]:
                 offset = 0
                 for line in file:
-                    if letter := erased.letter_in(line):
-                        blank = msgspec.json.encode(DeadLetter(letter.reason, "erased", letter.source, ""))
+                    if blank := erased.blank_for(line):
                         os.pwrite(file.fileno(), blank.ljust(len(line) - 1), offset)
                     offset += len(line)
                     yield None

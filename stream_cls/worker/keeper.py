@@ -3,6 +3,7 @@
 A running worker does this between its batches. For a stopped one, `worker/site.py` does the same.
 """
 
+import contextlib
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stream_cls.batch import Events
+from stream_cls.batch import Events, Strings
 from stream_cls.engine import Engine, Learner, Outcome
 from stream_cls.engine.admission import erasure_events
 from stream_cls.engine.commands import rolled_back
@@ -25,6 +26,7 @@ from stream_cls.examples_log.standing import missing_labels
 from stream_cls.examples_log.work import Work
 from stream_cls.join.erasure import KEY, NO_RECORDS
 from stream_cls.settings.stored import OF_MODEL, settings_from, with_values
+from stream_cls.spans import hashes
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.checkpoint_file import read_checkpoint
 from stream_cls.state.examples import now_ms
@@ -36,6 +38,7 @@ from stream_cls.state.requests import (
     RequestFolder,
     RollBack,
     Save,
+    delete_abandoned,
     next_request,
 )
 from stream_cls.worker.checkpoints import Checkpoints
@@ -161,15 +164,15 @@ class Keeper:
         self.install(learner)
 
     def _erase(self, ids: list[str]) -> Work[None]:
+        keys = hashes(*Strings.of(ids))
         for events in erasure_events(ids, self._engine.settings):
             with self._lock:
                 outcome = self._engine.process(events)
             self.log(events, outcome)
             yield None
-        if self._engine.learner.removed.purging:  # An earlier one was cut short.
-            yield from self._purge()
-        if self._engine.learner.removed.pending:
-            yield from self._purge()
+        while (removed := self._engine.learner.removed).purging or removed.pending.has(keys).any():
+            with contextlib.suppress(Overtaken):
+                yield from self._purge()
 
     def _find_work(self) -> Work[None] | None:
         removed = self._engine.learner.removed
@@ -225,6 +228,7 @@ class Keeper:
             yield from erase_letters(
                 self._directory.dead_letters_path, ErasedLetters(engine.settings, purging)
             )
+            delete_abandoned(self._directory.requests_path)
         engine.learner.removed.purging = IntSet()
         if self._directory:
             yield from self._saved_twice()
@@ -235,5 +239,5 @@ class Keeper:
 
     def _saved_twice(self) -> Work[None]:
         """So that the checkpoint which stands by for a damaged one has the change too."""
-        yield from self._checkpoints.saved(keep_model=True)
+        yield from self._checkpoints.saved()
         yield from self._checkpoints.saved()

@@ -155,7 +155,7 @@ class LocalRuntime:
             self._checkpoints.note_change()
             if isinstance(item, DeadLetter):
                 self._context.status.events += 1
-                self._publisher.reject([item])
+                self._publisher.reject(without_erased([item], self.settings, self.learner.removed))
             else:
                 predictions += sum(map(self._process, [item] if self._ahead else self._pieces_of(item)))
         self._committing_at = time.monotonic()

@@ -14,7 +14,7 @@ from stream_cls.errors import SettingsError, StreamClsError
 from stream_cls.join import JoinReport
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings, changed
-from stream_cls.settings.reloading import with_live_values
+from stream_cls.settings.reloading import overruling, with_live_values
 from stream_cls.settings.stored import Configure, recall
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Source
@@ -212,7 +212,9 @@ class Worker(Answering):
 def _settings_for(job: Job, configure: Configure, stored: Checkpoint | None) -> Settings:
     settings = configure(Settings())
     if stored:  # A group's worker recalls them again, once it has read the examples topic.
-        settings = recall(stored.remembered, stored.model_settings(), configure, quiet=bool(job.group))
+        quiet = bool(job.group)
+        configure = overruling(configure, stored.learner.get("superseded", {}), quiet=quiet)
+        settings = recall(stored.remembered, stored.model_settings(), configure, quiet=quiet)
     _check(job, settings)
     return _given(job, lambda same: same, settings)
 

@@ -70,7 +70,7 @@ def test_a_state_of_format_1_has_no_log_but_can_erase_and_be_rebuilt_by_force(tm
     )
     word, before = secret["text"].split()[-1], desk.learner
     assert desk.files_with(word) and read_state(desk.state).all_settings().join.max_age_days is None
-    with pytest.raises(StateError, match=f"lacks the first {before.serial} labels"):
+    with pytest.raises(StateError, match=f"lacks all {before.serial} labels"):
         desk("rebuild")
     assert "rebuild --force" in desk("erase", secret["id"])
     assert desk.files_with(word) == []

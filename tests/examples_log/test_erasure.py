@@ -83,6 +83,42 @@ def test_erase_events_are_gathered_and_carried_out_by_the_end_of_the_input(desk)
     assert len(read_lines(desk.state / "dead-letters.jsonl")) == 3
 
 
+def test_a_letter_too_large_to_show_its_id_goes_with_any_erasure(desk):
+    huge = {"text": "zarbeck " * 150_000, "id": ID}
+    for _ in range(2):
+        desk.run([huge, {"id": ID} | huge])
+        desk("erase", *IDS)
+        assert is_gone(desk)
+
+
+def test_kept_models_go_if_the_log_cannot_say_what_they_learned(tmp_path):
+    desk = Desk(tmp_path, join__max_mib=0.005)
+    desk.run([SECRET, *labelled(0, 100)], examples__max_mib=0)
+    desk.run(labelled(100, 200), examples__max_mib=1)
+    desk("rebuild", "--force")
+    assert "labels for 0 of the 1" in desk("erase", ID)
+    assert is_gone(desk)
+
+
+def test_an_erasure_drops_no_class_for_a_limit_that_was_lowered(desk):
+    desk.run(model__max_classes=2)
+    desk("erase", ID)
+    assert (len(desk.learner.classes), len(desk.export()), desk.learner.settings.model.max_classes) == (
+        3,
+        300,
+        2,
+    )
+
+
+def test_an_undo_does_not_bring_back_a_label_whose_erasure_waits(desk):
+    with desk.running() as running:
+        running.until_ready()
+        desk.append([{"id": ID, "erase": True, "labeller": "privacy"}])
+        running.until_events(1)
+        desk("undo", "--labeller", "privacy")
+        assert desk.learner.served_by.model.columns.labels.sum() == 300
+
+
 def test_an_erasure_does_not_depend_on_the_batches():
     events = [
         SECRET,
@@ -131,11 +167,13 @@ def test_a_crash_amid_an_erasure_is_made_good_by_the_next_start(desk, monkeypatc
     assert [each["id"] for each in desk.predictions()].count("d305") == 1
 
 
-def test_an_erasure_never_waits_for_the_log(tmp_path):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_an_erasure_never_waits_for_the_log(tmp_path, frozen):
     desk, other = (Desk(tmp_path / name, model__kind="naive_bayes") for name in "ab")
     desk.run([*labelled(0, 100), SECRET], examples__max_mib=0)  # The join remembers this one,
     forgotten = SECRET | {"id": "old-quillon", "text": "zarbeck again"}
     desk.run([forgotten], examples__max_mib=1)  # and the log this one.
+    desk.run(model__frozen=frozen)
     assert "lacks 101 labels" in desk("erase", ID)
     desk.run(labelled(100, 200), join__max_mib=0.005)
     assert "rebuild --force" in desk("erase", "old-quillon")
@@ -172,6 +210,8 @@ def test_an_unfinished_last_line_is_erased_too(tmp_path):
         ('{"id": 1234.0}', None, True),
         ('{"after": {"id": "1234"}}', None, True),
         ('{"id": "a", "text": "1234", "count": 1234}', None, False),
+        ('{"id": 999, "author": {"id": 1234}}', None, False),
+        ('{"id": 999, "count": 1234, "text": "cut', None, False),
         ('{"id": 1234, "text": "cut', None, True),
         ("1234;some text;too;many", None, True),
         ("12345,order 1234 is late", None, False),

@@ -12,6 +12,7 @@ import pytest
 from stream_cls.errors import StateError
 from stream_cls.examples_log.replay import remade
 from stream_cls.examples_log.work import finished
+from stream_cls.settings import changed
 from stream_cls.state import examples
 from stream_cls.web.follower import Follower, in_directory
 from stream_cls.web.submissions import SubmissionReader
@@ -216,3 +217,11 @@ def test_serve_reads_a_request_by_the_mapping_of_the_workers_input(desk):
     follower.look()
     submission = SubmissionReader(follower).documents(b'{"body": "refund"}')
     assert b'"billing"' in follower.predict(submission.events, submission.settings)[0]
+
+
+def test_serve_follows_a_rebuild_whatever_its_own_settings_say(desk):
+    desk.run(labelled(0, 5))
+    follower = Follower(in_directory(desk.state), lambda stored: changed(stored, {"features.word_ngrams": 2}))
+    desk("rebuild", "--set", "features.word_ngrams=1")
+    follower.look()
+    assert (follower.learner.version, follower.settings.features.word_ngrams) == (6, 1)

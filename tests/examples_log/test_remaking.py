@@ -8,6 +8,7 @@ import pytest
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.examples_log.replay import remade
 from stream_cls.examples_log.work import finished
+from stream_cls.settings import changed
 from stream_cls.worker.site import LocalSite
 from tests.engine.streams import labelled as plain
 from tests.engine.streams import messy
@@ -132,6 +133,7 @@ def test_undo_by_time_and_the_way_back(desk):
     desk("undo", *window)
     assert set(standing(desk)) == {"d0", "d3"}
     desk("rollback")
+    desk.run([{"id": "d1", "retract": True}, document(1)[1]])
     assert len(standing(desk)) == 4
     with pytest.raises(StateError, match="no label matches"):
         desk("undo", "--labeller", "nobody")
@@ -179,10 +181,24 @@ def test_a_rebuild_under_other_settings_is_a_fresh_run_and_can_be_rolled_back(de
     for each in (desk, other):
         each.run([document(400)[1]])
     assert knowledge(desk.learner) == knowledge(other.learner)
+    assert "rollback --to 400" in shown
+    desk.run(features__word_ngrams=2)  # As in a settings file that nobody has changed since.
+    assert desk.learner.settings.features.word_ngrams == 1
+    with pytest.raises(SettingsError, match="other settings"):
+        desk.run(features__word_ngrams=3)
     desk("rollback", "--to", 400)
     assert knowledge(desk.learner) == knowledge(before) and desk.learner.settings == before.settings
     with pytest.raises(SettingsError, match="multi_label cannot change"):
         desk("rebuild", "--set", "model.multi_label=true")
+
+
+def test_a_rollback_past_a_rebuild_restores_what_a_model_remembers_and_no_live_setting(desk):
+    desk.run(labelled(0, 50), shadows={"nb": {"model": {"kind": "naive_bayes"}}})
+    before = desk.learner.settings
+    desk("rebuild", "--set", "logistic.rate=5", "--set", "shadows.nb.features.word_ngrams=3")
+    desk.run(model__frozen=True)
+    desk("rollback")
+    assert desk.learner.settings == changed(before, {"model.frozen": True})
 
 
 def test_a_rebuild_needs_no_file_that_the_features_were_read_from(tmp_path):

@@ -60,9 +60,12 @@ def test_undo_and_rebuild_give_every_worker_the_model_of_a_clean_run(broker, tmp
         operate(team, "b", "rebuild", "--set", "features.word_ngrams=1")
         team.predictions(350)
         team.until(lambda: all(learner.serial == 350 for learner in team.learners()))
-        team.start("c", features__word_ngrams=1)
+        team.start("c")  # With the old value among its settings.
         learner, labels = same_version(team), exported(team, "c")
         assert len(team.predictions(350)) == 350
+        operate(team, "a", "rollback", "--to", "250")
+        team.until(lambda: all("junk" in each.classes.names for each in team.learners()))
+        assert same_version(team).settings.features.word_ngrams == 2
     clean = Desk(tmp_path / "clean", features__word_ngrams=1)
     clean.run(labels)
     assert len(labels) == 250 and knowledge(learner)[0] == knowledge(clean.learner)[0]
@@ -92,7 +95,9 @@ def test_an_erasure_leaves_no_trace_in_any_topic_and_loses_nothing_else(broker, 
         assert same_version(team).served_by.model.columns.labels.sum() == 60
         assert {each["id"] for each in exported(team, "c")} == {f"d{i}" for i in range(1, 61)}
         assert len(team.predictions(65)) == 65 and traces(team) == []
-        assert [each["payload"] for each in broker.values(f"{team.name}-dead-letters")] == ["{unrelated"]
+        assert [
+            each["payload"] for each in broker.values(f"{team.name}-dead-letters") if each["payload"]
+        ] == ["{unrelated"]
         follower = Follower(in_shared(team.name, settings(**shared)), lambda base: base)
         team.until(lambda: follower.look() or (follower.learner and follower.learner.serial == 64))
 
