@@ -40,16 +40,16 @@ class ErasedLetters:
         ids = _ids_in(letter.payload, field_path(mapping.field_names.get("id", "id")))
         keys = []
         if record := letter.record:
-            if record.key and (mapping.id_from_key or mapping.key_field):
+            if record.key and (mapping.id_from_key or mapping.key_field or record.value is None):
                 key = record.key.decode(errors="replace")
-                ids += [key, *_ids_in(key, field_path(mapping.key_field or "payload"))]
+                ids += [key, _unquoted(key), *_ids_in(key, field_path(mapping.key_field or "payload"))]
                 keys.append(_binary_keys(record.key))
             if isinstance(record.value, bytes) and not letter.payload.startswith("{"):
                 keys.append(_binary_keys(record.value))
-        is_cut = letter.detail.endswith(PAYLOAD_CUT) and not (ids and letter.payload.startswith("{"))
-        return (is_cut and self.in_doubt) or bool(
-            self.erased.has(np.concatenate([hashes(*Strings.of(ids)), *keys])).any()
-        )
+        shows_id = ids and letter.payload.startswith("{")
+        if self.in_doubt and letter.detail.endswith(PAYLOAD_CUT) and not shows_id:
+            return True
+        return bool(self.erased.has(np.concatenate([hashes(*Strings.of(ids)), *keys])).any())
 
     def blank_for(self, line: bytes) -> bytes | None:
         """Return what must take a stored letter's place, if it is one of them."""

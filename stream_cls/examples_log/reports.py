@@ -110,7 +110,7 @@ def changed_settings(before: Settings, after: Settings) -> Iterator[str]:
     if live := differences(before, after, Scope.LIVE):
         yield f"Give the worker these too, or they last only until it restarts: {', '.join(live)}."
     if ignored := differences(before, after, Scope.STREAM):
-        yield f"These are not of the model, and change only when the worker restarts with them: {', '.join(ignored)}."
+        yield f"These are not of the model, so restart the worker with them: {', '.join(ignored)}."
     for field in sorted({*after.event_fields} - {*before.event_fields}):
         yield f"The field {field!r} is empty in the labels that were logged while it was not read."
 

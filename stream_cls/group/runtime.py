@@ -330,13 +330,13 @@ class GroupRuntime:
         return not self.committer.repartitioner.is_waiting and self._retry.call(self._inputs.is_drained)
 
     def _answer(self, records: Records) -> Processed:
-        events, invalid = self._retry.call(partial(self._decoder.decode, records))
+        events, invalid, skipped = self._retry.call(partial(self._decoder.decode_counting, records))
         events, invalid = self._limits.admit(records, events, invalid)
         invalid = without_erased(invalid, self.settings, self.learner.removed)
         with self._context.lock:
             outcome = answer(self.learner, self._output, events)
         processed = Processed(
-            events, invalid, withheld(outcome) if self._inputs.is_history(records) else outcome
+            events, invalid, withheld(outcome) if self._inputs.is_history(records) else outcome, skipped
         )
         self._context.publisher.write(records, processed)
         self.committer.has_read(records)

@@ -44,16 +44,17 @@ class _Preparer(NamedTuple):
 
     def prepare(self, records: Records) -> "_Prepared":
         """The documents of late labels are not known before the join."""
-        events, invalid = self.decoder.decode(records)
+        events, invalid, skipped = self.decoder.decode_counting(records)
         if self.lookahead and (events.kinds == DOCUMENT).all():
-            return _Prepared(self, events, invalid, self.lookahead.featurise(events.documents))
-        return _Prepared(self, events, invalid, None)
+            return _Prepared(self, events, invalid, skipped, self.lookahead.featurise(events.documents))
+        return _Prepared(self, events, invalid, skipped, None)
 
 
 class _Prepared(NamedTuple):
     by: _Preparer
     events: Events
     invalid: list[DeadLetter]
+    skipped: int
     features: ByModel | None
 
 
@@ -268,7 +269,7 @@ class LocalRuntime:
         if not prepared or prepared.by is not self._preparer:  # It was read ahead under other settings.
             own = _Preparer(Decoder(self.engine.settings)) if self._ahead else self._preparer
             prepared = self._context.retry.call(partial(own.prepare, records))
-        _, whole, invalid, ready = prepared
+        _, whole, invalid, skipped, ready = prepared
         invalid = without_erased(invalid, self.engine.settings, self.learner.removed)
         counted = replaying or (self._counted and records.places[0] < self._counted.get(records.source, 0))
         pieces, predictions = within_memory(whole, self.engine.join), 0
@@ -280,7 +281,7 @@ class LocalRuntime:
                 outcome = self.engine.process(events, ready if len(pieces) == 1 else None, published=live)
             self._keeper.log(events, outcome)
             outcome = outcome if live else withheld(outcome)
-            processed, invalid = Processed(events, invalid, outcome), []
+            processed, invalid, skipped = Processed(events, invalid, outcome, skipped), [], 0
             self._publisher.write(records, processed, replaying=replaying)
             if not counted:
                 self._publisher.count(processed)

@@ -113,6 +113,7 @@ def test_an_erasure_drops_no_class_for_a_limit_that_was_lowered(desk):
 def test_an_undo_does_not_bring_back_a_label_whose_erasure_waits(desk):
     with desk.running() as running:
         running.until_ready()
+        desk.export()  # So the worker has looked for erasures from before its start.
         desk.append([{"id": ID, "erase": True, "labeller": "privacy"}])
         running.until_events(1)
         desk("undo", "--labeller", "privacy")

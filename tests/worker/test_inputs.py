@@ -177,3 +177,10 @@ def test_the_examples_of_a_file_come_with_the_number_skipped(tmp_path):
     (path := tmp_path / "in.csv").write_text("text,label,op\nx,a,c\ny,b,d\nz,b,d\n")
     _, reading = read_examples(path, settings(input__skip_when='op = "d"'))
     assert (reading.examples, reading.remarks()) == (1, ["events skipped by skip_when or missing_texts: 2"])
+
+
+def test_a_worker_counts_the_events_that_it_skips(tmp_path):
+    (path := tmp_path / "in.csv").write_text("text,label,op\nx,a,c\ny,b,d\nz,b,d\n")
+    worker = Worker(Job([str(path)], str(tmp_path / "out")), settings(input__skip_when='op = "d"'))
+    worker.run()
+    assert (worker.status.events, worker.status.skipped) == (1, 2)
