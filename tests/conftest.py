@@ -1,5 +1,6 @@
 """The Apache Kafka broker that tests marked `kafka` share."""
 
+import logging
 import os
 import shutil
 
@@ -16,6 +17,13 @@ def pytest_collection_modifyitems(items):
         own = [path for path in paths if (path in waits) == kind]
         place |= {path: i / len(own) * (0.8 if kind else 1) for i, path in enumerate(own)}
     items.sort(key=lambda item: place[item.path])
+
+
+@pytest.fixture(autouse=True)
+def _log_level():
+    """A command that runs in this process sets it, which would show in the next test's `caplog`."""
+    yield
+    logging.getLogger("stream_cls").setLevel(logging.NOTSET)
 
 
 def pytest_runtest_setup(item):

@@ -153,6 +153,10 @@ class StateDirectory:
             self.save(snapshot, model_version, keep_model=True)
         self.wait()
 
+    def free_buffer(self) -> None:
+        """Give up the memory that snapshots are copied into, until the next save."""
+        self._buffer = np.empty(0, np.uint8)
+
     @property
     def saving(self) -> bool:
         """Whether a checkpoint is still being written. Raises the error of one that failed."""

@@ -153,7 +153,8 @@ class Keeper:
         yield from self._saved_twice()
 
     def _replace(self, folder: RequestFolder, blocks: int) -> Work[None]:
-        assert self._examples
+        assert self._examples and self._directory
+        self._directory.free_buffer()  # The file's copy of the model takes its place for a moment.
         present, stored = self._engine.learner, read_checkpoint(folder.model_path)
         if stored["changes"] != present.changes + 1 or self._examples.start > stored["serial"]:
             raise Overtaken

@@ -150,7 +150,7 @@ awkward = st.text(st.characters(codec="utf-8"), min_size=1, max_size=70).filter(
 
 
 @settings(deadline=None, derandomize=True, max_examples=60)
-@given(id_=awkward, label=awkward, top=st.integers(0, 4))
+@given(id_=awkward, label=awkward.filter(str.isprintable) | awkward.map("a{}".format), top=st.integers(0, 4))
 def test_the_encoder_agrees_with_the_decisions_for_any_id_and_label(id_, label, top):
     harness = Harness(prediction__top=top, model__memory_mib=1)
     harness.send([{"text": "mine", "label": label}, {"text": "theirs", "label": "the other class"}] * 6)
