@@ -16,7 +16,8 @@ from stream_cls.group.entries import FORMAT, Bootstrap, LogExtent, Origin, Recon
 from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.handover import handover_of
 from stream_cls.group.log import archive_of
-from stream_cls.group.replica import Replica, settings_hash
+from stream_cls.group.position import settings_hash
+from stream_cls.group.replica import Replica
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
 from stream_cls.settings.loading import flatten

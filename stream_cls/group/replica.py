@@ -1,7 +1,6 @@
 """One copy of the group's model: a fold over the examples topic, and over nothing else."""
 
 import contextlib
-import hashlib
 import logging
 import threading
 import time
@@ -21,7 +20,6 @@ from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.examples_log.work import Work, finished
 from stream_cls.group.entries import (
-    FORMAT,
     PIECE_KEY,
     Base,
     Bootstrap,
@@ -31,7 +29,6 @@ from stream_cls.group.entries import (
     LogExtent,
     ModelCommand,
     OperatorEntry,
-    Origin,
     Purge,
     Purged,
     Reconfiguration,
@@ -39,7 +36,6 @@ from stream_cls.group.entries import (
     Replacement,
     Reported,
     Rollback,
-    Upload,
     decode_entry,
     first_place,
     require_known_format,
@@ -47,9 +43,9 @@ from stream_cls.group.entries import (
 from stream_cls.group.examples import answers_of
 from stream_cls.group.examples_topic import ExamplesTopic, Truncated
 from stream_cls.group.numbering import Numbering
+from stream_cls.group.position import Replaced, ReplicaPosition, settings_hash
 from stream_cls.group.rejected import Rejected
-from stream_cls.settings import Settings
-from stream_cls.settings.stored import describe, settings_from, stream_values
+from stream_cls.settings.stored import settings_from, stream_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.models import learner_in
 
@@ -62,31 +58,6 @@ _AT_THE_SAME_TIME = "the model was changed in another way at the same time, so n
 
 Entries = Sequence[tuple[int, Examples]]
 """Entries, each with its offset."""
-
-
-class Replaced(msgspec.Struct, frozen=True):
-    offset: int  # Of a `Replacement`.
-    model: Upload
-    log_offset: int  # Where it made the log begin.
-
-
-class ReplicaPosition(msgspec.Struct):
-    """Where a checkpoint stands in the examples topic."""
-
-    origin: Origin
-    offset: int = 0  # The next to read.
-    last_command: int = msgspec.field(default=-1, name="last_order")  # Its offset.
-    # The last record's offset and checksum, which tell topics apart.
-    fingerprint: tuple[int, int] = msgspec.field(default=(-1, 0), name="landmark")
-    settings_hash: str = ""
-    format: int = FORMAT  # The newest among the entries so far.
-    log: LogExtent | None = None  # None in format 1, whose log begins with the topic.
-    base: Replaced | None = None  # The one that last moved the log's beginning.
-    purged: list[int] = []  # The tasks that are through with the purge in hand.
-
-
-def settings_hash(settings: Settings) -> str:
-    return hashlib.sha256(msgspec.json.encode(describe(settings), order="sorted")).hexdigest()[:16]
 
 
 class Replica:

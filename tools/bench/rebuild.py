@@ -1,7 +1,7 @@
-"""What the examples log costs, and what a rebuild of a million examples costs a running worker.
+"""What the examples log costs, and what a rebuild and an erasure of a million examples cost a worker.
 
 The cost of the log is the throughput from file to file with a state, against the same with
-`examples.max_mib=0`. During the rebuild a labelled document is appended to the worker's file every 10 ms.
+`examples.max_mib=0`. During each command a labelled document is appended to the worker's file every 10 ms.
 """
 
 import argparse
@@ -63,21 +63,25 @@ def rebuild_cost(source: Path, folder: Path, events: list[Event]) -> None:
 
         while len(answered) < 200:
             step()
-        before, began = psutil.Process(worker.pid).memory_info().rss / 2**20, time.perf_counter()
-        del answered[:-1]
-        with subprocess.Popen([*STREAM_CLS, "rebuild", "--yes", "--state", state]) as command:
-            while command.poll() is None:
-                step(worker, command)
-        seconds = time.perf_counter() - began
-        answered.append(time.perf_counter())
+        model = max(path.stat().st_size for path in (state / "checkpoints").iterdir()) / 2**20
+        for words in (["rebuild"], ["erase", "ticket-7"]):
+            before, began = psutil.Process(worker.pid).memory_info().rss / 2**20, time.perf_counter()
+            del answered[:-1]
+            peaks.clear()
+            with subprocess.Popen([*STREAM_CLS, *words, "--yes", "--state", state]) as command:
+                while command.poll() is None:
+                    step(worker, command)
+            answered.append(time.perf_counter())
+            if command.returncode:
+                worker.kill()
+                raise SystemExit(f"{words[0]} failed")
+            gap = max(later - earlier for earlier, later in pairwise(answered))
+            print(f"{words[0]} took {answered[-1] - began:.1f} s; the longest gap was {gap:.2f} s")
+            print(
+                f"MiB: the model {model:.0f}; the worker {before:.0f}, at most {peaks[worker]:.0f};", end=" "
+            )
+            print(f"the command at most {peaks[command]:.0f}")
         worker.terminate()
-    if command.returncode or worker.returncode:
-        raise SystemExit("the rebuild or the worker failed")
-    model = max(path.stat().st_size for path in (state / "checkpoints").iterdir()) / 2**20
-    gap = max(later - earlier for earlier, later in pairwise(answered))
-    print(f"The rebuild took {seconds:.1f} s, and the longest gap between predictions was {gap:.2f} s")
-    print(f"MiB: the model {model:.0f}; the worker {before:.0f}, and at most {peaks[worker]:.0f};", end=" ")
-    print(f"the command at most {peaks[command]:.0f}")
 
 
 def main() -> None:
