@@ -87,8 +87,13 @@ class _Labelled(NamedTuple):
     data: Bytes  # Those strings, one after another.
 
 
-def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Dataset, Reading]:
-    """Return the documents that end with a label, in the order of the file. No label is too late."""
+def read_examples(
+    path: str | os.PathLike[str], settings: Settings, erased: list[str] | None = None
+) -> tuple[Dataset, Reading]:
+    """Return the documents that end with a label, in the order of the file. No label is too late.
+
+    The ids of `erase` events are added to `erased`.
+    """
     reading, join = Reading(), Join(changed(settings, _NO_EXPIRY), MemoryStore())
     blanks = {"max_tokens": 1, "html": settings.features.html}
     featuriser = Featuriser(changed(Settings(), {"features": blanks}))  # Only to tell what is blank.
@@ -102,6 +107,8 @@ def read_examples(path: str | os.PathLike[str], settings: Settings) -> tuple[Dat
         if isinstance(events, DeadLetter):
             reject([events])
             continue
+        if erased is not None and events.erasures is not None:
+            erased += map(events.ids.text, np.flatnonzero(events.erasures).tolist())
         labelled, unlearned, letters = _match(join, events, featuriser, settings.answer_width)
         batches.append(labelled)
         taken_back.append(unlearned)

@@ -12,6 +12,7 @@ import numpy as np
 from stream_cls.batch import LEARN, Ints, Strings
 from stream_cls.distinct import distinct
 from stream_cls.engine import Engine
+from stream_cls.engine.admission import erasure_events
 from stream_cls.engine.commands import Rehearse, note
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError, StateError
@@ -67,9 +68,14 @@ def train(
             directory.examples_path, settings, before.blocks if before else 0, engine.learner.serial
         )
         stack.callback(log.close)
-        examples, reading = read_examples(path, settings)
+        erased: list[str] = []
+        examples, reading = read_examples(path, settings, erased)
+        for events in erasure_events(erased, settings):
+            log.append(Examples.learned_in(events, engine.process(events), settings.event_fields, now_ms()))
         order = order_of(examples, shuffle=shuffle, seed=seed)
         learned, notices = _learn(engine, log, examples, order, reading, passes, seed)
+        if erased and before:
+            notices.append("what the state held of the erased ids is removed when its worker next starts")
         documents.sync()
         parts = engine.snapshot()
         after = dataclasses.replace(before, **parts) if before else Checkpoint(**parts)

@@ -77,6 +77,15 @@ def test_train_passes_over_an_erased_id(desk, tmp_path):
     assert is_gone(desk)
 
 
+def test_an_erase_event_in_a_file_for_train_is_carried_out_by_the_next_start(desk, tmp_path):
+    erasures = [{"id": each, "erase": True} for each in IDS]
+    (history := tmp_path / "history.jsonl").write_bytes(as_lines([*erasures, SECRET, *labelled(300, 301)]))
+    desk("train", history)
+    assert len(desk.export()) == 301
+    desk.run()
+    assert is_gone(desk)
+
+
 def test_erase_events_are_gathered_and_carried_out_by_the_end_of_the_input(desk):
     desk.run([{"id": each, "erase": True} for each in (*IDS, "never seen")] + TRACES[:2])
     assert is_gone(desk) and desk.learner.removed.purges == 1
