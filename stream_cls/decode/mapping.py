@@ -28,6 +28,7 @@ from stream_cls.decode.label_reader import LabelReader
 from stream_cls.decode.parser import Column, Parsed, Parser
 from stream_cls.events import MAX_ID_BYTES, MAX_LABEL_CHARACTERS, Reason
 from stream_cls.settings import Settings
+from stream_cls.spans import empty_strings
 
 _USUAL_ROLES = ("id", "title", "text", "label", "labeller")
 
@@ -161,7 +162,7 @@ class Mapping:
                 keys = [None if id_ else key for key, id_ in zip(keys, column, strict=True)]
             column = _filled(column, self._key_reader.ids(keys, records.values, parsed.faults), (None, ""))
         if not column:
-            return _empty_strings(len(parsed.rows))
+            return empty_strings(len(parsed.rows))
         ids = Strings.of(column)
         too_long = Fault(f"the id is longer than {MAX_ID_BYTES} bytes", Reason.TOO_LARGE, "id")
         _blame(ids.ends - ids.starts > MAX_ID_BYTES, too_long, parsed.faults)
@@ -192,7 +193,7 @@ class Mapping:
         else:
             column = _filled(column, lists, (None, ""))
         if not column:
-            return _empty_strings(len(parsed.rows))
+            return empty_strings(len(parsed.rows))
         return self._label_reader.read(column, refusals, only_strings=parsed.plain)
 
     def _times(self, parsed: Parsed, records: Records) -> Ints:
@@ -245,10 +246,6 @@ def _filled(column: Column | None, spare: Column | None, gaps: tuple[object, ...
 
 def _without(rows: Flags, column: Column | None) -> Column | None:
     return column and [None if gone else value for gone, value in zip(rows.tolist(), column, strict=True)]
-
-
-def _empty_strings(size: int) -> Strings:
-    return Strings(np.zeros(1, np.uint8), np.zeros(size, np.int64), np.zeros(size, np.int64))
 
 
 def _documents_of(parts: list[Column | None], size: int) -> Documents:

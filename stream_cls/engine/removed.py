@@ -79,10 +79,6 @@ class Removed:
     def rank(self, serial: int) -> int:
         return int(self.ranks(np.array([serial]))[0]) if self.serials else serial
 
-    def take_over(self, later: "Removed") -> None:
-        """Add what the stream has erased since this was copied from `later`."""
-        self.erase(later.pending.members)
-
     def snapshot(self) -> Snapshot:
         sets = {name: getattr(self, name).members for name in self._SETS}
         return sets | {"purges": self.purges, "clean_from": self.clean_from}

@@ -120,7 +120,7 @@ def catch_up(learner: Learner, present: Learner, blocks: Iterable[Block]) -> Wor
     for *_, examples in blocks:
         learner.removed.note_returns(examples.operations(()), examples.ids, examples.labellers)
         yield from teach(learner, present, examples)
-    learner.removed.take_over(present.removed)
+    learner.removed.erase(present.removed.pending.members)  # The stream may have erased more meanwhile.
     succeed(learner, present)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from stream_cls.batch import FIRST_FIELD, LEARN, REPEAT, TEXT, TITLE, Flags, Strings
@@ -15,10 +14,8 @@ from stream_cls.examples_log.blocks import ExampleLog, Examples
 from stream_cls.examples_log.standing import present_names, standing_examples, took_effect
 from stream_cls.settings import Settings
 from stream_cls.settings.input import InputSettings
-from stream_cls.settings.loading import flatten
-from stream_cls.settings.reloading import differences
+from stream_cls.settings.reloading import differences, differing_values
 from stream_cls.settings.section import Scope
-from stream_cls.settings.stored import describe
 from stream_cls.spans import texts
 
 
@@ -101,12 +98,8 @@ def _agree(learner: Learner, examples: Examples) -> Flags:
 
 def changed_settings(before: Settings, after: Settings) -> Iterator[str]:
     """Describe what a rebuild changes, a line each."""
-    old, new = (
-        {key: msgspec.json.encode(value).decode() for key, value in flatten(describe(each)).items()}
-        for each in (before, after)
-    )
-    for key in sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
-        yield f"{key}: {old.get(key, 'unset')} becomes {new.get(key, 'unset')}"
+    for key, old, new in differing_values(before, after):
+        yield f"{key}: {old} becomes {new}"
     if live := differences(before, after, Scope.LIVE):
         yield f"Give the worker these too, or they last only until it restarts: {', '.join(live)}."
     if ignored := differences(before, after, Scope.STREAM):

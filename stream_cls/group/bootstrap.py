@@ -20,7 +20,7 @@ from stream_cls.group.position import settings_hash
 from stream_cls.group.replica import Replica
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
-from stream_cls.settings.loading import flatten
+from stream_cls.settings.reloading import differing_values
 from stream_cls.settings.stored import Configure, describe, recall, stored_settings, to_remember
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
@@ -135,11 +135,6 @@ def recall_and_share(replica: Replica, examples: ExamplesTopic, configure: Confi
 
 
 def _differences(own: Settings, theirs: Settings) -> str:
-    here, there = (
-        {k: msgspec.json.encode(v).decode() for k, v in flatten(describe(each)).items()}
-        for each in (own, theirs)
-    )
-    keys = sorted(key for key in here.keys() | there.keys() if here.get(key) != there.get(key))
     return "; ".join(
-        f"{key} is {here.get(key, 'unset')} here and {there.get(key, 'unset')} there" for key in keys
+        f"{key} is {here} here and {there} there" for key, here, there in differing_values(own, theirs)
     )

@@ -59,6 +59,16 @@ def differences(one: Settings, other: Settings, *scopes: Scope) -> list[str]:
     return [name for name in names if any(key == name or key.startswith(f"{name}.") for key in keys)]
 
 
+def differing_values(one: Settings, other: Settings) -> list[tuple[str, str, str]]:
+    """Return each key of the model's that differs, with both values as JSON or as "unset"."""
+    first, second = (
+        {key: msgspec.json.encode(value).decode() for key, value in flatten(describe(each)).items()}
+        for each in (one, other)
+    )
+    keys = sorted(key for key in first.keys() | second.keys() if first.get(key) != second.get(key))
+    return [(key, first.get(key, "unset"), second.get(key, "unset")) for key in keys]
+
+
 def superseded_by(settings: Settings, before: Settings, earlier: Superseded) -> Superseded:
     old, new = (flatten(values_in(each, Scope.FIXED)) for each in (before, settings))
     values = {key: [*earlier.get(key, ()), old[key]] for key in old.keys() & new.keys()}

@@ -240,9 +240,8 @@ class LocalRuntime:
         for outbox in self._streams.outboxes.values():
             outbox.discard()
         stored = self._checkpoints.load()
-        if (
-            stored and stored.request != self._keeper.last_request
-        ):  # That change is made again, if still asked.
+        # A change that was not saved is made again, if it is still asked for.
+        if stored and stored.request != self._keeper.last_request:
             self.settings = with_values(self.settings, stored.model_settings(everything=True), *OF_MODEL)
         with context.lock:
             self._open(stored)

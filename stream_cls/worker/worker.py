@@ -166,7 +166,7 @@ class Worker(Answering):
         self._reloading = False
         try:
             settings, applied, left = with_live_values(
-                self.settings, partial(_given, self.job, self._configure)
+                self.settings, lambda base: _fitted_to(self.job, self._configure(base))
             )
             if applied:
                 _check(self.job, settings)
@@ -216,11 +216,10 @@ def _settings_for(job: Job, configure: Configure, stored: Checkpoint | None) -> 
         configure = overruling(configure, stored.learner.get("superseded", {}), quiet=quiet)
         settings = recall(stored.remembered, stored.model_settings(), configure, quiet=quiet)
     _check(job, settings)
-    return _given(job, lambda same: same, settings)
+    return _fitted_to(job, settings)
 
 
-def _given(job: Job, configure: Configure, base: Settings) -> Settings:
-    settings = configure(base)
+def _fitted_to(job: Job, settings: Settings) -> Settings:
     # Only `inspect` reads the lexicon, and only from a state directory.
     return settings if job.state_folder else changed(settings, {"model.lexicon_words": 0})
 
