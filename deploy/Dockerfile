@@ -16,7 +16,7 @@ WORKDIR /src
 COPY pyproject.toml README.md tools/requirements.txt ./
 COPY stream_cls stream_cls
 RUN python -m venv /opt/stream-cls \
-    && /opt/stream-cls/bin/pip install --no-cache-dir --constraint requirements.txt ".${EXTRAS:+[$EXTRAS]}" \
+    && /opt/stream-cls/bin/pip install --no-cache-dir --constraint requirements.txt ".[librdkafka${EXTRAS:+,$EXTRAS}]" \
     && NUMBA_CACHE_DIR=/opt/stream-cls/kernels /opt/stream-cls/bin/stream-cls compile
 
 # hadolint ignore=DL3006

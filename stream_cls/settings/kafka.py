@@ -17,11 +17,12 @@ class KafkaSettings(Section, frozen=True):
     """How Kafka is reached."""
 
     client: Annotated[
-        Literal["kafka-python", "librdkafka"],
+        Literal["auto", "kafka-python", "librdkafka"],
         Meta(
-            description="The client library. `librdkafka` takes less CPU, and needs the extra of that name."
+            description="The client library. `auto` is `librdkafka`, which takes less CPU, if the extra of "
+            "that name is installed and no option below is kafka-python's own."
         ),
-    ] = "kafka-python"
+    ] = "auto"
     guarantee: Annotated[
         Literal["exactly_once", "at_least_once"],
         Meta(

@@ -18,6 +18,7 @@ PRODUCERS = {
     "kafka-python": "stream_cls.streams.kafka.python_client:PythonProducer",
     "librdkafka": "stream_cls.streams.kafka.native_client:NativeProducer",
 }
+PRODUCER = PRODUCERS["librdkafka"]  # Of a test that names no client.
 TOOL = [sys.executable, str(Path(__file__).parents[2] / "tools" / "kafka")]
 
 # A broker waits a little for more to write at once. For a test that is only delay.

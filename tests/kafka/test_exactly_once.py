@@ -8,14 +8,13 @@ from kafka import OffsetAndMetadata, TopicPartition
 from stream_cls.errors import StateError
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
-from tests.kafka.broker import PRODUCERS
+from tests.kafka.broker import PRODUCER, PRODUCERS
 from tests.kafka.pipeline import Pipeline
 from tests.worker.events import as_lines, document, labelled, read_lines
 from tests.worker.running import Crash, checkpoint, crash, injected, settings
 
 pytestmark = pytest.mark.kafka
 
-PRODUCER = PRODUCERS["kafka-python"]
 INSIDE_A_COMMIT = {
     "kafka-python": [
         f"kafka:KafkaProducer.{call}" for call in ("send_offsets_to_transaction", "commit_transaction")
@@ -204,7 +203,8 @@ def test_at_least_once_may_repeat_predictions_but_learns_once(broker, tmp_path, 
     assert set(served) == {(f"d{i}", i) for i in range(120)}
 
 
-def test_a_topic_into_a_file_holds_each_prediction_once(pipeline, monkeypatch):
+def test_a_topic_into_a_file_holds_each_prediction_once(pipeline, monkeypatch, library):
+    pipeline.changes["kafka__client"] = library
     job = pipeline.job(output=str(sink := pipeline.folder / "out"))
     pipeline.publish(200)
     crash_at(
@@ -219,10 +219,10 @@ def test_a_topic_into_a_file_holds_each_prediction_once(pipeline, monkeypatch):
     assert len({p["id"] for p in read_lines(sink)}) == 200
 
 
-def test_a_file_into_a_topic_loses_nothing(pipeline, monkeypatch, broker):
+def test_a_file_into_a_topic_loses_nothing(pipeline, monkeypatch, broker, library):
     (source := pipeline.folder / "in").write_bytes(as_lines(labelled(0, 50)))
     job = Job([str(source)], broker.url(pipeline.output), state=pipeline.state)
-    with injected(monkeypatch, f"{PRODUCER}.flush", before=crash), pytest.raises(Crash):
-        Worker(job, settings()).run()
-    Worker(job, settings()).run()
+    with injected(monkeypatch, f"{PRODUCERS[library]}.flush", before=crash), pytest.raises(Crash):
+        Worker(job, settings(kafka__client=library)).run()
+    Worker(job, settings(kafka__client=library)).run()
     assert [p["model_version"] for p in broker.values(pipeline.output)][-50:] == list(range(50))

@@ -163,6 +163,7 @@ def test_an_idle_worker_notices_an_outage_and_sigterm_still_saves(pipelines, bro
 
 
 def test_a_stop_with_a_batch_in_hand_leaves_it_for_the_next_start(pipeline, broker, monkeypatch):
+    pipeline.changes["kafka__client"] = "kafka-python"
     pipeline.publish(100)
     with contextlib.ExitStack() as pause:
         target, paused = "kafka:KafkaProducer.commit_transaction", threading.Event()

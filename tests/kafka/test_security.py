@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import json
+import shutil
+import subprocess
 
 import pytest
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
@@ -87,6 +89,20 @@ def test_a_secured_listener_works_and_no_secret_is_kept(broker, tmp_path, caplog
     assert PASSWORD.encode() not in kept and KEY_PASSWORD.encode() not in kept
 
 
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_authorities_that_the_environment_names_are_trusted(
+    broker, tmp_path, monkeypatch, library, variable
+):
+    certificate = shutil.copy("broker.crt", tmp_path)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv(variable, certificate if variable == "SSL_CERT_FILE" else str(tmp_path))
+    servers, topic = parse_topic(broker.url(broker.topic(), "TLS"))
+    client = client_for(servers, KafkaSettings(security_protocol="SSL", client=library))
+    with contextlib.closing(client.consumer(None)) as consumer:
+        assert consumer.partitions(topic) == 1
+
+
 def failure_on(broker, listener, kafka):
     """Return what a worker meets first. librdkafka tells it only once its time is up."""
     servers, topic = parse_topic(broker.url("docs", listener))
@@ -157,6 +173,16 @@ def test_a_group_needs_only_the_documented_permissions(broker, tmp_path, library
         running.until(lambda: running.status.learned == 10 and running.status.rejected)
         assert GroupSite(tmp_path).execute(Rename("billing", "invoices")) == 11
     assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_a_topic_into_a_file_needs_no_right_on_a_group(broker, tmp_path, library):
+    broker.grant("TOPIC", topic := broker.topic(), "READ")
+    job = Job([broker.url(topic, "SASL")], str(tmp_path / "out"), state=tmp_path / "state")
+    with Running(job, settings(kafka=BOB | {"client": library, "start": "2020-01-01"})) as running:
+        for count in (5, 10):
+            broker.publish(topic, labelled(count - 5, count))
+            running.until_events(count)
+    assert running.status.predictions == 10
 
 
 def grant_a_lone_worker(broker, names, but=None):

@@ -11,7 +11,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.group import history
 from stream_cls.settings import load_settings
 from tests.group.team import Team
-from tests.kafka.broker import PRODUCERS
+from tests.kafka.broker import PRODUCER, PRODUCERS
 from tests.worker.events import document, labelled, read_lines
 from tests.worker.running import Crash, crash, injected
 
@@ -97,7 +97,7 @@ def test_a_state_that_is_lost_amid_history_publishes_none_of_it(broker, tmp_path
     kafka = {"start": "now", "learn_history": True, "consumer_options": SMALL_POLLS}
     with Team(broker, tmp_path, partitions=1, kafka=kafka) as team:
         team.publish(labelled(0, 60))
-        with injected(monkeypatch, f"{PRODUCERS['kafka-python']}.commit", after=crash), pytest.raises(Crash):
+        with injected(monkeypatch, f"{PRODUCER}.commit", after=crash), pytest.raises(Crash):
             team.start("a", job=ALONE).until(lambda: False)
         team.members.pop("a")
         team.publish(documents(60, 61))
@@ -141,7 +141,7 @@ def test_a_group_takes_over_the_history_that_its_seed_had_left(broker, tmp_path,
     with Team(broker, tmp_path, partitions=1) as team:
         team.publish(labelled(0, 60))
         seed = team._running("seed", ALONE, {"kafka": kafka})
-        with injected(monkeypatch, f"{PRODUCERS['kafka-python']}.commit", after=seed.worker.stop):
+        with injected(monkeypatch, f"{PRODUCER}.commit", after=seed.worker.stop):
             seed.worker.run()
         assert seed.status.learned == 20
         team.publish(documents(60, 61))

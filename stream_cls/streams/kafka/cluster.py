@@ -1,13 +1,13 @@
 """Where a topic is, written `kafka://host:port[,host:port]/topic`, and a client for those brokers."""
 
-import importlib.util
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_cls.errors import SettingsError, StreamError
+from stream_cls.errors import StreamError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import Client
+from stream_cls.streams.kafka.libraries import library_for
 
 _SERVER = r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}"
 _ADDRESS = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([A-Za-z0-9._-]{{1,249}})")
@@ -34,9 +34,7 @@ def parse_topic(address: str) -> Topic:
 
 
 def client_for(servers: Sequence[str], settings: KafkaSettings) -> Client:
-    if settings.client == "librdkafka":
-        if not importlib.util.find_spec("confluent_kafka"):
-            raise SettingsError("kafka.client=librdkafka needs: pip install '.[librdkafka]' in a clone")
+    if library_for(settings) == "librdkafka":
         from stream_cls.streams.kafka.native_client import NativeClient
 
         return NativeClient(servers, settings)

@@ -56,7 +56,7 @@ class NativeClient:
         if not committed_only:
             options["isolation.level"] = "read_uncommitted"
         most = int(self._settings.consumer_options.get(RECORDS_PER_POLL, 10_000))
-        return NativeConsumer(options, self._timeout, most)
+        return NativeConsumer(options, self._timeout, most, has_group=group is not None)
 
     def member(self, group: str, topics: Sequence[str], session: float, listener: Listener) -> NativeMember:
         options = member_options(self._servers, self._settings, group, session)

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_cls.batch import Records
 from stream_cls.streams.kafka.client import Assignment, Commit, Listener, Offsets, Partition, topics_of
@@ -21,9 +21,9 @@ _LOOKED_AT = 10_000  # Records, in search of the reason for a failure.
 class NativeConsumer(Handle):
     """Pausing drops what was fetched, so it waits until an unwanted record comes, which is held here."""
 
-    def __init__(self, options: Options, timeout: float, most: int) -> None:
+    def __init__(self, options: Options, timeout: float, most: int, *, has_group: bool) -> None:
         super().__init__(Consumer, options, timeout)
-        self.records_per_poll = most
+        self.records_per_poll, self._has_group = most, has_group
         self._starts: Offsets = {}
         self._held: dict[Partition, list[Any]] = {}
         self._paused: set[Partition] = set()
@@ -87,9 +87,12 @@ class NativeConsumer(Handle):
 
     def _find_cause(self, error: Any) -> Any:
         """A call for a forbidden group times out, while the reason waits among the records."""
-        return next(
-            filter(is_refusal, [error, *map(Message.error, self._inner.consume(_LOOKED_AT, 0))]), None
-        )
+        errors = [error, *map(Message.error, self._inner.consume(_LOOKED_AT, 0))]
+        return next((each for each in errors if is_refusal(each) and self._matters(each)), None)
+
+    def _matters(self, error: Any) -> bool:
+        """The library asks for its group's coordinator even if it will not use it, which needs a right."""
+        return self._has_group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED
 
     def _watermarks(self, partition: Partition) -> tuple[int, int]:
         with self._explained([partition.topic]):
@@ -98,8 +101,10 @@ class NativeConsumer(Handle):
 
     def _fetch(self, timeout: float) -> None:
         messages = self._consume(timeout)
-        if error := next(filter(None, map(Message.error, messages)), None):
-            raise KafkaException(error)
+        if errors := list(filter(None, map(Message.error, messages))):
+            if error := next(filter(self._matters, errors), None):
+                raise KafkaException(error)
+            messages = [message for message in messages if not message.error()]
         is_mixed = len(self._used.topics) > 1
         for of_topic in (
             (list(run) for _, run in groupby(messages, Message.topic)) if is_mixed else [messages]

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import os
 import socket
+import ssl
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -37,8 +39,7 @@ def consumer_options(servers: Sequence[str], settings: KafkaSettings, group: str
         "fetch.error.backoff.ms": 50,
     }
     fixed = {
-        # It must have one even if it never uses it, and fails if it may not describe that group.
-        "group.id": group or settings.name or "stream-cls",
+        "group.id": group or settings.name or "stream-cls",  # It must have one, even if it never uses it.
         "enable.auto.commit": False,
         "auto.offset.reset": "error",
         "isolation.level": "read_committed",
@@ -100,7 +101,7 @@ def connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
     }
     if tls_context(settings):
         files = {
-            "ssl.ca.location": settings.ca_file,
+            "ssl.ca.location": settings.ca_file or _system_authorities(),
             "ssl.certificate.location": settings.certificate_file,
             "ssl.key.location": settings.key_file or settings.certificate_file,
             "ssl.key.password": key_password(settings),
@@ -115,6 +116,14 @@ def connection(servers: Sequence[str], settings: KafkaSettings) -> Options:
             "oauth_cb": _TokenCallback(tokens, settings.oauth_extensions),
         }
     return options
+
+
+def _system_authorities() -> str | None:
+    """Trust what Python does. The library has an OpenSSL of its own, and looks only in the usual places."""
+    paths = ssl.get_default_verify_paths()
+    if paths.openssl_capath_env in os.environ and paths.openssl_cafile_env not in os.environ:
+        return paths.capath or paths.cafile
+    return paths.cafile
 
 
 def tokens_in(options: Options) -> Tokens | None:
