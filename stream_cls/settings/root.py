@@ -30,6 +30,7 @@ from stream_cls.settings.registry import RegistrySettings
 from stream_cls.settings.retention import ExamplesSettings, JoinSettings
 from stream_cls.settings.rules import Rule
 from stream_cls.settings.section import Scope, Section, scope
+from stream_cls.settings.teacher import TeacherSettings
 
 MAX_LABELS_PER_ANSWER = 16
 ALL_FIELDS = "*"
@@ -75,6 +76,7 @@ class Settings(Section, frozen=True):
     state: Annotated[StateSettings, scope(Scope.PROCESS)] = StateSettings()
     kafka: Annotated[KafkaSettings, scope(Scope.PROCESS)] = KafkaSettings()
     registry: Annotated[RegistrySettings, scope(Scope.PROCESS)] = RegistrySettings()
+    teacher: Annotated[TeacherSettings, scope(Scope.PROCESS)] = TeacherSettings()
     http: Annotated[HttpSettings, scope(Scope.PROCESS)] = HttpSettings()
     group: Annotated[GroupSettings, scope(Scope.PROCESS)] = GroupSettings()
     metrics: Annotated[MetricsSettings, scope(Scope.PROCESS)] = MetricsSettings()
