@@ -1,5 +1,8 @@
 """Why a document got its answer, and what a model holds, for people."""
 
+import unicodedata
+from itertools import compress
+
 import msgspec
 import numpy as np
 
@@ -34,6 +37,7 @@ class Explanation(msgspec.Struct, frozen=True):
     model_version: int
     rule: str | None  # The rule that forced the answer, whatever the scores say.
     classes: list[ClassExplanation]
+    known_words: int  # How many of the document's distinct words the model has seen in a labelled one.
 
 
 def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Explanation:
@@ -49,6 +53,9 @@ def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Exp
     described = [
         Contribution(f.form, f.kind, 0, f.places) for f in candidate.featuriser.describe(document, 0)
     ]
+    model = candidate.model
+    seen = model.table.rows[model.look_up(features), DOCUMENTS] > 0
+    known_words = sum(map(_is_word, compress(described, seen)))
     live, bias, values, others = candidate.head.attribute(document, features)
     described += (Contribution(form, kind, 0, []) for form, kind in others)
     if len(live) and not learner.settings.model.multi_label:
@@ -66,7 +73,14 @@ def explain(learner: Learner, documents: Documents, i: int, top: int = 3) -> Exp
             ClassExplanation(learner.classes.names[c], probability, score, float(bias[place]), contributions)
         )
     rule = learner.settings.rules[decisions.rules[0]].name if decisions.rules[0] >= 0 else None
-    return Explanation(learner.version, rule, classes)
+    return Explanation(learner.version, rule, classes, known_words)
+
+
+def _is_word(feature: Contribution) -> bool:
+    """Punctuation is a token too, but knowing a full stop is no knowledge. An emoji counts."""
+    return feature.kind == "word" and any(
+        each.isalnum() or unicodedata.category(each) == "So" for each in feature.form
+    )
 
 
 class ClassSummary(msgspec.Struct):

@@ -38,6 +38,7 @@ _WARNINGS = {
 }
 _ONCE = ("complaint", "one_class")
 _LEAST_GAP, _NEVER = 1000, 1 << 62
+RECENT_LABELS = 1000
 
 
 class Notices:
@@ -46,6 +47,9 @@ class Notices:
     def __init__(self, stored: Snapshot | None = None) -> None:
         self.counts: dict[str, int] = dict.fromkeys(_WARNINGS, 0) | (stored["counts"] if stored else {})
         self._next: dict[str, int] = dict.fromkeys(_WARNINGS, 0) | (stored["next"] if stored else {})
+        # For each finding, the serials of the latest labels that had it.
+        self.found: dict[str, Ints] = {kind: np.zeros(0, np.int64) for kind in _FINDINGS}
+        self.found |= stored.get("found", {}) if stored else {}
 
     def note(self, kind: str, serials: Ints, label_of: Callable[[int], str]) -> list[str]:
         """Count some labels. `label_of` describes one, given its index among them."""
@@ -64,11 +68,12 @@ class Notices:
         for kind, bit in _FINDINGS.items():
             if found & bit:
                 rows = np.flatnonzero(findings & bit)
+                self.found[kind] = np.concatenate((self.found[kind], serials[rows]))[-RECENT_LABELS:]
                 warnings += self.note(kind, serials[rows], lambda k, rows=rows: quoted(labels_of(rows[k])))  # type: ignore[misc]
         return warnings
 
     def snapshot(self) -> Snapshot:
-        return {"counts": dict(self.counts), "next": dict(self._next)}
+        return {"counts": dict(self.counts), "next": dict(self._next), "found": dict(self.found)}
 
 
 def quoted(labels: Sequence[str]) -> str:

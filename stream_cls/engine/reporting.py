@@ -1,6 +1,7 @@
 """Gathers a learner's figures."""
 
 from stream_cls.engine.candidates import ENCODER_BIT
+from stream_cls.engine.label_warnings import label_warnings
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.notices import ATYPICAL, SET_ASIDE
 from stream_cls.quality.figures import Figures, ratio
@@ -51,6 +52,7 @@ def report_of(learner: Learner) -> Report:
         atypical={kind: learner.notices.counts[kind] for kind in ATYPICAL},
         on_probation=len(learner.probation.held),
         held_back=int(model.screening.disputes.held.standing.sum()),
+        warnings=label_warnings(learner, entries),
         pending_erasures=len(learner.removed.pending) + len(learner.removed.purging),
     )
 

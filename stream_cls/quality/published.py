@@ -16,12 +16,25 @@ class _Counts(NamedTuple):
     predictions: Ints
 
 
+class Latest(NamedTuple):
+    """Some predictions, in no order."""
+
+    classes: Ints  # The ids that each gave, padded with 0. An abstention gave none.
+    confidences: Floats
+
+    @property
+    def estimated_accuracy(self) -> float | None:
+        """The mean confidence of those that gave a label, which is what accuracy among answers would be."""
+        given = self.confidences[self.classes[:, 0] != 0]
+        return ratio(given.sum(dtype=np.float64), len(given))
+
+
 class Published:
-    """Counts predictions by class, and keeps their latest confidences. Any thread may read it."""
+    """Counts predictions by class, and keeps the latest ones. Any thread may read it."""
 
     def __init__(self, window: int) -> None:
         self._counts = _Counts(np.array([NO_ANSWER], np.int64), np.zeros(1, np.int64))
-        self._confidences: Floats = np.zeros(window, np.float32)
+        self._ring = Latest(np.zeros((window, 1), np.int64), np.zeros(window, np.float32))
         self._total: Ints = np.zeros(1, np.int64)
 
     @property
@@ -32,13 +45,19 @@ class Published:
 
     @property
     def mean_confidence(self) -> float | None:
-        recent = self._confidences[: self._total[0]]
+        recent = self._ring.confidences[: self._total[0]]
         return ratio(recent.sum(dtype=np.float64), len(recent))
 
+    def latest(self) -> Latest:
+        size = self._total[0]
+        return Latest._make(column[:size].copy() for column in self._ring)
+
     def record(self, actions: Bytes, answers: Answers) -> None:
+        if (missing := answers.classes.shape[1] - self._ring.classes.shape[1]) > 0:
+            self._ring = self._ring._replace(classes=np.pad(self._ring.classes, ((0, 0), (0, missing))))
         row = 0
         while True:
-            row = _record(actions, *answers, row, *self._counts, self._confidences, self._total)
+            row = _record(actions, *answers, row, *self._counts, *self._ring, self._total)
             if row == len(actions):
                 return
             self._add_classes(answers.classes[row])
@@ -70,7 +89,8 @@ def _record(
     first: int,
     ids: Ints,
     predictions: Ints,
-    ring: Floats,
+    latest_classes: Ints,
+    latest_confidences: Floats,
     total: Ints,
 ) -> int:
     """Count the rows from `first` on. Stop before one that names a class not among `ids`, and return it."""
@@ -85,6 +105,9 @@ def _record(
         for k in range(given):
             predictions[_place_of(ids, classes[i, k])] += 1
         predictions[0] += given == 0  # NO_ANSWER sorts first.
-        ring[total[0] % len(ring)] = confidences[i]
+        at = total[0] % len(latest_confidences)
+        latest_confidences[at] = confidences[i]
+        for k in range(latest_classes.shape[1]):
+            latest_classes[at, k] = classes[i, k] if k < given else 0
         total[0] += 1
     return len(actions)

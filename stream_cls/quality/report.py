@@ -15,6 +15,14 @@ class ClassReport:
 
 
 @dataclass(frozen=True)
+class LabelWarning:
+    """Something about the labels that holds now."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Report:
     """Quality is over the window of recent labels. A figure with nothing to go on is None."""
 
@@ -48,4 +56,5 @@ class Report:
     atypical: dict[str, int]  # Labels that came "lopsided", or as a "complaint".
     on_probation: int  # Labels that wait for their class now.
     held_back: int  # Labels that wait for a dispute to end now.
+    warnings: list[LabelWarning]
     pending_erasures: int  # Ids that are yet to be removed from the model and the stores.

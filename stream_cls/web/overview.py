@@ -5,10 +5,12 @@ from itertools import product
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_cls.batch import ABSTAINED
 from stream_cls.quality.figures import Figures
-from stream_cls.quality.report import ClassReport
+from stream_cls.quality.published import Latest
+from stream_cls.quality.report import ClassReport, LabelWarning, Report
 from stream_cls.quality.window import Entries
 from stream_cls.settings.stored import describe
 from stream_cls.worker import Worker
@@ -44,14 +46,31 @@ class Quality(msgspec.Struct, frozen=True):
     calibration_error: float | None
     coverage: float | None
     answered_accuracy: float | None
+    abstain_below: float
     audit_labels: int
     audit_accuracy: float | None
     confusion: list[Confusion]
     calibration: list[CalibrationBin]
 
 
+class Predicted(msgspec.Struct, frozen=True):
+    """How many predictions gave a label. Null stands for a class that the model no longer has."""
+
+    label: str | None
+    count: int
+
+
+class RecentPredictions(msgspec.Struct, frozen=True):
+    """The latest predictions that this process has published, labelled or not."""
+
+    predictions: int
+    without_label: int
+    mix: list[Predicted]  # The commonest first.
+    estimated_accuracy: float | None  # The mean confidence of those that gave a label.
+
+
 class Counts(msgspec.Struct, frozen=True):
-    """Since the state began."""
+    """Since the state began. In a group, all but `drifts` cover only what this process has committed."""
 
     documents: int
     documents_labelled: int
@@ -68,10 +87,13 @@ class Overview(msgspec.Struct, frozen=True):
     classes: list[ClassReport]
     counts: Counts
     quality: Quality
+    recent: RecentPredictions
+    warnings: list[LabelWarning]
     settings: dict[str, Any]
 
 
 def overview_of(worker: Worker) -> Overview:
+    latest = worker.published.latest()  # Before the report, which then names all its classes.
     report, join, _ = worker.report()
     entries, names = report.entries, report.class_names
     bins = Figures(entries).calibration().T.tolist()
@@ -84,6 +106,7 @@ def overview_of(worker: Worker) -> Overview:
         calibration_error=report.calibration_error,
         coverage=report.coverage,
         answered_accuracy=report.answered_accuracy,
+        abstain_below=report.abstain_below,
         audit_labels=report.audit_labels,
         audit_accuracy=report.audit_accuracy,
         confusion=_confusion(entries, names),
@@ -92,7 +115,27 @@ def overview_of(worker: Worker) -> Overview:
     drifts = sum(report.drifts.values())
     counts = Counts(join.documents_seen, join.documents_labelled, join.corrections, join.retractions, drifts)
     settings = describe(worker.settings) | {"input": worker.settings.input, "inputs": worker.settings.inputs}
-    return Overview(report.model_version, report.serving, report.classes, counts, quality, settings)
+    recent = _recent(latest, report)
+    return Overview(
+        report.model_version,
+        report.serving,
+        report.classes,
+        counts,
+        quality,
+        recent,
+        report.warnings,
+        settings,
+    )
+
+
+def _recent(latest: Latest, report: Report) -> RecentPredictions:
+    ids, counts = np.unique(latest.classes[latest.classes != 0], return_counts=True)
+    mix: Counter[str | None] = Counter()
+    for id_, count in zip(ids.tolist(), counts.tolist(), strict=True):
+        mix[report.class_names.get(id_)] += count
+    size, answered = len(latest.classes), int(np.count_nonzero(latest.classes[:, 0]))
+    shares = [Predicted(label, count) for label, count in mix.most_common()]
+    return RecentPredictions(size, size - answered, shares, latest.estimated_accuracy)
 
 
 def _confusion(entries: Entries, names: dict[int, str]) -> list[Confusion]:

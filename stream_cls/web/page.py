@@ -1,5 +1,6 @@
 """The live page: its files, which are always open, and the feed that it polls."""
 
+import time
 from itertools import compress
 from operator import not_
 from pathlib import Path
@@ -9,11 +10,14 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
 from stream_cls.settings.input import FieldPath, field_path
-from stream_cls.web.history import History, Sample
+from stream_cls.web.curves import Sample, Span
+from stream_cls.web.history import History
 from stream_cls.web.inbox import Inboxes, request_settings
-from stream_cls.web.recent import Item, Notice, Recent
+from stream_cls.web.intake import Intake, intake_of
+from stream_cls.web.recent import Item, Recent
 from stream_cls.web.replies import Json, Refusal
 from stream_cls.worker import Worker
+from stream_cls.worker.status import Notice
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -28,11 +32,15 @@ _HEADERS = {
 
 
 class Activity(msgspec.Struct, frozen=True):
+    time: float  # The worker's, by which the page draws.
     unready: str | None
+    busy_seconds: float  # Since the worker's loop last turned.
     read_only: str | None  # Why labels cannot be sent, if so.
     fields: dict[str, FieldPath]  # Where this worker's events hold each field.
+    intake: Intake
+    latest: Sample | None
     history: list[Sample]
-    notices: list[Notice]
+    last_drift: Notice | None
     mistakes: list[Item]
     reviews: list[Item]
 
@@ -57,15 +65,30 @@ def file_routes() -> APIRouter:
 def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
+    # It takes neither the worker's lock nor a thread, so the page can tell a busy worker from a frozen one.
     @router.get("/page/activity")
-    async def activity(since: float = 0) -> Json:
-        unready, samples = worker.status.unready, history.since(since)
+    async def activity(since: float = 0, span: Span = "10m") -> Json:
+        status, now = worker.status, time.time()
         names = request_settings(worker.job, worker.settings).input.field_names
         read_only, fields = inbox.closed_because, {role: field_path(name) for role, name in names.items()}
         mistakes, reviews = (
             list(compress(items, map(not_, worker.has_erased([item.id for item in items]))))
             for items in (recent.mistakes, recent.reviews)
         )
-        return Json(Activity(unready, read_only, fields, samples, recent.notices, mistakes, reviews))
+        return Json(
+            Activity(
+                time=now,
+                unready=status.unready,
+                busy_seconds=time.monotonic() - status.active_at if status.active_at else 0,
+                read_only=read_only,
+                fields=fields,
+                intake=intake_of(worker, history.examples),
+                latest=history.latest,
+                history=history.curves.since(span, since, now),
+                last_drift=status.last_drift,
+                mistakes=mistakes,
+                reviews=reviews,
+            )
+        )
 
     return router

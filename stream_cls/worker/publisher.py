@@ -18,7 +18,7 @@ from stream_cls.settings import Settings
 from stream_cls.streams.kafka.cluster import parse_topic
 from stream_cls.streams.kafka.sink import KafkaSink
 from stream_cls.worker.shortening import shorten_prediction
-from stream_cls.worker.status import Status
+from stream_cls.worker.status import Notice, Status
 from stream_cls.worker.streams import Streams
 
 log = logging.getLogger(__name__)
@@ -68,17 +68,22 @@ class Publisher:
 
     def count(self, batch: Processed) -> None:
         events, invalid, outcome, skipped = batch
-        self.count_letters([*invalid, *outcome.dead_letters])
         rejected = {int(letter.source.rpartition(":")[2]) for letter in invalid}
         if rejected:  # A document whose label was refused is also among the events.
             rejected -= set(events.places.tolist())
         self._status.events += len(events.records) + len(rejected)
+        self.count_letters([*invalid, *outcome.dead_letters])
         self._status.skipped += skipped
         self._status.learned += outcome.learned
         self.published.record(outcome.decisions.actions, outcome.decisions.answers)
-        for notice in outcome.notices:
-            log.warning("%s", notice)
+        self.announce(outcome.notices)
         self.show(events, outcome)
+
+    def announce(self, notices: Sequence[str]) -> None:
+        for notice in notices:
+            log.warning("%s", notice)
+            if notice.startswith("drift:"):
+                self._status.last_drift = Notice(time.time(), notice)
 
     def show(self, events: Events, outcome: Outcome) -> None:
         for observer in self.observers:
@@ -98,6 +103,7 @@ class Publisher:
         if letters:
             self._status.rejected.update(letter.reason for letter in letters)
             self._status.first_rejection = self._status.first_rejection or letters[0]
+        self._status.rejections.note(letters, self._status.events)
 
 
 class RejectionWarnings:

@@ -1,11 +1,15 @@
 """What a worker tells those who watch it."""
 
 import bisect
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+import msgspec
+
 from stream_cls.events import DeadLetter, Reason
+from stream_cls.worker.rejections import Rejections
 
 LATENCY_BOUNDS = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
@@ -25,10 +29,16 @@ class Phase(StrEnum):
     STOPPED = "stopped"
 
 
+class Notice(msgspec.Struct, frozen=True):
+    time: float  # Seconds since 1970.
+    message: str
+
+
 @dataclass
 class Status:
     """Counts since this process started. The worker writes them, and any thread may read them."""
 
+    started: float = field(default_factory=time.time)
     events: int = 0
     skipped: int = 0  # By their input's mapping. They are not among the events.
     predictions: int = 0
@@ -36,6 +46,8 @@ class Status:
     failed_commits: int = 0
     rejected: Counter[Reason] = field(default_factory=lambda: Counter(dict.fromkeys(Reason, 0)))
     first_rejection: DeadLetter | None = None
+    rejections: Rejections = field(default_factory=Rejections)
+    last_drift: Notice | None = None
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     latency_sum: float = 0.0
     lag: dict[tuple[str, int], int] = field(default_factory=dict)  # Records, by topic and partition.

@@ -4,20 +4,32 @@ import { byId, setText } from "./dom.js";
 
 const TIMEOUT_MILLISECONDS = 60_000;
 
-export class Refusal extends Error {}
+// The message is for people. `reason` and `status` are the API's.
+export class Refusal extends Error {
+  constructor(status, { reason, detail }) {
+    super(detail);
+    Object.assign(this, { status, reason });
+  }
+}
 
-export async function ask(path, body) {
+export async function ask(path, body, timeout = TIMEOUT_MILLISECONDS) {
   for (;;) {
     const token = sessionStorage.getItem("token");
     const reply = await fetch(path, {
       method: body ? "POST" : "GET",
       headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS),
+      signal: AbortSignal.timeout(timeout),
     });
+    const isLatestToken = token === sessionStorage.getItem("token");
+    if (reply.status === 401) {
+      if (isLatestToken) await signIn(token !== null);
+      continue;
+    }
+    if (isLatestToken) dialog.close();
     if (reply.ok) return reply.json();
-    if (reply.status !== 401) throw new Refusal((await reply.json()).detail);
-    await signIn(Boolean(token));
+    // A proxy's own error is not JSON.
+    throw new Refusal(reply.status, await reply.json().catch(() => ({ detail: `the reply had status ${reply.status}` })));
   }
 }
 
@@ -26,16 +38,39 @@ export const describeFailure = (error) =>
 
 const dialog = byId("sign-in");
 const form = dialog.querySelector("form");
+let waiting = [];
 
-function signIn(wasWrong) {
-  if (wasWrong) setText("sign-in-hint", "That token was not accepted.");
+export const isSigningIn = () => waiting.length > 0;
+
+// The dialog stays open until a token is accepted, so that a refusal appears where the user is looking.
+function signIn(wasRefused) {
   if (!dialog.open) dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  if (wasRefused) {
+    sessionStorage.removeItem("token");
+    showRefusal("That token was not accepted. Try again.");
+    form.token.select();
+  }
+  return new Promise((resolve) => waiting.push(resolve));
+}
+
+function showRefusal(words) {
+  setText("sign-in-error", words);
+  form.token.ariaInvalid = Boolean(words);
+}
+
+function retry() {
+  for (const resolve of waiting) resolve();
+  waiting = [];
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", form.token.value.trim());
+  showRefusal(""); // So that a second refusal is announced too.
+  retry();
+});
+
+dialog.addEventListener("close", () => {
   form.reset();
-  dialog.close();
+  retry();
 });

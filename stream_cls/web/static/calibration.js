@@ -7,7 +7,7 @@ import { caption, draw, line, percentGrid, scale } from "./plot.js";
 const QUARTERS = [0, 0.25, 0.5, 0.75, 1];
 const LEFT = 40, MARGIN = 12, BOTTOM = 38;
 
-export function showCalibration({ quality: { calibration: bins } }) {
+export function showCalibration({ quality: { calibration: bins, abstain_below: bar } }) {
   const box = byId("calibration");
   if (!bins.length) return box.replaceChildren(empty("This needs answers that have since got a label."));
   const most = Math.max(...bins.map((bin) => bin.answers));
@@ -26,6 +26,7 @@ export function showCalibration({ quality: { calibration: bins } }) {
       ...QUARTERS.map((share) => caption(percent(share, 0), x(share), y(0) + 18)),
       caption("Confidence. A larger dot holds more answers.", x(0.5), height - 2),
       line("guide", x(0), y(0), x(1), y(1)),
+      ...(bar > 0 && bar <= 1 ? [line("guide", x(bar), y(0), x(bar), y(1)), caption("abstains ←", x(bar) - 4, y(0) - 6, "end")] : []),
       ...dots,
     ];
   });

@@ -1,6 +1,7 @@
 // The table of classes, and the labels that text boxes suggest.
 
-import { byId, html, meter, name, setText } from "./dom.js";
+import { abstains } from "./accuracy.js";
+import { byId, html, meter, render, setText, wrappingName } from "./dom.js";
 import { DASH, count, percent } from "./format.js";
 
 const MOST_ROWS = 200;
@@ -11,16 +12,16 @@ const order = { key: "support", sign: -1 };
 let classes = [];
 
 export function showClasses(model) {
-  const changed = model.classes.length !== classes.length;
   classes = model.classes;
-  if (changed) byId("known-labels").replaceChildren(...classes.map((each) => html("option", { value: each.label })));
-  render();
+  render("known-labels", classes.map((each) => each.label), (labels) => labels.map((value) => html("option", { value })));
+  setText("classes-note", abstains(model.settings) ? "Recall counts an abstention as a miss" : "");
+  showRows();
 }
 
-function render() {
+function showRows() {
   const wanted = filter.value.trim().toLowerCase();
   const matching = classes.filter((each) => each.label.toLowerCase().includes(wanted)).sort(compare);
-  table.tBodies[0].replaceChildren(...matching.slice(0, MOST_ROWS).map(row));
+  render("class-rows", matching.slice(0, MOST_ROWS), (rows) => rows.map(row));
   table.parentElement.hidden = !matching.length;
   for (const button of table.tHead.querySelectorAll("button")) {
     const direction = order.sign > 0 ? "ascending" : "descending";
@@ -48,7 +49,7 @@ function row(each) {
   return html(
     "tr",
     {},
-    html("th", { scope: "row", class: "name" }, name(each.label)),
+    html("th", { scope: "row" }, wrappingName(each.label)),
     html("td", {}, count(each.labels_learned)),
     html("td", {}, count(each.support)),
     figure(each.precision),
@@ -56,9 +57,9 @@ function row(each) {
   );
 }
 
-filter.addEventListener("input", render);
+filter.addEventListener("input", showRows);
 table.tHead.addEventListener("click", ({ target: { dataset: { key } } }) => {
   if (!key) return;
   Object.assign(order, { key, sign: key === order.key ? -order.sign : 1 });
-  render();
+  showRows();
 });

@@ -26,13 +26,24 @@ export const name = (text) => html("span", { class: "name", title: text }, html(
 
 // A name that may wrap, and does so between the words of a label such as card_not_working.
 export const wrappingName = (text) =>
-  html("span", { class: "name", title: text }, html("bdi", {}, ...text.split(/(?<=[_/.])/).flatMap((part) => [part, html("wbr", {})])));
+  html("bdi", { class: "wrapping" }, ...text.split(/(?<=[_/.])/).flatMap((part) => [part, html("wbr", {})]));
 
 export const empty = (text) => html("p", { class: "empty" }, text);
 
 // Writing the same text again would make a screen reader repeat it.
 export function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+export const facts = (figures) => figures.map(([term, value]) => html("div", {}, html("dt", {}, term), html("dd", {}, value)));
+
+const rendered = new Map();
+
+// Builds an element's children again only when their data has changed, so that a selection in them lasts.
+export function render(id, data, build) {
+  const key = JSON.stringify(data);
+  if (rendered.get(id) !== key) byId(id).replaceChildren(...build(data).filter(Boolean));
+  rendered.set(id, key);
 }
 
 let toastTimer;

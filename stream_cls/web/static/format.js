@@ -19,6 +19,21 @@ export const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).to
 
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+const HOUR = 3600;
+
+// A time among others that lie up to `within` seconds apart.
+export function clock(seconds, within = 0) {
+  const parts = { hour: "2-digit", minute: "2-digit" };
+  if (within <= HOUR) parts.second = "2-digit";
+  if (within > 12 * HOUR) parts.weekday = "short";
+  return new Date(1000 * seconds).toLocaleString("en-GB", parts);
+}
+
+// A time in the past, with its date unless that is today's.
+export function moment(seconds) {
+  const date = new Date(1000 * seconds);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? clock(seconds) : `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock(seconds)}`;
+}
 
 export const listed = (labels) => labels.join(", ") || "no label";

@@ -1,63 +1,80 @@
 // Polls the worker while the page is visible, and hands each card its part.
 
-import { showAccuracy } from "./accuracy.js";
-import { Refusal, ask, describeFailure } from "./api.js";
+import { showAccuracy, showAccuracyCurves } from "./accuracy.js";
+import { ask } from "./api.js";
 import { showCalibration } from "./calibration.js";
 import { showClasses } from "./classes.js";
 import { showConfusion } from "./confusion.js";
-import { byId, setText } from "./dom.js";
+import { history } from "./curves.js";
+import { setText } from "./dom.js";
 import { input } from "./events.js";
 import { count } from "./format.js";
+import { showIntake } from "./intake.js";
+import { showMix } from "./mix.js";
+import { showNextStep } from "./next.js";
 import { showQueue } from "./queue.js";
+import { isCurrent, watch } from "./status.js";
 import { showTraffic } from "./traffic.js";
 import { showTrial } from "./trial.js";
+import { showWarnings } from "./warnings.js";
 
 const POLL_MILLISECONDS = 1000;
-const SAMPLES = 600;
+const FEED_TIMEOUT_MILLISECONDS = 10_000;
 
-let history = [];
 let model, activity;
+let modelRequest = null;
 
+// The model's figures wait for the batch in hand, so the feed does not wait for them.
 async function poll() {
-  try {
-    activity = await ask(`page/activity?since=${history.at(-1)?.time ?? 0}`);
-    model = await ask("model");
-  } catch (error) {
-    return showStatus(error instanceof Refusal ? "Refused" : "Disconnected", describeFailure(error), true);
-  }
-  history = [...history, ...activity.history].slice(-SAMPLES);
+  const query = history.query();
+  const feed = await watch(ask(`page/activity?${new URLSearchParams(query)}`, undefined, FEED_TIMEOUT_MILLISECONDS));
+  if (!feed) return;
+  activity = feed;
+  history.add(query, activity);
+  showIntake(activity.intake);
+  modelRequest ??= ask("model")
+    .then(showModel, () => {}) // The feed tells of any failure.
+    .finally(() => (modelRequest = null));
+}
+
+function showModel(reply) {
+  model = reply;
   Object.assign(input, {
     fields: activity.fields,
     multiLabel: model.settings.model.multi_label,
     readOnly: activity.read_only,
   });
-  showStatus(activity.unready ? "Not ready" : "Live", activity.unready && `The worker is not ready: ${activity.unready}.`);
   setText("serving", model.serving);
   setText("class-count", count(model.classes.length));
   setText("version", count(model.model_version));
+  showNextStep(model, activity);
+  showAccuracy(model, activity);
   showTrial(model);
   showQueue(model, activity);
-  showConfusion(model);
+  showMix(model, activity.intake);
+  showWarnings(model);
   showClasses(model);
-  drawCharts();
+  drawToFit();
 }
 
-function drawCharts() {
+function drawToFit() {
   if (!model) return;
-  showTraffic(history);
-  showAccuracy(model, history, activity.notices);
+  showConfusion(model);
   showCalibration(model);
+  drawCurves();
 }
 
-function showStatus(word, trouble, isStale = false) {
-  setText("status", word);
-  setText("banner", trouble ?? "");
-  byId("status").classList.toggle("live", !trouble);
-  byId("banner").hidden = !trouble;
-  document.querySelector("main").classList.toggle("stale", isStale);
+// Time goes on without the worker, and its gap grows.
+function drawCurves() {
+  if (!model) return;
+  const course = history.course(isCurrent() && activity.latest !== null);
+  showTraffic(course, isCurrent() ? activity.latest : null, activity.intake);
+  showAccuracyCurves(model, course);
 }
 
-addEventListener("resize", drawCharts);
+addEventListener("resize", drawToFit);
+history.onSpan = () => poll().then(drawCurves);
+setInterval(() => document.hidden || isCurrent() || drawCurves(), POLL_MILLISECONDS);
 for (;;) {
   if (!document.hidden) await poll().catch(reportError);
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));

@@ -2,6 +2,8 @@
 
 import { svg } from "./dom.js";
 
+const NARROWEST_GAP_PIXELS = 3;
+
 export const scale = ([low, high], [from, to]) => (value) => from + ((value - low) / (high - low)) * (to - from);
 
 // Replaces a box's content with the shapes that `shapes(width, height)` gives.
@@ -10,15 +12,22 @@ export function draw(box, description, shapes) {
   box.replaceChildren(svg("svg", { width, height, role: "img", "aria-label": description }, shapes(width, height)));
 }
 
-// A point whose value is missing leaves a gap.
-export function curve(points, x, y, attributes = {}) {
-  const steps = points.map(([at, value], i) => {
-    if (value == null) return "";
-    const place = `${x(at).toFixed(1)} ${y(value).toFixed(1)}`;
-    return points[i - 1]?.[1] == null ? `M${place}h0` : `L${place}`;
+// No line crosses a missing value, or a time in which the worker was not at work.
+export function curve(samples, valueOf, x, y, attributes = {}) {
+  const steps = samples.map((sample, i) => {
+    if (valueOf(sample) == null) return "";
+    const place = `${x(sample.time).toFixed(1)} ${y(valueOf(sample)).toFixed(1)}`;
+    return i && !sample.after_gap && valueOf(samples[i - 1]) != null ? `L${place}` : `M${place}h0`;
   });
   return svg("path", { class: "curve", d: steps.join(""), ...attributes });
 }
+
+export const shadedGaps = (gaps, x, top, bottom) =>
+  gaps.map(([from, to]) => {
+    const width = Math.max(x(to) - x(from), NARROWEST_GAP_PIXELS);
+    const place = { x: (x(from) + x(to) - width) / 2, y: top, width, height: bottom - top };
+    return svg("rect", { class: "gap", ...place }, svg("title", {}, "The worker was not at work"));
+  });
 
 export const line = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2 });
 
@@ -29,10 +38,3 @@ export const percentGrid = (shares, y, left, right) =>
     line("grid", left, y(share), right, y(share)),
     caption(`${Math.round(100 * share)}%`, left - 8, y(share) + 4, "end"),
   ]);
-
-const SHORTEST_SPAN_SECONDS = 30;
-
-export function timeSpan(history) {
-  const first = history[0].time;
-  return [first, Math.max(history.at(-1).time, first + SHORTEST_SPAN_SECONDS)];
-}

@@ -1,18 +1,18 @@
-// Throughput, latency and lag, each with its recent course.
+// Throughput, latency and lag, each with its course.
 
 import { byId, html } from "./dom.js";
 import { compact, duration } from "./format.js";
-import { curve, draw, line, scale, timeSpan } from "./plot.js";
+import { curve, draw, line, scale, shadedGaps } from "./plot.js";
 
-export function showTraffic(history) {
-  const now = history.at(-1) ?? {};
-  const median = now.latency_p50 == null ? "" : `, median ${duration(now.latency_p50)}`;
+// `now` is null while the worker is not at work.
+export function showTraffic(course, now, { inputs, group }) {
+  const median = now?.latency_p50 == null ? "" : `, median ${duration(now.latency_p50)}`;
   const tiles = [
     ["Throughput", "events_per_second", compact, "events a second"],
     ["Latency", "latency_p99", duration, `p99${median}`],
-    now.lag == null // Only Kafka input has one.
-      ? ["Learning", "labels_per_second", compact, "labels a second"]
-      : ["Lag", "lag", compact, "records not yet read"],
+    inputs[0].brokers.length
+      ? ["Lag", "lag", compact, "records not yet read"]
+      : ["Learning", "labels_per_second", compact, "labels a second"],
   ];
   byId("tiles").replaceChildren();
   const charts = tiles.map(([title, key, write, unit]) => {
@@ -20,21 +20,24 @@ export function showTraffic(history) {
     const figure = html(
       "div",
       {},
-      html("h2", {}, title),
-      html("p", { class: "headline" }, write(now[key])),
+      html("h2", {}, title, group && html("span", { class: "muted" }, " of this worker")),
+      html("p", { class: "headline" }, write(now?.[key])),
       html("p", { class: "muted" }, unit),
     );
     byId("tiles").append(html("div", { class: "card tile" }, figure, chart));
     return chart;
   });
-  if (history.length) tiles.forEach(([title, key], i) => drawCourse(charts[i], title, history, key));
+  if (course.samples.length) tiles.forEach(([title, key], i) => drawCourse(charts[i], title, course, key));
 }
 
-function drawCourse(box, title, history, key) {
-  const points = history.map((sample) => [sample.time, sample[key]]);
-  const highest = Math.max(...points.map(([, value]) => value ?? 0)) || 1;
-  draw(box, `${title} over time`, (width, height) => [
-    line("grid", 0, height, width, height),
-    curve(points, scale(timeSpan(history), [0, width]), scale([0, highest], [height, 0])),
-  ]);
+function drawCourse(box, title, { samples, gaps, times }, key) {
+  const highest = Math.max(...samples.map((sample) => sample[key] ?? 0)) || 1;
+  draw(box, `${title} over time`, (width, height) => {
+    const x = scale(times, [0, width]);
+    return [
+      ...shadedGaps(gaps, x, 0, height),
+      line("grid", 0, height, width, height),
+      curve(samples, (sample) => sample[key], x, scale([0, highest], [height, 0])),
+    ];
+  });
 }
