@@ -5,11 +5,15 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.worker.rejections import Rejections
+
+if TYPE_CHECKING:
+    from stream_cls.teacher.counts import TeacherCounts
 
 LATENCY_BOUNDS = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
@@ -48,6 +52,7 @@ class Status:
     first_rejection: DeadLetter | None = None
     rejections: Rejections = field(default_factory=Rejections)
     last_drift: Notice | None = None
+    teacher: "TeacherCounts | None" = None  # None without `teacher.url`.
     latency_counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     latency_sum: float = 0.0
     lag: dict[tuple[str, int], int] = field(default_factory=dict)  # Records, by topic and partition.
