@@ -140,7 +140,7 @@ class Events:
     places: Ints
     kinds: Bytes  # DOCUMENT (with or without a label), LABEL or RETRACTION.
     ids: Strings  # Empty when there is none.
-    documents: Documents
+    documents: Documents  # A LABEL that has one counts only for that text, and only as its first label.
     labels: Strings  # See `stream_cls.labels`. Empty when there is none.
     weights: Floats  # 0 when the event gives none.
     times: Ints  # Milliseconds since 1970; 0 when unknown.
@@ -168,9 +168,11 @@ class Events:
 
 PREDICT, UNLEARN, LEARN, REPEAT, IF_STANDING = 1, 2, 4, 8, 16
 LABEL_ACTIONS = UNLEARN | LEARN | REPEAT | IF_STANDING
+TAUGHT = 32  # Qualifies LEARN: the label is a language model's, and so is no evidence of what is right.
 
 
 ABSTAINED, FORCED, DOUBTED, AUDITED = 1, 2, 4, 8  # The last two: sent for review, as unsure or at random.
+ASKED = 16  # Given after the teacher's reply.
 UNSERVED = 64  # Given while training on history, so that nobody saw it. The join keeps 128 for itself.
 NO_CLASS = -1
 LEAST_PROBABILITY = 2.0**-23  # For log loss, as scikit-learn has it for float32.

@@ -40,6 +40,7 @@ class Reason(StrEnum):
     LABEL_NOT_ALLOWED = "label_not_allowed"
     TOO_MANY_CLASSES = "too_many_classes"
     UNMATCHED_LABEL = "unmatched_label"
+    STALE_LABEL = "stale_label"
 
 
 class Original(msgspec.Struct, frozen=True, omit_defaults=True):

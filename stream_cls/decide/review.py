@@ -16,6 +16,8 @@ class ReviewSampler:
     def __init__(self, settings: ReviewSettings, stored: Snapshot | None = None) -> None:
         self._settings = settings
         self._state: Doubles = stored["state"].copy() if stored else np.array([0.0, 0.0, 0.1])
+        if settings.share == 1:
+            self._state[_BAR] = 1
 
     def apply(self, actions: Bytes, blank: Flags, margins: Floats, flags: Bytes) -> None:
         if self._settings.share:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_cls.batch import (
     DOCUMENT,
+    FIRST_FIELD,
     LABEL,
     RETRACTION,
     Bytes,
@@ -31,6 +32,7 @@ from stream_cls.settings import Settings
 from stream_cls.spans import empty_strings
 
 _USUAL_ROLES = ("id", "title", "text", "label", "labeller")
+_NOT_WHOLE = Fault("if_unchanged needs an id, a label, and the text that was labelled", role="if_unchanged")
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +71,8 @@ class Mapping:
             erasures |= ruled["erase"]
         bare = erasures | ruled["retract"] if "retract" in ruled else erasures  # They may bring a text along.
         retracts |= bare
+        conditional = self._switch(parsed, "if_unchanged")
+        is_document &= ~conditional | retracts  # Its text is only what its labeller saw.
         if refusals:
             refused = list(refusals)
             labels.ends[refused], weights[refused] = labels.starts[refused], 0
@@ -76,6 +80,10 @@ class Mapping:
             faults |= {i: fault for i, fault in refusals.items() if not is_document[i] and i not in faults}
         if partial is not None:
             _blame(partial & ~retracts & (labels.ends == labels.starts), None, faults)
+        if conditional.any():
+            is_whole = (ids.ends > ids.starts) & (labels.ends > labels.starts)
+            is_whole &= (documents.ends > documents.starts)[:, :FIRST_FIELD].any(axis=1)
+            _blame(conditional & ~retracts & ~is_whole, _NOT_WHOLE, faults)
         kinds = self._kinds(is_document & ~bare, retracts, ids, labels, faults)
         if retracts.any():
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))

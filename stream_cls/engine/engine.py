@@ -8,6 +8,8 @@ from stream_cls.engine.candidates import ByModel
 from stream_cls.engine.commands import Command, execute
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.output import Outcome, Output
+from stream_cls.engine.review_changes import review_changes
+from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.join import DocumentStore, Join
 from stream_cls.join.plan import plan_in_place
 from stream_cls.settings import Settings, changed
@@ -22,11 +24,18 @@ class Engine:
         self.settings, self.output = settings, Output(settings)
         self.learner = Learner(settings, stored and stored["learner"])
         self.join = Join(settings, store)
+        # None where nobody could ever see it, which saves the work.
+        self.reviews: ReviewQueue | None = ReviewQueue(stored and stored.get("reviews"))
         if stored and "join" in stored:
             self.join.restore(stored["join"])
 
-    def process(self, events: Events, ready: ByModel | None = None, *, published: bool = True) -> Outcome:
-        """`ready` has the features of the events' documents, if a `Lookahead` has made them."""
+    def process(
+        self, events: Events, ready: ByModel | None = None, *, published: bool = True, now: int = 0
+    ) -> Outcome:
+        """`ready` has the features of the events' documents, if a `Lookahead` has made them.
+
+        `now` only dates what enters the review queue.
+        """
         removed = self.learner.removed
         admitted = admit(events, removed)
         joined = admitted.events if admitted else events
@@ -40,6 +49,11 @@ class Engine:
         if admitted:
             admitted.withhold_reviews(decisions.answers, plan.events)
             removed.erase(admitted.erasures)
+        if self.reviews is not None:
+            self.reviews.erase(admitted.erasures.tolist() if admitted else ())
+            changes = review_changes(joined, plan, decisions.answers, self.learner, self.reviews.knows)
+            self.reviews.apply(changes, now, self.settings.review.max_mib * 2**20)
+        if admitted:
             plan.events = admitted.rows[plan.events]
         self.learner.confirm(self.join.remember(plan, decisions.answers))
         return self.output.of(events, plan, decisions, self.learner.classes)
@@ -57,7 +71,8 @@ class Engine:
         execute(self.learner, command)
 
     def snapshot(self) -> Snapshot:
-        return {"learner": self.learner.snapshot(), "join": self.join.snapshot()}
+        reviews = {} if self.reviews is None else {"reviews": self.reviews.snapshot()}
+        return {"learner": self.learner.snapshot(), "join": self.join.snapshot(), **reviews}
 
 
 def answer(learner: Learner, output: Output, events: Events) -> Outcome:

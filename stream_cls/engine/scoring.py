@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import ABSTAINED, LEARN, Answers, Flags, Ints
+from stream_cls.batch import ABSTAINED, LEARN, Answers, Flags, Ints, Operations
+from stream_cls.engine.classes import Classes
 from stream_cls.engine.output import Outcome
 from stream_cls.engine.targets import Targets
 
@@ -17,12 +18,15 @@ class Scored(NamedTuple):
     right: Flags  # The answer was exactly the labels, and no abstention.
 
 
-def score_labels(outcome: Outcome, first: int = 0) -> Scored:
-    """Mark the operations from `first` on."""
-    operations, decisions, classes = outcome.plan.operations, outcome.decisions, outcome.classes
-    rows = first + np.flatnonzero((decisions.actions[first:] & LEARN > 0) & (operations.served[first:] >= 0))
-    recalled = operations.recalled._replace(classes=classes.current_ids(operations.recalled.classes))
-    served = decisions.answers.followed_by(recalled).take(operations.served[rows])
+def score_labels(outcome: Outcome) -> Scored:
+    operations, decisions = outcome.plan.operations, outcome.decisions
+    rows = np.flatnonzero((decisions.actions & LEARN > 0) & (operations.served >= 0))
+    return score_rows(operations, decisions.answers, outcome.classes, rows)
+
+
+def score_rows(operations: Operations, answers: Answers, classes: Classes, rows: Ints) -> Scored:
+    served = answers.followed_by(operations.recalled).take(operations.served[rows])
+    served = served._replace(classes=classes.current_ids(served.classes))
     truths = Targets.of(operations.labels.take(rows), classes).ids(slice(None))
     said = served.classes * (served.flags & ABSTAINED == 0)[:, None]
     hits = ((said[:, :, None] == truths[:, None, :]).any(axis=2) & (said != 0)).sum(axis=1)

@@ -55,7 +55,7 @@ def open_latest(replica: Replica, own: Checkpoint | None, shared: SharedCheckpoi
 def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, hand_over: HandOver) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
     settings, stored, origin, extent = configure(Settings()), None, Origin(job.topics), None
-    start = stored_start(job, {})
+    start, reviews = stored_start(job, {}), None
     if settings.group.initial_state:
         seed = read_state(Path(settings.group.initial_state))
         if not (seed.join and seed.clean):
@@ -78,12 +78,13 @@ def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, h
         ):
             hand_over(handover_of(store, seed.join, tasks, settings.answer_width, origin.seed))
             extent = _archived(examples, directory.examples_path, seed, settings)
+        reviews = finished(examples.upload_model(seed.reviews)) if seed.reviews else None
     start = with_new_topics(job, msgspec.structs.replace(settings.kafka, name=job.name), start)
     origin = msgspec.structs.replace(
         origin, offsets=start.offsets, topic_ids=start.topic_ids, history=start.history
     )
     model = finished(examples.upload_model(Learner(settings, stored).snapshot()))
-    return examples.append(Bootstrap(origin, model, to_remember(settings), extent))
+    return examples.append(Bootstrap(origin, model, to_remember(settings), extent, reviews))
 
 
 def _archived(examples: ExamplesTopic, folder: Path, seed: Checkpoint, settings: Settings) -> LogExtent:

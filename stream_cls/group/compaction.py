@@ -35,7 +35,7 @@ _KEPT_OF_BUDGET, _KEPT_OF_AGE = 3 / 4, 7 / 8  # The rest is room until the next 
 def is_past_limits(extent: LogExtent, settings: Settings) -> bool:
     max_age = examples_age_ms(settings.examples, settings.join)
     too_old = bool(max_age and 0 < extent.oldest < now_ms() - max_age)
-    return too_old or extent.size > max(settings.examples.max_mib * 2**20, LEAST_BYTES)
+    return too_old or max(extent.size, extent.spent) > max(settings.examples.max_mib * 2**20, LEAST_BYTES)
 
 
 def compacted(examples: ExamplesTopic, replica: Replica, settings: Settings) -> Work[Replacement]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_cls.engine.commands import Command
+from stream_cls.engine.review_queue import Change, Claim
 from stream_cls.errors import StateError
 from stream_cls.streams.kafka.history import History
 
@@ -52,7 +53,8 @@ class LogExtent(msgspec.Struct, kw_only=True):
     serial: int  # The last before that offset.
     archive: Upload | None = None
     size: int = 0  # In bytes.
-    oldest: int = 0  # When its first label was written, in milliseconds since 1970. 0 while it has none.
+    oldest: int = 0  # When its first text was written, in milliseconds since 1970. 0 while it has none.
+    spent: int = 0  # The bytes of the entries that hold no labels, which a compaction leaves behind.
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -77,7 +79,8 @@ class Bootstrap(_Entry, tag="founding"):
     origin: Origin
     model: Upload
     remembered: dict[str, Any] = {}  # The first worker's, as in `Remembered`.
-    log: LogExtent | None = None  # A seed's.
+    log: LogExtent | None = None  # A seed's, like the next.
+    reviews: Upload | None = None
 
 
 class Remembered(_Entry):
@@ -100,6 +103,14 @@ class Due(_Entry):
     served_confidences: list[float] = []
     served_flags: list[int] = []
     labels: list[tuple[int, list[int] | None]] = []
+
+
+class Reviews(_Entry):
+    changes: list[Change]
+
+
+class Claimed(_Entry):
+    claim: Claim
 
 
 class Reported(_Entry):
@@ -153,7 +164,20 @@ class Purged(_Entry):
 
 
 OperatorEntry = ModelCommand | Rollback | Reconfiguration | Replacement
-Entry = Bootstrap | Remembered | Examples | Due | Reported | Base | Erasure | Purge | Purged | OperatorEntry
+Entry = (
+    Bootstrap
+    | Remembered
+    | Examples
+    | Due
+    | Reviews
+    | Claimed
+    | Reported
+    | Base
+    | Erasure
+    | Purge
+    | Purged
+    | OperatorEntry
+)
 
 
 class _Versioned(msgspec.Struct):

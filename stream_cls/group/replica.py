@@ -16,6 +16,7 @@ from stream_cls.batch import Ints, Records
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
+from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.examples_log.work import Work, finished
@@ -23,7 +24,9 @@ from stream_cls.group.entries import (
     PIECE_KEY,
     Base,
     Bootstrap,
+    Claimed,
     Due,
+    Entry,
     Erasure,
     Examples,
     LogExtent,
@@ -35,6 +38,7 @@ from stream_cls.group.entries import (
     Remembered,
     Replacement,
     Reported,
+    Reviews,
     Rollback,
     decode_entry,
     first_place,
@@ -69,11 +73,12 @@ class Replica:
         self.remembered = stream_values({})  # The latest `input` and `join` settings in the log.
         self.refusal: str | None = None  # Why an operator's last entry changed nothing, if so.
         self.rejected: list[Rejected] = []  # Those of which the log does not say that they are reported.
+        self.applied = 0  # The offset up to which the review queue has come. Any thread may read it.
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_learned: Callable[[Entries, Decisions], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self.on_erasure: Callable[[Ints], None] = lambda _: None
-        self.numbering = Numbering(0)
+        self.numbering, self.reviews = Numbering(0), ReviewQueue()
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
@@ -126,6 +131,7 @@ class Replica:
         self.remembered = checkpoint.remembered
         self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
         self.position, self.numbering = place, Numbering(0, own["numbering"])
+        self.reviews = ReviewQueue(checkpoint.reviews)
         self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
@@ -164,7 +170,8 @@ class Replica:
             "numbering": self.numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
         }
-        return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own)
+        reviews = self.reviews.snapshot()
+        return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own, reviews=reviews)
 
     def proposal(self, successor: Learner, extent: LogExtent | None = None) -> Work[Replacement]:
         """Upload a learner that stands where this replica does. Return the entry that would install it."""
@@ -239,7 +246,8 @@ class Replica:
         assert other.learner
         self.reader.seek(other.reader.offset)
         self.position, self.numbering, self.midway = other.position, other.numbering, False
-        self.remembered, self.rejected = other.remembered, other.rejected
+        self.remembered, self.rejected, self.reviews = other.remembered, other.rejected, other.reviews
+        self.applied = self.reader.offset
         self._install(other.learner)
 
     def _finds(self, offset: int, checksum: int) -> bool:
@@ -249,14 +257,17 @@ class Replica:
 
     def _apply(self, records: Records) -> None:
         entries: list[tuple[int, Examples]] = []
+        reviews: list[tuple[int, Reviews | Claimed]] = []
         self.midway, reported, applied = True, 0, len(records.places)
         rows = zip(records.places.tolist(), records.keys or (), records.values, strict=True)
         for i, (offset, key, value) in enumerate(rows):
             if key and key.startswith(PIECE_KEY):
                 continue
             entry = decode_entry(value or b"", f"{records.source}:{offset}")
+            written = 0 if records.times is None else int(records.times[i])
             if entry and self.position:
                 self.position.format = max(self.position.format, entry.format)
+                self._count(entry, len(value or b""), written)
             if isinstance(entry, Bootstrap):
                 if not self.position:
                     self._begin(entry)
@@ -268,9 +279,8 @@ class Replica:
             elif isinstance(entry, Examples):
                 if entry.examples:
                     entries.append((offset, entry))
-                    self.extent.size += len(value or b"")
-                    if not self.extent.oldest and records.times is not None:
-                        self.extent.oldest = int(records.times[i])
+            elif isinstance(entry, Reviews | Claimed):
+                reviews.append((written, entry))
             elif isinstance(entry, Remembered):
                 self.remembered = stream_values(entry.settings)
             elif isinstance(entry, Due):  # It bears on no label, so those need not be learned first.
@@ -289,6 +299,7 @@ class Replica:
                 else:
                     self._execute(entry, offset)
         self._learn(entries)
+        self._review(reviews)  # Last, so that a document is shown as labelled only once that is learned.
         if reported:
             self.rejected = [each for each in self.rejected if each.place >= reported]
         if self.position and applied:
@@ -298,6 +309,25 @@ class Replica:
             )
         self.midway = False
 
+    def _count(self, entry: Entry, size: int, written: int) -> None:
+        if isinstance(entry, Due | Reviews | Claimed):
+            self.extent.spent += size
+        elif isinstance(entry, Examples):
+            self.extent.size += size
+        if isinstance(entry, Examples | Reviews):
+            self.extent.oldest = self.extent.oldest or written
+
+    def _review(self, entries: Sequence[tuple[int, Reviews | Claimed]]) -> None:
+        for written, entry in entries:
+            assert self.learner
+            erased, max_bytes = self.learner.removed.erased, self.learner.settings.review.max_mib * 2**20
+            with self._lock:
+                if isinstance(entry, Claimed):
+                    self.reviews.claim(entry.claim)
+                else:
+                    self.reviews.apply((c for c in entry.changes if c.key not in erased), written, max_bytes)
+        self.applied = self.reader.offset
+
     def _begin(self, bootstrap: Bootstrap) -> None:
         self._install(learner_in(Checkpoint(finished(self._examples.download(bootstrap.model)))))
         self.position, self.numbering = (
@@ -305,6 +335,9 @@ class Replica:
             Numbering(bootstrap.origin.serial),
         )
         self.remembered = stream_values(bootstrap.remembered)
+        self.reviews = ReviewQueue(
+            finished(self._examples.download(bootstrap.reviews)) if bootstrap.reviews else None
+        )
 
     def _learn(self, entries: Entries) -> None:
         if entries:
@@ -333,6 +366,8 @@ class Replica:
         match entry:
             case Erasure(keys=keys):
                 removed.erase(erased := np.array(keys, np.int64))
+                with self._lock:
+                    self.reviews.erase(keys)
                 self.on_erasure(erased)
             case Purge():
                 removed.begin_purge()

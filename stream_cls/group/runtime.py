@@ -24,6 +24,7 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, Outcome, warm_up
 from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
+from stream_cls.engine.review_queue import Claim, ReviewQueue
 from stream_cls.events import DeadLetter
 from stream_cls.examples_log.erased_letters import without_erased
 from stream_cls.group import bootstrap
@@ -49,6 +50,7 @@ from stream_cls.group.membership import Membership
 from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run, warm_up_kernels
 from stream_cls.group.replica import Entries, Replica
+from stream_cls.group.reviews import SharedReviews
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.tasks import Joined, Tasks
 from stream_cls.group.topics import Topics, prepare_topics, with_own_topics
@@ -120,13 +122,28 @@ class GroupRuntime:
         self.tasks = Tasks(directory.documents_path)
         self._examples = ExamplesTopic(client, self._topics.examples, self._retry)
         self._replica = Replica(self._examples, context.lock)
+        self._reviews = SharedReviews(client, self._examples.partition, self._replica)
         self._replica.on_learner, self._replica.on_learned = self._adopt, self._learned
         self.committer = GroupCommitter(client, self._topics, source, self._outbox, self.tasks, self._retry)
         self._membership = Membership(client, self._name, [self._topics.repartition], settings)
         parts = self._examples, self._replica, self.tasks, self.committer, self._shared
         self._keeper = GroupKeeper(client, self._topics, *parts, self._retry, lambda: self.settings)
-        for part in (self.tasks, self._replica, self.committer, self._membership, self._keeper):
+        for part in (
+            self.tasks,
+            self._replica,
+            self.committer,
+            self._membership,
+            self._keeper,
+            self._reviews,
+        ):
             context.resources.callback(part.close)
+
+    @property
+    def reviews(self) -> ReviewQueue:
+        return self._replica.reviews
+
+    def claim(self, claim: Claim) -> None:
+        self._reviews.claim(claim)
 
     def join_report(self) -> JoinReport:
         return self.tasks.report()
@@ -360,6 +377,7 @@ class GroupRuntime:
         with self._context.lock:
             joined = [self.tasks.join(events, task, self.learner.removed) for task, events in taken.items()]
         news = self.tasks.teach(joined, self._send)
+        self._reviews.send(joined, self._outbox)
         keys = [key for each in joined for key in each.erasures]
         erasures = [
             Erasure(keys[at : at + EXAMPLES_PER_ENTRY]) for at in range(0, len(keys), EXAMPLES_PER_ENTRY)

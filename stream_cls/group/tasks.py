@@ -216,6 +216,7 @@ class Tasks:
         erasures = []
         if admitted := admit(events, removed):
             events, sources, served = admitted.events, sources.take(admitted.rows), served.take(admitted.rows)
+            admitted.withhold_reviews(served, np.arange(len(admitted.rows)))
             erasures = admitted.erasures.tolist()
         plan = task.join.plan(events, sources)
         return Joined(number, events, plan, served.take(plan.events), erasures)

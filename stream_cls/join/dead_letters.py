@@ -1,4 +1,4 @@
-"""Dead letters for labels and retractions that found no document."""
+"""Dead letters for labels and retractions that the join could not use."""
 
 import functools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_cls.batch import Events
+from stream_cls.batch import TEXT, TITLE, Events
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.join.records import Buffer, waiting_label
 from stream_cls.labels import unpack_labels
@@ -24,18 +24,32 @@ class DeadLetterWriter:
         """Describe the waiting label that a record holds."""
         spans, weight, place = waiting_label(buffer, record)
         id_, label, source, labeller = (buffer.data[start:end].tobytes().decode() for start, end in spans)
-        event: dict[str, Any] = {"id": id_}
-        event |= {"labels": unpack_labels(label, multi_label=True)} if self._multi_label else {"label": label}
-        if labeller:
-            event["labeller"] = labeller
-        if weight:
-            event["weight"] = float(np.format_float_scientific(np.float32(weight)))  # Its shortest digits.
+        event = self._label_event(id_, label, labeller, weight)
         return self._letter(f"no document with this id came {why}", f"{source}:{place}", event)
 
     def for_retraction(self, events: Events, e: int, source: str) -> DeadLetter:
         event, place = {"id": events.ids.text(e), "retract": True}, f"{source}:{events.places[e]}"
         return self._letter("no document or label with this id is remembered", place, event)
 
-    def _letter(self, detail: str, place: str, event: dict[str, Any]) -> DeadLetter:
+    def for_stale(self, events: Events, e: int, source: str, why: str) -> DeadLetter:
+        labeller = events.labellers.text(e) if events.labellers else ""
+        event = self._label_event(events.ids.text(e), events.labels.text(e), labeller, events.weights[e])
+        parts = {"title": events.documents.part(e, TITLE), "text": events.documents.part(e, TEXT)}
+        event |= {role: part for role, part in parts.items() if part} | {"if_unchanged": True}
+        detail = f"the document {why} before this label came"
+        return self._letter(detail, f"{source}:{events.places[e]}", event, Reason.STALE_LABEL)
+
+    def _label_event(self, id_: str, label: str, labeller: str, weight: float) -> dict[str, Any]:
+        event: dict[str, Any] = {"id": id_}
+        event |= {"labels": unpack_labels(label, multi_label=True)} if self._multi_label else {"label": label}
+        if labeller:
+            event["labeller"] = labeller
+        if weight:
+            event["weight"] = float(np.format_float_scientific(np.float32(weight)))  # Its shortest digits.
+        return event
+
+    def _letter(
+        self, detail: str, place: str, event: dict[str, Any], reason: Reason = Reason.UNMATCHED_LABEL
+    ) -> DeadLetter:
         payload = self._input_of(place.rpartition(":")[0]).event_of(event, {})
-        return DeadLetter(Reason.UNMATCHED_LABEL, detail, place, msgspec.json.encode(payload).decode())
+        return DeadLetter(reason, detail, place, msgspec.json.encode(payload).decode())

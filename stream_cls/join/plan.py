@@ -12,6 +12,7 @@ from stream_cls.batch import (
     Bytes,
     Documents,
     Events,
+    Flags,
     Floats,
     Ints,
     Operations,
@@ -37,6 +38,8 @@ class Plan:
     events: Ints  # Each operation's index among the events.
     labellers: Strings  # Who gave each operation's label, and when. One that waited had an event of its own.
     times: Ints
+    unlabelled: Flags  # The operation brings the text that a first label of its id would now be for.
+    stale: list[int] = field(default_factory=list)  # The events whose conditional labels were refused.
     dead_letters: list[DeadLetter] = field(default_factory=list)
     unsealed: Unsealed | None = None  # For `Join.remember` only.
 
@@ -77,6 +80,7 @@ class Planned(NamedTuple):
     recalled: Answers  # Row j is for operation j.
     labeller_spans: Ints
     times: Ints
+    unlabelled: Flags
 
     @staticmethod
     def blank(size: int, parts: int, width: int) -> "Planned":
@@ -95,6 +99,7 @@ class Planned(NamedTuple):
             recalled=Answers.blank(size, width),
             labeller_spans=np.empty((2, size), np.int64),
             times=np.empty(size, np.int64),
+            unlabelled=np.empty(size, np.bool_),
         )
 
     def plan(self, data: Bytes, count: int) -> Plan:
@@ -111,13 +116,14 @@ class Planned(NamedTuple):
             recalled=Answers._make(column[:count] for column in self.recalled),
         )
         labellers = Strings(data, *self.labeller_spans[:, :count])
-        return Plan(operations, self.events[:count], labellers, self.times[:count])
+        return Plan(operations, self.events[:count], labellers, self.times[:count], self.unlabelled[:count])
 
 
 def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints) -> Plan:
     """Return the plan for documents that have no past, which shares their strings."""
     operations = Operations.without_past(actions, events.documents, events.labels, weights, serials)
-    return Plan(operations, operations.served, events.labellers or empty_strings(len(actions)), events.times)
+    labellers = events.labellers or empty_strings(len(actions))
+    return Plan(operations, operations.served, labellers, events.times, actions == PREDICT)
 
 
 @kernel

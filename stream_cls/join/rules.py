@@ -2,6 +2,7 @@
 
 from stream_cls.batch import DOCUMENT, IF_STANDING, LABEL, LEARN, PREDICT, REPEAT, UNLEARN
 from stream_cls.compiled import inlined
+from stream_cls.join.counters import LABEL_TAKEN, TEXT_CHANGED
 
 # The states of an id. Records store these numbers.
 UNKNOWN = 0  # Also what a document finds when its id was last used for unrelated text.
@@ -37,6 +38,19 @@ def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple
     if state == LEARNED:
         return UNLEARN, RETRACTED
     return retract_again, WITHDRAWN if state == WAITING else state
+
+
+@inlined
+def conditional_label(state: int, same_text: bool, same_label: bool) -> int:
+    """Say what becomes of a label that comes with the text that was labelled: its kind, or why it is refused.
+
+    If the document is not remembered, that text stands in for it, though it is not predicted.
+    """
+    if state < UNLABELLED:
+        return DOCUMENT
+    if not same_text:
+        return TEXT_CHANGED
+    return LABEL_TAKEN if state == LEARNED and not same_label else LABEL
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from stream_cls.batch import (
     DOCUMENT,
     FIRST_FIELD,
+    LABEL,
     LEARN,
     PREDICT,
     REPEAT,
@@ -12,6 +13,7 @@ from stream_cls.batch import (
     TEXT,
     TITLE,
     UNLEARN,
+    UNSERVED,
     Ints,
 )
 from stream_cls.compiled import inlined
@@ -20,11 +22,13 @@ from stream_cls.join.counters import (
     DONE,
     HEAD,
     LABEL_DISPLACED,
+    LABEL_TAKEN,
     NEEDS_ROOM,
     NOTHING_TO_RETRACT,
     OPERATIONS,
     SERIAL,
     SUBJECT,
+    TEXT_CHANGED,
     BatchProgress,
     JoinCounters,
 )
@@ -38,6 +42,7 @@ from stream_cls.join.rules import (
     UNKNOWN,
     UNLABELLED,
     WAITING,
+    conditional_label,
     is_overruled,
     label_weight,
     transition,
@@ -68,7 +73,7 @@ def plan_event(
     out: Planned,
 ) -> int:
     """Return DONE or a reason to pause. After NEEDS_ROOM and LABEL_DISPLACED, plan the event again."""
-    cursor, log, kind, key = progress.cursor, counters.log, events.kinds[e], events.id_keys[e]
+    cursor, log, kind, key = progress.cursor, counters.log, int(events.kinds[e]), events.id_keys[e]
     has_id = events.ends[e, ID] > events.starts[e, ID]
     labelled = events.ends[e, LABEL_TEXT] > events.starts[e, LABEL_TEXT]
     to_offset = progress.first_new_offset - progress.first_new
@@ -89,12 +94,22 @@ def plan_event(
 
     has_label = state in (WAITING, LEARNED)
     same_label = has_label and buffer.words[word(old, records.LABEL_KEY)] == events.label_keys[e]
+    unanswered = False
+    if kind == LABEL and (_has_part(e, events, TITLE) or _has_part(e, events, TEXT)):
+        same_text = state >= UNLABELLED and _same_parts(e, events, buffer, old, FIRST_FIELD)
+        kind = conditional_label(state, same_text, same_label)
+        if kind in (TEXT_CHANGED, LABEL_TAKEN):
+            cursor[SUBJECT] = e
+            return kind
+        unanswered = kind == DOCUMENT
     same_as_own = (
         brings_document and labelled and state >= UNLABELLED and _is_own_label(e, events, buffer, old)
     )
     overruled = is_overruled(state, same_label, same_as_own)
     labelled = labelled and not overruled
     actions, next_state = transition(state, kind, labelled, same_label)
+    if unanswered:
+        actions &= ~PREDICT
     is_repeat = kind != DOCUMENT and next_state == state and (same_label or kind == RETRACTION)
     if is_repeat and not actions:
         counters.counts[report.REPEATS] += 1
@@ -131,13 +146,17 @@ def plan_event(
         cursor[OPERATIONS] += 1
         log[SERIAL] += own != PREDICT
         _write_operation(change, own, events, buffer, spans, log[SERIAL], out, j)
-        _point_at_answer(change, buffer, progress.first_new_offset, out, j)
+        out.unlabelled[j] = kind == DOCUMENT and next_state != LEARNED and not keeps_parts
+        if unanswered:
+            out.served[j], out.recalled.flags[j] = -1, UNSERVED
+        else:
+            _point_at_answer(change, buffer, progress.first_new_offset, out, j)
     if writes_record:
         records.begin(buffer, new, next_state, spans, width, has_past)
         _write_header(change, events, buffer, log[SERIAL], new)
         if has_past:
             _write_past(change, events, buffer, new)
-        if counters.confirming and state < UNLABELLED <= next_state:
+        if counters.confirming and state < UNLABELLED <= next_state and not unanswered:
             buffer.data[new + records.ANSWER_FLAGS] = records.FIRST
         if actions and out.served[j] >= 0:
             buffer.words[word(new, records.ANSWERED_BY)] = out.served[j]

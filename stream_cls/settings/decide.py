@@ -42,7 +42,7 @@ class AbstainSettings(Section, frozen=True):
 
 
 class ReviewSettings(Section, frozen=True):
-    """Which unlabelled documents go to the `--review` sink."""
+    """Which unlabelled documents go to the review queue, and to any `--review` sink."""
 
     share: Annotated[
         float, Meta(ge=0, le=1, description="The budget: at most this share of unlabelled documents.")
@@ -51,6 +51,12 @@ class ReviewSettings(Section, frozen=True):
         float,
         Meta(ge=0, le=1, description="The part of the budget drawn at random, for an unbiased accuracy."),
     ] = 0.1
+    max_mib: Annotated[
+        float,
+        Meta(
+            gt=0, le=1024, description="The memory for the queue, in MiB. Beyond it, the oldest are dropped."
+        ),
+    ] = 64.0
 
 
 class QualitySettings(Section, frozen=True):

@@ -13,7 +13,19 @@ from stream_cls.settings.section import Section
 FieldName = Annotated[str, Meta(min_length=1)]
 FieldPath = tuple[str, ...]
 
-ROLES = ("id", "title", "text", "label", "labels", "weight", "retract", "erase", "labeller", "time")
+ROLES = (
+    "id",
+    "title",
+    "text",
+    "label",
+    "labels",
+    "weight",
+    "retract",
+    "erase",
+    "labeller",
+    "time",
+    "if_unchanged",
+)
 _ACTIONS = ("skip", "retract", "erase")
 
 
@@ -44,6 +56,9 @@ class InputSettings(Section, frozen=True):
         "labeller"
     )
     time_field: Annotated[FieldName, Meta(description="The one that holds the event's time.")] = "time"
+    if_unchanged_field: Annotated[
+        FieldName, Meta(description="The one that makes a label depend on the text that comes with it.")
+    ] = "if_unchanged"
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
     ] = False

@@ -42,6 +42,7 @@ class Checkpoint:
     classifier: Snapshot | None = None
     blocks: int = 0  # Of the examples log, that were ever written.
     request: str = ""  # The last of an operator's that was carried out.
+    reviews: Snapshot | None = None
     label_input: str = ""  # The one by whose mapping its worker read requests, for `serve` to do the same.
 
     @staticmethod
@@ -59,6 +60,7 @@ class Checkpoint:
             stored.get("classifier"),
             stored.get("blocks", 0),
             stored.get("request", ""),
+            stored["engine"].get("reviews"),
             stored.get("label_input", ""),
         )
 
@@ -82,7 +84,8 @@ class Checkpoint:
     @property
     def engine(self) -> Snapshot:
         """What an `Engine` starts from."""
-        return {"learner": self.learner} | ({"join": self.join} if self.join else {})
+        parts = {"learner": self.learner, "join": self.join, "reviews": self.reviews}
+        return {name: part for name, part in parts.items() if part}
 
     @property
     def model_version(self) -> int:

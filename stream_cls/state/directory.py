@@ -4,8 +4,10 @@ import contextlib
 import fcntl
 import logging
 import os
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -136,8 +138,10 @@ class StateDirectory:
             # Pages take memory only once written, and room to grow spares faulting them all in again.
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
+        has_reviews = bool(snapshot.get("engine", {}).get("reviews", {}).get("waiting"))
+        offer = partial(offer_model, force=keep_model, has_reviews=has_reviews)
         self._writing = self._writer.submit(
-            self._write, image.copied_into(self._buffer), self._last_number, model_version, keep_model, purge
+            self._write, image.copied_into(self._buffer), self._last_number, model_version, offer, purge
         )
         return self._last_number
 
@@ -235,7 +239,9 @@ class StateDirectory:
         problems = "; ".join(damaged.values())
         raise StateError(f"no checkpoint can be used ({problems}); restore {self.path} from a backup")
 
-    def _write(self, image: Image, number: int, model_version: int, keep_model: bool, purge: Purge) -> None:
+    def _write(
+        self, image: Image, number: int, model_version: int, offer: Callable[..., None], purge: Purge
+    ) -> None:
         file = self._file(number)
         image.write(file)
         try:
@@ -248,8 +254,6 @@ class StateDirectory:
             for path in stale:
                 path.unlink(missing_ok=True)
             self.durable = numbers[-kept:]
-            offer_model(
-                self.models_path, file, model_version, datetime.now(UTC), self._settings, force=keep_model
-            )
+            offer(self.models_path, file, model_version, datetime.now(UTC), self._settings)
         except OSError as error:
             raise StateError(f"cannot keep the checkpoints in {self.path}: {error.strerror}") from error

@@ -1,5 +1,6 @@
 """Earlier checkpoints that are set aside for rollback."""
 
+import dataclasses
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -44,7 +45,12 @@ def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
             folder.mkdir(exist_ok=True)
         except OSError as error:
             raise StateError(f"cannot keep a model in {folder}: {error.strerror}") from error
-        write_checkpoint(_path_of(folder, datetime.now(UTC), checkpoint.model_version), checkpoint.snapshot())
+        _write_without_reviews(checkpoint, _path_of(folder, datetime.now(UTC), checkpoint.model_version))
+
+
+def _write_without_reviews(checkpoint: Checkpoint, path: Path) -> None:
+    """An erasure leaves the models that never learned its documents, so they must not hold their text."""
+    write_checkpoint(path, dataclasses.replace(checkpoint, reviews=None).snapshot())
 
 
 def _path_of(folder: Path, time: datetime, model_version: int) -> Path:
@@ -52,7 +58,14 @@ def _path_of(folder: Path, time: datetime, model_version: int) -> Path:
 
 
 def offer_model(
-    folder: Path, checkpoint: Path, model_version: int, now: datetime, settings: StateSettings, *, force: bool
+    folder: Path,
+    checkpoint: Path,
+    model_version: int,
+    now: datetime,
+    settings: StateSettings,
+    *,
+    force: bool,
+    has_reviews: bool = False,
 ) -> None:
     """Keep a checkpoint if its model is new and it is time for one, then thin out those kept."""
     models = kept_models(folder)
@@ -65,7 +78,12 @@ def offer_model(
         wanted = model_version > 0
     if wanted and settings.keep_models:
         folder.mkdir(exist_ok=True)
-        _link_or_copy(checkpoint, _path_of(folder, now, model_version))
+        if has_reviews:
+            _write_without_reviews(
+                Checkpoint.of(read_checkpoint(checkpoint)), _path_of(folder, now, model_version)
+            )
+        else:
+            _link_or_copy(checkpoint, _path_of(folder, now, model_version))
         models = kept_models(folder)
     while len(models) > settings.keep_models:
         models.pop(_least_needed(models, now, settings)).path.unlink()

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from stream_cls.web.access import Gate
-from stream_cls.web.api import answer_routes, worker_routes
+from stream_cls.web.api import answer_routes, review_routes, worker_routes
 from stream_cls.web.description import Description
 from stream_cls.web.history import History
 from stream_cls.web.inbox import Inboxes, request_settings
@@ -49,6 +49,7 @@ def application(worker: Worker, gate: Gate) -> Iterator[FastAPI]:
     guarded = [
         answer_routes(worker, described, uploads),
         worker_routes(worker, inbox, described, uploads),
+        review_routes(worker, inbox, described, uploads),
         feed_routes(worker, inbox, history, recent),
     ]
     app = guarded_app(gate, described, guarded, [monitoring_routes(worker), file_routes()])

@@ -22,6 +22,7 @@ _EVENT_FIELDS: dict[str, Schema] = {
     "weight": {"type": ["number", "null"], "minimum": MIN_WEIGHT, "maximum": MAX_WEIGHT},
     "retract": {"type": ["boolean", "null"]},
     "erase": {"type": ["boolean", "null"]},
+    "if_unchanged": {"type": ["boolean", "null"]},
     "labeller": {"type": _SCALAR},
     "time": {"type": ["string", "number", "null"]},
 }
@@ -30,7 +31,7 @@ _REFUSALS = {
     401: "The bearer token is missing or wrong",
     403: "The request is from another origin or to an unexpected host, or the API is off",
     408: "The body did not arrive in time",
-    409: "The input cannot be appended to",
+    409: "The input cannot be appended to, or the document is not as it was shown",
     413: "The body, the list or an event is too large",
     422: "An event or a parameter is not valid",
     503: "The model is not up to date, the server is busy, or the events may not be appended; try again",
@@ -55,17 +56,16 @@ class Description:
     def __init__(self, settings: Settings) -> None:
         self._schemas = {"Event": _event_schema(settings)}
 
-    def reading(self, reply: Any) -> dict[str, Any]:
-        return {"responses": self._responses(200, reply, (401, 403))}
+    def reading(self, reply: Any, *refusals: int) -> dict[str, Any]:
+        return {"responses": self._responses(200, reply, (401, 403, *refusals))}
 
     def taking_events(self, most: int, reply: Any, status: int = 200, *refusals: int) -> dict[str, Any]:
         event = {"$ref": "#/components/schemas/Event"}
-        body = _json({"anyOf": [event, {"type": "array", "items": event, "maxItems": most}]})
-        return {
-            "status_code": status,
-            "responses": self._responses(status, reply, (400, 401, 403, 408, 413, 422, 503, *refusals)),
-            "openapi_extra": {"requestBody": {"required": True, **body}},
-        }
+        body = {"anyOf": [event, {"type": "array", "items": event, "maxItems": most}]}
+        return self._taking(body, reply, status, refusals)
+
+    def taking(self, body: Any, reply: Any, *refusals: int) -> dict[str, Any]:
+        return self._taking(self._schema_of(body), reply, 200, refusals)
 
     def complete(self, app: FastAPI) -> None:
         """Add the schemas to the app's description, when it is first asked for."""
@@ -78,14 +78,25 @@ class Description:
 
         app.openapi = openapi  # type: ignore[method-assign]
 
+    def _taking(self, body: Schema, reply: Any, status: int, refusals: tuple[int, ...]) -> dict[str, Any]:
+        return {
+            "status_code": status,
+            "responses": self._responses(status, reply, (400, 401, 403, 408, 413, 422, 503, *refusals)),
+            "openapi_extra": {"requestBody": {"required": True, **_json(body)}},
+        }
+
     def _responses(self, status: int, reply: Any, refusals: tuple[int, ...]) -> dict[int, Schema]:
-        (success, problem), schemas = msgspec.json.schema_components(
-            [reply, Problem], ref_template="#/components/schemas/{name}"
+        problem = _json(self._schema_of(Problem))
+        return {status: _json(self._schema_of(reply))} | {
+            each: {"description": _REFUSALS[each], **problem} for each in refusals
+        }
+
+    def _schema_of(self, kind: Any) -> Schema:
+        (schema,), schemas = msgspec.json.schema_components(
+            [kind], ref_template="#/components/schemas/{name}"
         )
         self._schemas |= schemas
-        return {status: _json(success)} | {
-            each: {"description": _REFUSALS[each], **_json(problem)} for each in refusals
-        }
+        return schema
 
 
 def _json(schema: Schema) -> Schema:

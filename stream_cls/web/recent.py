@@ -95,7 +95,7 @@ class Recent:
 
     def _mistakes(self, events: Events, outcome: Outcome, first: int) -> dict[int, Item]:
         classes, found = outcome.classes, {}
-        scored = score_labels(outcome, first)
+        scored = score_labels(outcome)
         published = scored.served.flags & (ABSTAINED | UNSERVED) == 0
         for m in np.flatnonzero(~scored.right & published)[-KEPT:].tolist():
             row = int(scored.rows[m])

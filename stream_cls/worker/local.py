@@ -11,6 +11,7 @@ from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Learner, warm_up
 from stream_cls.engine.candidates import ByModel, Lookahead
+from stream_cls.engine.review_queue import Claim, ReviewQueue
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
 from stream_cls.examples_log.erased_letters import without_erased
@@ -19,6 +20,7 @@ from stream_cls.settings import Settings
 from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import OF_MODEL, settings_from, settings_reset, values_in, with_values
 from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.examples import now_ms
 from stream_cls.streams.interface import Position
 from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
@@ -90,6 +92,14 @@ class LocalRuntime:
     @property
     def learner(self) -> Learner:
         return self.engine.learner
+
+    @property
+    def reviews(self) -> ReviewQueue:
+        return self.engine.reviews or ReviewQueue()
+
+    def claim(self, claim: Claim) -> None:
+        with self._context.lock:
+            self.reviews.claim(claim)
 
     def join_report(self) -> JoinReport:
         return self.engine.join.report()
@@ -213,6 +223,8 @@ class LocalRuntime:
         if self.committer and stored and not stored.clean:  # Replay under the settings that published.
             settings = with_values(settings_from(stored.settings), settings, Scope.PROCESS)
         self.engine = Engine(settings, self._checkpoints.documents, stored.engine if stored else None)
+        if not (context.job.endless or context.job.state_folder):
+            self.engine.reviews = None
         self._checkpoints.open_examples(self.settings, stored)
         self._keeper = Keeper(self.engine, self._checkpoints, stored, context.lock, self._adopt_settings)
         self._adopt()
@@ -277,7 +289,8 @@ class LocalRuntime:
             if self._ahead:
                 self._ahead.top_up()
             with self._context.lock:
-                outcome = self.engine.process(events, ready if len(pieces) == 1 else None, published=live)
+                features = ready if len(pieces) == 1 else None
+                outcome = self.engine.process(events, features, published=live, now=now_ms())
             self._keeper.log(events, outcome)
             outcome = outcome if live else withheld(outcome)
             processed, invalid, skipped = Processed(events, invalid, outcome, skipped), [], 0

@@ -27,7 +27,8 @@ from stream_cls.worker.feeder import refuse_read_only
 
 log = logging.getLogger(__name__)
 
-_REBUILT = (Reason.UNMATCHED_LABEL, Reason.TOO_MANY_CLASSES)  # Their payloads are not what came.
+# Their payloads are not what came.
+_REBUILT = (Reason.UNMATCHED_LABEL, Reason.STALE_LABEL, Reason.TOO_MANY_CLASSES)
 
 
 class _Record(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from stream_cls.batch import Records
 from stream_cls.engine import Learner
+from stream_cls.engine.review_queue import Claim, ReviewQueue
 from stream_cls.events import DeadLetter
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
@@ -66,6 +67,12 @@ class Runtime(Protocol):
 
     @property
     def committer(self) -> Committer | None: ...
+
+    @property
+    def reviews(self) -> ReviewQueue: ...
+
+    def claim(self, claim: Claim) -> None:
+        """Return once the review queue has seen it, or raise `Unavailable`. Any thread may call this."""
 
     def join_report(self) -> JoinReport: ...
 

@@ -67,8 +67,6 @@ class Streams:
     def __init__(self, job: Job, settings: Settings, stored_dead_letters: Path | None) -> None:
         if job.review and not settings.review.share:
             raise SettingsError("--review needs review.share above 0")
-        if settings.review.share and not job.review:
-            raise SettingsError("review.share is above 0, so --review must say where the reviews go")
         self._job, self._settings, self._state = job, settings, job.state_folder
         self._positions: dict[str, Position] = {}
         self._sinks: dict[str, Sink] = {}

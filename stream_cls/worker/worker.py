@@ -3,20 +3,23 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from stream_cls.batch import Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.reporting import report_of
+from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.errors import SettingsError, StreamClsError
 from stream_cls.join import JoinReport
 from stream_cls.quality.report import Report
 from stream_cls.settings import Settings, changed
 from stream_cls.settings.reloading import overruling, with_live_values
+from stream_cls.settings.retention import examples_age_ms
 from stream_cls.settings.stored import Configure, recall
 from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.examples import now_ms
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.budget import Budget
 from stream_cls.worker.answering import Answering, Unavailable
@@ -45,7 +48,7 @@ class Worker(Answering):
 
     In place of settings it takes a function that lays changes over those stored with the model.
     It holds its state directory from now until `run` returns or `close` is called. Other threads may
-    read `status` and `published`, and call `predict`, `explain` and `report`.
+    read `status` and `published`, and call `predict`, `explain`, `report` and `reviewing`.
     """
 
     def __init__(
@@ -132,6 +135,14 @@ class Worker(Answering):
             at_start = self._at_start if self.status.up_to_date else None
             return Reports(report_of(self.runtime.learner), self.runtime.join_report(), at_start)
 
+    @contextlib.contextmanager
+    def reviewing(self) -> Iterator[tuple[ReviewQueue, Learner]]:
+        """Lend the review queue and the model, to be read. The stream waits meanwhile."""
+        self._expect_requests()
+        with self._lock:
+            learner = self._serving()
+            yield self.runtime.reviews, learner
+
     def has_erased(self, ids: Sequence[str | None]) -> list[bool]:
         return list(self.runtime.learner.removed.has_erased(Strings.of(ids)).tolist())
 
@@ -158,9 +169,16 @@ class Worker(Answering):
                 self._commit(read_at, self.runtime.process(batch))
             if self.status.up_to_date and not self._retry.stopping:
                 self.runtime.attend(time.monotonic() - read_at)
+                self._expire_reviews()
                 if self._reloading:
                     self._reload()
         self._publisher.warnings.note((), time.monotonic())
+
+    def _expire_reviews(self) -> None:
+        if max_age := examples_age_ms(self.settings.examples, self.settings.join):
+            with self._lock:
+                if self.runtime.reviews.expire(now_ms() - max_age):
+                    self._checkpoints.note_change()
 
     def _reload(self) -> None:
         self._reloading = False
@@ -225,8 +243,10 @@ def _fitted_to(job: Job, settings: Settings) -> Settings:
 
 
 def _check(job: Job, settings: Settings) -> None:
-    if settings.review.share and not job.review:
-        raise SettingsError("review.share is above 0, so --review must say where the reviews go")
+    if settings.review.share and not (job.review or job.state_folder or job.endless):
+        raise SettingsError(
+            "review.share is above 0, but the queue would end with the run; give --state or --review"
+        )
     # Not a check of `Settings`, since a model is stored with one of these and without the other.
     if settings.quality.confirm_after_seconds >= settings.join.age_limit_days * 86_400:
         raise SettingsError(

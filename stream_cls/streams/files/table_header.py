@@ -48,7 +48,9 @@ class Header:
         self._verdicts = self._present(roles, "label", "labels", "retract", "erase")
         # Exports write these for any value that is missing. The decoder knows them only as labels.
         self._missing = {each.casefold() for each in settings.input.missing_labels}
-        self._nullable = self._present(roles, "weight", "time", "retract", "erase", "labeller")
+        self._nullable = self._present(
+            roles, "weight", "time", "retract", "erase", "labeller", "if_unchanged"
+        )
         self._lists = labels if settings.model.multi_label else self._present(roles, "labels")
         # Predictions that copy every column are to have the same fields, however many cells are empty.
         self._nulls = dict.fromkeys(filter(None, self.names)) if keeps_all else {}

@@ -1,0 +1,209 @@
+"""Shows the review queue with the present model's suggestions, and deals it out among those who label."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from stream_cls.batch import Documents
+from stream_cls.engine import Explanation, Learner, explain
+from stream_cls.engine.review_queue import Claim, Entry, Review, ReviewQueue, key_of
+from stream_cls.state.examples import now_ms
+from stream_cls.web.replies import Refusal
+from stream_cls.worker import Worker
+
+MAX_PAGE, MAX_CLAIMED, MAX_SKIPPED, SUGGESTIONS = 100, 20, 1000, 9
+CLAIM_MILLISECONDS = 120_000
+_PAGE_BYTES = 1 << 20  # A page ends with the document that passes it, since the stream waits meanwhile.
+
+Holder = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
+
+
+class Suggestion(msgspec.Struct, frozen=True):
+    label: str
+    probability: float
+
+
+class ShownReview(msgspec.Struct, frozen=True):
+    """A document. `served` is what was published for it, and `labels` is null while it waits."""
+
+    id: str | None
+    revision: str
+    title: str
+    text: str
+    fields: dict[str, str]
+    reason: str
+    served: list[str]
+    confidence: float
+    labels: list[str] | None
+    labeller: str | None
+    suggestions: list[Suggestion]
+
+
+class Page(msgspec.Struct, frozen=True):
+    """`matching` counts those of the class that was asked for. Give `next` as `after` for the next page."""
+
+    waiting: int
+    matching: int
+    reviews: list[ShownReview]
+    next: int | None = None
+
+
+class Mistakes(msgspec.Struct, frozen=True):
+    mistakes: list[ShownReview]
+
+
+class ClaimRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    holder: Holder
+    limit: Annotated[int, msgspec.Meta(ge=0, le=MAX_CLAIMED)] = 1
+    label: str | None = msgspec.field(default=None, name="class")
+    skip: Annotated[list[str], msgspec.Meta(max_length=MAX_SKIPPED)] = []
+
+
+class Seen(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A document, as it was shown."""
+
+    id: Annotated[str, msgspec.Meta(min_length=1)]
+    revision: str
+
+
+def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
+    with worker.reviewing() as (queue, learner):
+        wanted = _Filter(queue, learner, label)
+        later = (entry for _, entry in wanted if entry.number > after)
+        entries = _within_bytes(islice(later, limit))
+        reviews = _shown([entry.review for entry in entries], learner)
+        has_more = next(later, None) is not None
+        cursor = entries[-1].number if entries and has_more else None
+        return Page(len(queue.waiting.entries), wanted.count, reviews, cursor)
+
+
+def mistakes_of(worker: Worker) -> Mistakes:
+    with worker.reviewing() as (queue, learner):
+        classes = learner.classes
+        wrong = (
+            review
+            for review in queue.mistakes()
+            if review.labels is not None
+            and set(map(classes.id_of, review.labels)) != set(_served_ids(review.served, learner))
+        )
+        return Mistakes(_shown(list(wrong), learner))
+
+
+def explanation_of(worker: Worker, seen: Seen, top: int) -> Explanation:
+    with worker.reviewing() as (queue, learner):
+        return explain(learner, _documents([as_seen(queue, seen)], learner), 0, top)
+
+
+def claim_reviews(worker: Worker, request: ClaimRequest) -> Page:
+    """Another worker's holder may win some of them. Then it tries once more, for others."""
+    skipped = set(map(key_of, request.skip))
+    for _ in range(2):
+        with worker.reviewing() as (queue, learner):
+            keys, now = _to_hold(queue, learner, request, skipped), now_ms()
+            held = queue.claims.get(request.holder)
+        if keys == (held.keys if held else []) and (not held or held.until > now + CLAIM_MILLISECONDS / 2):
+            break
+        hold(worker, request.holder, keys)
+        with worker.reviewing() as (queue, _):
+            if _held_by(queue, request.holder) == keys:
+                break
+    with worker.reviewing() as (queue, learner):
+        entries = filter(None, map(queue.waiting.entries.get, _held_by(queue, request.holder)))
+        reviews = _shown([entry.review for entry in entries], learner)
+        return Page(len(queue.waiting.entries), _Filter(queue, learner, request.label).count, reviews)
+
+
+def hold(worker: Worker, holder: str, keys: list[int]) -> None:
+    now = now_ms()
+    worker.runtime.claim(Claim(holder, keys, now, now + CLAIM_MILLISECONDS))
+
+
+def as_seen(queue: ReviewQueue, seen: Seen) -> Review:
+    if not (review := queue.find(key_of(seen.id))):
+        raise Refusal(409, "gone", "This document is no longer in the queue.")
+    if _revision(review) != seen.revision:
+        raise Refusal(409, "edited", "This document was edited after it was shown.")
+    return review
+
+
+class _Filter:
+    """The waiting documents that were served a class, or all."""
+
+    def __init__(self, queue: ReviewQueue, learner: Learner, label: str | None) -> None:
+        self._entries, by_answer = queue.waiting.entries, queue.waiting.by_answer
+        self._answers = {
+            served
+            for served in by_answer
+            if label is None or learner.classes.id_of(label) in _served_ids(served, learner)
+        }
+        self.count = sum(by_answer[served] for served in self._answers)
+
+    def has(self, key: int) -> bool:
+        return key in self._entries and self._entries[key].served in self._answers
+
+    def __iter__(self) -> Iterator[tuple[int, Entry]]:
+        return ((key, entry) for key, entry in self._entries.items() if entry.served in self._answers)
+
+
+def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skipped: set[int]) -> list[int]:
+    """A holder keeps what it has, and takes no more than would leave as much for one more holder."""
+    wanted, holders = _Filter(queue, learner, request.label), queue.holders(now_ms())
+    kept = [key for key in _held_by(queue, request.holder) if wanted.has(key) and key not in skipped]
+    share = max(1, wanted.count // (len({*holders.values(), request.holder}) + 1))
+    free = (key for key, _ in wanted if key not in holders and key not in skipped and key not in kept)
+    keys = [*kept, *islice(free, max(0, min(share, request.limit) - len(kept)))][: request.limit]
+    return keys[: len(_within_bytes(map(queue.waiting.entries.__getitem__, keys)))]
+
+
+def _held_by(queue: ReviewQueue, holder: str) -> list[int]:
+    return queue.claims[holder].keys if holder in queue.claims else []
+
+
+def _within_bytes(entries: Iterable[Entry]) -> list[Entry]:
+    taken, size = [], 0
+    for entry in entries:
+        taken.append(entry)
+        if (size := size + len(entry.packed)) > _PAGE_BYTES:
+            break
+    return taken
+
+
+def _shown(reviews: list[Review], learner: Learner) -> list[ShownReview]:
+    if not reviews:
+        return []
+    decisions = learner.predict(_documents(reviews, learner), top=SUGGESTIONS)
+    names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
+    return [
+        ShownReview(
+            id=review.id or None,
+            revision=_revision(review),
+            title=review.content.title,
+            text=review.content.text,
+            fields=review.content.fields,
+            reason=review.reason,
+            served=[names[id_] for id_ in _served_ids(review.served, learner) if id_ in names]
+            * (not review.abstained),
+            confidence=review.confidence,
+            labels=review.labels,
+            labeller=review.labeller or None,
+            suggestions=[Suggestion(*each) for each in decisions.probabilities(i).items()],
+        )
+        for i, review in enumerate(reviews)
+    ]
+
+
+def _documents(reviews: list[Review], learner: Learner) -> Documents:
+    contents, fields = [review.content for review in reviews], learner.settings.event_fields
+    further = ([each.fields.get(name, "") for each in contents] for name in fields)
+    return Documents.of([each.title for each in contents], [each.text for each in contents], *further)
+
+
+def _served_ids(served: Iterable[int], learner: Learner) -> list[int]:
+    return list(learner.classes.current_ids(np.fromiter(served, np.int64)).tolist())
+
+
+def _revision(review: Review) -> str:
+    return f"{review.revision % 2**64:016x}"
