@@ -17,7 +17,7 @@ MAX_PAYLOAD_CHARACTERS = 1 << 16
 MAX_ORIGINAL_BYTES = 448 << 10  # What then still fits beside the payload, in base 64.
 
 PREDICTION_FIELDS = frozenset(
-    ("id", "label", "labels", "confidence", "probabilities", "model_version", "rule")
+    ("id", "label", "labels", "confidence", "probabilities", "model_version", "rule", "answered_by")
 )
 KEY_SCHEMA_HEADER, VALUE_SCHEMA_HEADER = "__key_schema_id", "__value_schema_id"
 # Other headers may hold credentials.

@@ -27,7 +27,6 @@ from stream_cls.engine.classes import Classes
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.output import further_fields
 from stream_cls.engine.review_queue import (
-    MISTAKES,
     Added,
     Change,
     Edited,
@@ -42,6 +41,7 @@ from stream_cls.join import Plan
 from stream_cls.spans import hashes, texts
 
 _ODD = np.int64(0x2545F4914F6CDD1D)
+MISTAKES = 20  # The most that one batch adds, since each takes as long as ten documents do.
 _SCORED_AT_ONCE = 256
 
 
@@ -80,11 +80,13 @@ def review_changes(
         elif plan.unlabelled[i]:
             changes += [(event, Edited(key, revision, content))] * any(parts)
         elif named[i]:
-            changes.append((event, Labelled(key, revision, labels, labeller)))
+            changes.append(
+                (event, Labelled(key, revision, labels, labeller, bool(operations.actions[i] & REPEAT)))
+            )
         if i in mistakes:
             id_ = ids.text(i) if has_id[i] else ""
             review = Review(id_, revision, content, "mistake", *mistakes[i], labels, labeller)
-            changes.append((event, Added(key if id_ else 0, review)))
+            changes.append((event, Added(key if named[i] else revision, review)))
     if plan.stale:
         stale = events.take(np.array(plan.stale))
         refusals = map(Refused, hashes(*stale.ids).tolist(), revisions(stale.documents).tolist())

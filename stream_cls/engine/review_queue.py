@@ -3,10 +3,9 @@
 It is a fold over `Change`s, which `engine/review_changes.py` makes from the join's plans. No model reads it.
 """
 
-from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import takewhile
-from typing import Literal, NamedTuple
+from collections import Counter, OrderedDict
+from collections.abc import Container, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,8 +14,9 @@ from msgspec.structs import replace
 from stream_cls.batch import Snapshot, Strings
 from stream_cls.spans import hashes
 
-MISTAKES, UNDOABLE = 20, 1000  # How many of the latest are kept.
-_UNDOABLE_SHARE = 1 / 8  # Of the budget, beside it.
+# Of the latest labelled documents, and of the latest mistakes: how many are kept so that their labels can be
+# changed, and the share of the budget that each may take beside it.
+_MOST_KEPT, _KEPT_SHARE = 1000, 1 / 8
 _OVERHEAD_BYTES = 320  # What Python takes for a document, beside its packed bytes.
 
 Reason = Literal["uncertain", "random", "mistake"]
@@ -57,6 +57,7 @@ class Labelled(_Change, frozen=True):
     revision: int
     labels: list[str] | None  # None takes them back.
     labeller: str
+    is_repeat: bool
 
 
 class Refused(_Change, frozen=True):
@@ -126,6 +127,19 @@ class Shelf:
             self._count(entry, -1)
         return entry
 
+    def pop_oldest(self, sparing: Container[int] = ()) -> None:
+        self.pop(next((key for key in self.entries if key not in sparing), next(iter(self.entries))))
+
+    def replace(self, key: int, revision: int, **changes: Any) -> Review | None:
+        """Change a document in its place, and return it. Another revision is another document, and goes."""
+        if not (entry := self.entries.get(key)):
+            return None
+        if (old := entry.review).revision != revision:
+            self.pop(key)
+            return None
+        self.put(key, _entry(new := replace(old, **changes), entry.number, entry.time))
+        return new
+
     def stored(self) -> _Stored:
         return list(self.entries), list(self.entries.values())
 
@@ -140,7 +154,7 @@ class Shelf:
 class _State(msgspec.Struct, array_like=True):
     waiting: _Stored
     labelled: _Stored
-    mistakes: list[tuple[int, Entry]]
+    mistakes: _Stored
     claims: dict[str, Held]
     number: int
 
@@ -149,31 +163,25 @@ class ReviewQueue:
     """A full queue drops its oldest documents that nobody holds."""
 
     def __init__(self, stored: Snapshot | None = None) -> None:
-        state = _State(([], []), ([], []), [], {}, 0)
+        state = _State(([], []), ([], []), ([], []), {}, 0)
         if stored:
             state = msgspec.msgpack.decode(stored["packed"].data, type=_State)
-        self.waiting, self._labelled = Shelf(state.waiting), Shelf(state.labelled)
-        # One that is corrected stays until others displace it, so that batching changes nothing.
-        self._mistakes = deque(state.mistakes, MISTAKES)
+        self._shelves = Shelf(state.waiting), Shelf(state.labelled), Shelf(state.mistakes)
+        self.waiting, self._labelled, self._mistakes = self._shelves
         self.claims, self._number = state.claims, state.number
 
     def knows(self, keys: list[int]) -> set[int]:
         """Return those of the keys that a change could bear on."""
-        mistakes = {key for key, _ in self._mistakes}.intersection(keys)
-        return mistakes.union(*(filter(each.entries.__contains__, keys) for each in self._shelves()))
+        return set().union(
+            *(filter(each.entries.__contains__, keys) for each in self._shelves if each.entries)
+        )
 
     def find(self, key: int) -> Review | None:
-        mistakes = (entry for own, entry in reversed(self._mistakes) if own == key)
-        entry = self.waiting.entries.get(key) or self._labelled.entries.get(key) or next(mistakes, None)
-        return entry.review if entry else None
+        return next((each.entries[key].review for each in self._shelves if key in each.entries), None)
 
-    def mistakes(self) -> Iterator[Review]:
-        """Yield the latest of each document, newest first. Its labels are those that stand now."""
-        seen = set()
-        for key, entry in reversed(self._mistakes):
-            if not (review := entry.review).id or key not in seen:
-                yield review
-            seen.add(key)
+    def mistakes(self) -> Iterator[Entry]:
+        """Yield them newest first. Each has the labels that stand now, which may no longer differ."""
+        return reversed(self._mistakes.entries.values())
 
     def holders(self, now: int) -> dict[int, str]:
         return {key: holder for holder, held in self.claims.items() if held.until > now for key in held.keys}
@@ -193,7 +201,8 @@ class ReviewQueue:
         for change in changes:
             match change:
                 case Added(key, review) if review.reason == "mistake":
-                    self._mistakes.append((key, _entry(review, 0, now)))
+                    self._mistakes.pop(key)
+                    self._mistakes.put(key, _entry(review, 0, now))
                 case Added(key, review):
                     self._edit(key, review.revision, review.content)
                     if not (key in self.waiting.entries or key in self._labelled.entries):
@@ -205,82 +214,54 @@ class ReviewQueue:
                 case Refused(key, revision):
                     if (entry := self.waiting.entries.get(key)) and entry.review.revision == revision:
                         self.waiting.pop(key)
-            self._trim(max_bytes, held)
+            while self.waiting.bytes > max_bytes:
+                self.waiting.pop_oldest(sparing=held)
+            for shelf in (self._labelled, self._mistakes):
+                while len(shelf.entries) > (1 if shelf.bytes > _KEPT_SHARE * max_bytes else _MOST_KEPT):
+                    shelf.pop_oldest()
 
     def erase(self, keys: Iterable[int]) -> None:
-        erased = set(keys)
-        for key in erased:
-            for shelf in self._shelves():
+        for key in keys:
+            for shelf in self._shelves:
                 shelf.pop(key)
-        self._change_mistakes(erased, lambda _: None)
 
     def expire(self, before: int) -> bool:
         """Drop what came before a time, and return whether there was any."""
-        old = [
-            (shelf, key)
-            for shelf in self._shelves()
-            for key, _ in takewhile(lambda each: each[1].time < before, shelf.entries.items())
-        ]
-        for shelf, key in old:
-            shelf.pop(key)
-        count = len(self._mistakes)
-        while self._mistakes and self._mistakes[0][1].time < before:
-            self._mistakes.popleft()
-        return bool(old) or count > len(self._mistakes)
+        sizes = [len(shelf.entries) for shelf in self._shelves]
+        for shelf in self._shelves:
+            while shelf.entries and next(iter(shelf.entries.values())).time < before:
+                shelf.pop_oldest()
+        return sizes != [len(shelf.entries) for shelf in self._shelves]
 
     def snapshot(self) -> Snapshot:
-        stored = self.waiting.stored(), self._labelled.stored(), list(self._mistakes)
-        packed = msgspec.msgpack.encode(_State(*stored, self.claims, self._number))
+        waiting, labelled, mistakes = (shelf.stored() for shelf in self._shelves)
+        packed = msgspec.msgpack.encode(_State(waiting, labelled, mistakes, self.claims, self._number))
         return {"packed": np.frombuffer(packed, np.uint8), "waiting": len(self.waiting.entries)}
-
-    def _shelves(self) -> tuple[Shelf, Shelf]:
-        return self.waiting, self._labelled
 
     def _enqueue(self, key: int, review: Review, now: int) -> None:
         self._number += 1
         self.waiting.put(key, _entry(review, self._number, now))
 
     def _edit(self, key: int, revision: int, content: Text) -> None:
-        """The join keeps a labelled text as it is, so another text under its id is another document."""
+        """The join keeps a labelled text as it is, so only a waiting one can change."""
         if entry := self.waiting.entries.get(key):
             edited = replace(entry.review, revision=revision, content=content)
             self.waiting.put(key, _entry(edited, entry.number, entry.time))
-        elif (entry := self._labelled.entries.get(key)) and entry.review.revision != revision:
-            self._labelled.pop(key)
-        self._change_mistakes({key}, lambda old: old if old.revision == revision else None)
+        for shelf in (self._labelled, self._mistakes):
+            shelf.replace(key, revision)
 
     def _label(self, change: Labelled, now: int) -> None:
-        def labelled(old: Review) -> Review | None:
-            is_same = old.revision == change.revision
-            return replace(old, labels=change.labels, labeller=change.labeller) if is_same else None
-
-        key = change.key
-        self._change_mistakes({key}, labelled)
-        if change.labels is None and key in self.waiting.entries:
+        key, labels, waits = change.key, change.labels, change.key in self.waiting.entries
+        if (change.is_repeat and not waits) or (labels is None and waits):
             return
-        if (entry := self.waiting.pop(key) or self._labelled.pop(key)) and (review := labelled(entry.review)):
-            if change.labels is None:
+        self._mistakes.replace(key, change.revision, labels=labels, labeller=change.labeller)
+        shelf = self.waiting if waits else self._labelled
+        if review := shelf.replace(key, change.revision, labels=labels, labeller=change.labeller):
+            shelf.pop(key)
+            if labels is None:
                 self._enqueue(key, review, now)
             else:
                 self._labelled.put(key, _entry(review, 0, now))
-
-    def _change_mistakes(self, keys: set[int], changed: Callable[[Review], Review | None]) -> None:
-        for i, (key, entry) in enumerate(list(self._mistakes)):
-            if key in keys:
-                new = changed(entry.review)
-                self._mistakes[i] = (key if new else 0), _entry(new or _VOID, 0, entry.time)
-
-    def _trim(self, max_bytes: float, held: dict[int, str]) -> None:
-        waiting, labelled = self._shelves()
-        while waiting.bytes > max_bytes:
-            waiting.pop(
-                next((key for key in waiting.entries if key not in held), next(iter(waiting.entries)))
-            )
-        while len(labelled.entries) > (1 if labelled.bytes > _UNDOABLE_SHARE * max_bytes else UNDOABLE):
-            labelled.pop(next(iter(labelled.entries)))
-
-
-_VOID = Review("", 0, Text("", "", {}), "mistake", [], False, 0.0)
 
 
 def _entry(review: Review, number: int, time: int) -> Entry:

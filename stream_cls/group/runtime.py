@@ -427,8 +427,8 @@ class GroupRuntime:
         own = np.repeat([entry.author == self._author for _, entry in entries], sizes)
         if decisions.learned:
             self._status.learned += int(np.count_nonzero(decisions.actions[own] & LEARN))
-        for notice in decisions.notices if self._status.phase is Phase.RUNNING else ():
-            log.warning("%s", notice)
+        if self._status.phase is Phase.RUNNING:
+            self._context.publisher.announce(decisions.notices)
 
     def _adopt(self, learner: Learner) -> None:
         """The log decides the settings that bear on predictions, and the worker has its own for the rest."""

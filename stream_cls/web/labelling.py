@@ -117,7 +117,8 @@ class Labelling:
 def _outcome(request: LabelRequest, queue: ReviewQueue, learner: Learner) -> LabelReply | None:
     """Return None while the document is as the labeller saw it, and raise if another has changed it."""
     review, waiting = as_seen(queue, request), len(queue.waiting.entries)
-    if _are_same(review.labels, request.labels, learner):
+    is_own = request.before is not None or request.labels is None or review.labeller == request.labeller
+    if is_own and _are_same(review.labels, request.labels, learner):
         new = learner.classes.new_among(request.labels or ())
         if learner.frozen:
             return LabelReply("kept", waiting, "The model is frozen, so this label only scores it.")

@@ -9,12 +9,14 @@ import numpy as np
 
 from stream_cls.batch import Documents
 from stream_cls.engine import Explanation, Learner, explain
+from stream_cls.engine.review_changes import MISTAKES
 from stream_cls.engine.review_queue import Claim, Entry, Review, ReviewQueue, key_of
 from stream_cls.state.examples import now_ms
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 
 MAX_PAGE, MAX_CLAIMED, MAX_SKIPPED, SUGGESTIONS = 100, 20, 1000, 9
+_LEAST_SHARE = 3  # So that a quick labeller has the next documents in hand.
 CLAIM_MILLISECONDS = 120_000
 _PAGE_BYTES = 1 << 20  # A page ends with the document that passes it, since the stream waits meanwhile.
 
@@ -59,6 +61,7 @@ class ClaimRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     holder: Holder
     limit: Annotated[int, msgspec.Meta(ge=0, le=MAX_CLAIMED)] = 1
     label: str | None = msgspec.field(default=None, name="class")
+    first: Annotated[list[str], msgspec.Meta(max_length=MAX_CLAIMED)] = []  # To hold before any others.
     skip: Annotated[list[str], msgspec.Meta(max_length=MAX_SKIPPED)] = []
 
 
@@ -82,14 +85,13 @@ def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
 
 def mistakes_of(worker: Worker) -> Mistakes:
     with worker.reviewing() as (queue, learner):
-        classes = learner.classes
-        wrong = (
-            review
-            for review in queue.mistakes()
-            if review.labels is not None
-            and set(map(classes.id_of, review.labels)) != set(_served_ids(review.served, learner))
-        )
-        return Mistakes(_shown(list(wrong), learner))
+
+        def is_wrong(entry: Entry) -> bool:
+            labels, served = entry.review.labels, _served_ids(entry.served, learner)
+            return labels is not None and set(map(learner.classes.id_of, labels)) != set(served)
+
+        entries = _within_bytes(islice(filter(is_wrong, queue.mistakes()), MISTAKES))
+        return Mistakes(_shown([entry.review for entry in entries], learner))
 
 
 def explanation_of(worker: Worker, seen: Seen, top: int) -> Explanation:
@@ -151,8 +153,17 @@ class _Filter:
 def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skipped: set[int]) -> list[int]:
     """A holder keeps what it has, and takes no more than would leave as much for one more holder."""
     wanted, holders = _Filter(queue, learner, request.label), queue.holders(now_ms())
-    kept = [key for key in _held_by(queue, request.holder) if wanted.has(key) and key not in skipped]
-    share = max(1, wanted.count // (len({*holders.values(), request.holder}) + 1))
+    first = [
+        key
+        for key in map(key_of, request.first)
+        if key in queue.waiting.entries and holders.get(key, request.holder) == request.holder
+    ]
+    kept = [
+        key
+        for key in dict.fromkeys([*first, *filter(wanted.has, _held_by(queue, request.holder))])
+        if key not in skipped
+    ]
+    share = max(_LEAST_SHARE, wanted.count // (len({*holders.values(), request.holder}) + 1))
     free = (key for key, _ in wanted if key not in holders and key not in skipped and key not in kept)
     keys = [*kept, *islice(free, max(0, min(share, request.limit) - len(kept)))][: request.limit]
     return keys[: len(_within_bytes(map(queue.waiting.entries.__getitem__, keys)))]
