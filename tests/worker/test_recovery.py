@@ -1,6 +1,5 @@
 """File to file, the output is the same bytes whatever happens on the way."""
 
-import contextlib
 
 import pytest
 
@@ -184,13 +183,14 @@ def test_a_waiting_label_is_given_up_only_when_no_state_could_keep_it(tmp_path):
         assert [letter["reason"] for letter in read_lines(tmp_path / "dead")] == reasons
 
 
-@pytest.mark.parametrize(("share", "sink"), [(0.2, "review.jsonl"), (0.2, None), (0, "review.jsonl")])
-def test_reviews_need_both_a_share_and_a_sink(tmp_path, share, sink):
+def test_reviews_need_a_share_and_somewhere_to_go(tmp_path):
     append(tmp_path, EVENTS)
-    job = job_in(tmp_path, review=sink and str(tmp_path / sink))
-    with contextlib.nullcontext() if share and sink else pytest.raises(SettingsError, match=r"review\.share"):
-        Worker(job, settings(review__share=share)).run()
-        assert 0 < len(read_lines(tmp_path / sink)) < 300
+    sink = str(tmp_path / "review.jsonl")
+    for share, job in ((0, {"review": sink}), (0.2, {"state": None})):
+        with pytest.raises(SettingsError, match=r"review\.share"):
+            Worker(job_in(tmp_path, **job), settings(review__share=share)).run()
+    Worker(job_in(tmp_path, review=sink), settings(review__share=0.2)).run()
+    assert 0 < len(read_lines(tmp_path / "review.jsonl")) < 300
 
 
 def test_the_dead_letters_of_a_state_cannot_be_its_input(tmp_path):
