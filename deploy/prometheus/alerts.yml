@@ -111,6 +111,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: no checkpoint for {{ $value | humanizeDuration }}."
 
+      - alert: StreamClsTeacherPaused
+        expr: stream_cls_teacher_paused == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} makes no calls to its teacher."
+
       # A worker that is down has no metrics, and one in an outage cannot see its lag, so the rules above
       # would stay silent.
       - alert: StreamClsNotWorking

@@ -39,7 +39,7 @@ def in_terminal(file: Path | None, settings: Settings, stoppable: Stoppable) -> 
             file.write_bytes(msgspec.json.Encoder().encode_lines(tickets.labelled_tickets(_TICKETS)))
         compile_engine(settings, console)
         console.out()
-        worker = Worker(Job([str(file)], os.devnull, review=_review_sink(settings)), settings)
+        worker = Worker(Job([str(file)], os.devnull), settings)
         stoppable(worker.stop)
         Tour(worker).run(console)
     console.out("Next: `stream-cls demo FILE` tries your own events, and `--serve` opens the live page.")
@@ -67,19 +67,13 @@ def on_page(file: Path | None, settings: Settings, address: str, stoppable: Stop
         )
         followed = folder / "events.jsonl"
         followed.touch()
-        worker = Worker(
-            Job([str(followed)], os.devnull, review=_review_sink(settings), follow=True), settings
-        )
+        worker = Worker(Job([str(followed)], os.devnull, follow=True), settings)
         stack.callback(worker.close)
         url = stack.enter_context(serve(worker, address))
         compile_engine(settings, console)
         stoppable(worker.stop)
         console.out(f"Open {url} in a browser. Ctrl-C ends the demo.")
         play(worker, followed, lines)
-
-
-def _review_sink(settings: Settings) -> str | None:
-    return os.devnull if settings.review.share else None
 
 
 @contextlib.contextmanager

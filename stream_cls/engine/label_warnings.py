@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_cls.engine.learner import Learner
-from stream_cls.engine.notices import ONE_CLASS_LABELS, RECENT_LABELS, quoted
+from stream_cls.engine.notices import ATYPICAL, ONE_CLASS_LABELS, RECENT_LABELS, quoted
 from stream_cls.engine.probation import LABELS_NEEDED
 from stream_cls.models.arrays import CLOCK, SAW_EMPTY
 from stream_cls.models.importance import MOST_WEIGHT
@@ -18,7 +18,7 @@ from stream_cls.quality.report import LabelWarning
 from stream_cls.quality.window import Entries
 
 _MOST_NAMES = 3
-_TELLING_SHARE = 0.05  # Of complaints. Any run of wrong answers looks like a few.
+_TELLING_SHARE = 0.05  # Of atypical labels, since any stream has a short run of them now and then.
 _FINDINGS = {
     "complaint": "{share} looked like complaints: wrong answers get a label far more often than right ones. "
     "They are learned, but the figures that rest on labels then describe them and not the model. "
@@ -57,9 +57,8 @@ def _findings(learner: Learner, window: Entries) -> dict[str, str]:
     recent, messages = np.argsort(window.serials)[-RECENT_LABELS:], {}
     for kind, wording in _FINDINGS.items():
         rows = recent[np.isin(window.serials[recent], learner.notices.found[kind])]
-        if kind == "complaint" and (learner.scorecard.due or len(rows) < _TELLING_SHARE * len(recent)):
-            continue  # The figures are sound all the same.
-        if len(rows):
+        is_remedied = kind == "complaint" and learner.scorecard.due is not None
+        if len(rows) > (kind in ATYPICAL) * _TELLING_SHARE * len(recent) and not is_remedied:
             names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
             truths = window.truths[rows]
             labels = [names[id_] for id_ in truths[truths != 0].tolist() if id_ in names]

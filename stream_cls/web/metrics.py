@@ -16,6 +16,7 @@ from stream_cls.join.report import DELAY_BOUNDS_SECONDS, JoinReport
 from stream_cls.quality.figures import ratio
 from stream_cls.quality.published import NO_ANSWER, Published
 from stream_cls.quality.report import Report
+from stream_cls.teacher.counts import TeacherCounts
 from stream_cls.worker import Reports, Worker
 from stream_cls.worker.status import LATENCY_BOUNDS, Status
 
@@ -46,6 +47,9 @@ class WorkerCollector(Collector):
         yield from _published(
             worker.published, reports.model.class_names, worker.settings.metrics.max_classes
         )
+        yield from _teacher(worker.status.teacher or TeacherCounts())
+        waiting = len(worker.runtime.reviews.waiting.entries)
+        yield _gauge("reviews_waiting", "Documents in the review queue.", waiting)
         yield from self._health()
         yield from stored
 
@@ -92,6 +96,19 @@ def _published(published: Published, names: dict[int, str], most: int) -> Iterat
     by_name = {"": counts[NO_ANSWER]} | {names[id_]: counts.get(id_, 0) for id_ in shown}
     yield _counter("class_predictions", "Predictions published, by answer.", by_name, "class")
     yield _gauge("estimated_accuracy", "Mean confidence of recent predictions.", published.mean_confidence)
+
+
+def _teacher(counts: TeacherCounts) -> Iterator[Metric]:
+    yield _counter("teacher_documents", "Documents that the teacher could be asked about.", counts.documents)
+    yield _counter("teacher_calls", "Calls to the teacher.", counts.calls)
+    yield _counter("teacher_replies", "Calls that gave a label.", counts.replies)
+    yield _counter("teacher_agreed", "Replies that were the model's own answer.", counts.agreed)
+    yield _counter("teacher_reused", "Documents answered from a stored reply.", counts.reused)
+    tokens = {"prompt": counts.prompt_tokens, "completion": counts.completion_tokens}
+    yield _counter("teacher_tokens", "Tokens, as the teacher's server counts them.", tokens, "kind")
+    failures = {reason.value: count for reason, count in counts.failures.items()}
+    yield _counter("teacher_failures", "Calls that gave no label.", failures, "reason")
+    yield _gauge("teacher_paused", "1 while no calls are made to the teacher.", counts.paused is not None)
 
 
 def _quality(report: Report) -> Iterator[Metric]:

@@ -10,6 +10,7 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
 from stream_cls.settings.input import FieldPath, field_path
+from stream_cls.teacher.counts import TeacherCounts
 from stream_cls.web.curves import Sample, Span
 from stream_cls.web.history import History
 from stream_cls.web.inbox import Inboxes, request_settings
@@ -38,6 +39,7 @@ class Activity(msgspec.Struct, frozen=True):
     read_only: str | None  # Why labels cannot be sent, if so.
     fields: dict[str, FieldPath]  # Where this worker's events hold each field.
     intake: Intake
+    teacher: TeacherCounts | None
     latest: Sample | None
     history: list[Sample]
     last_drift: Notice | None
@@ -83,6 +85,7 @@ def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent
                 read_only=read_only,
                 fields=fields,
                 intake=intake_of(worker, history.examples),
+                teacher=status.teacher,
                 latest=history.latest,
                 history=history.curves.since(span, since, now),
                 last_drift=status.last_drift,

@@ -221,3 +221,16 @@ tests:
             exp_annotations: {summary: outage is down or not ready.}
           - exp_labels: {job: stream-cls, instance: crashing, severity: critical}
             exp_annotations: {summary: crashing is down or not ready.}
+
+  - name: a teacher alerts when it stays paused, and not for a short pause
+    interval: 1m
+    input_series:
+      - {series: 'stream_cls_teacher_paused{job="j", instance="stuck"}', values: 1x20}
+      - {series: 'stream_cls_teacher_paused{job="j", instance="brief"}', values: 0x9 1x5 0x4}
+    alert_rule_test:
+      - {alertname: StreamClsTeacherPaused, eval_time: 14m}
+      - alertname: StreamClsTeacherPaused
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: j, instance: stuck, severity: warning}
+            exp_annotations: {summary: stuck makes no calls to its teacher.}

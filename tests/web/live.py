@@ -45,6 +45,9 @@ class Live:
     def predictions(self):
         return [json.loads(line) for line in self.output.read_text().splitlines()]
 
+    def activity(self, **query):
+        return self.client.get("/page/activity", params=query).json()
+
     def metrics(self):
         """Each sample's value, by its name without the prefix and then its label values."""
         families = text_string_to_metric_families(self.client.get("/metrics").text)
@@ -53,7 +56,7 @@ class Live:
 
 
 @contextlib.contextmanager
-def live(folder, settings=None, *, inputs=None, state=None):
+def live(folder, settings=None, *, inputs=None, state=None, address="127.0.0.1:0"):
     settings = changed(Settings(), {"model.memory_mib": 16} | (settings or {}))
     if not inputs:
         (folder / "in.jsonl").touch()
@@ -66,7 +69,7 @@ def live(folder, settings=None, *, inputs=None, state=None):
     )
     worker = Worker(job, settings)
     with (
-        serve(worker, "127.0.0.1:0") as url,
+        serve(worker, address) as url,
         httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
         ThreadPoolExecutor(1) as pool,
     ):

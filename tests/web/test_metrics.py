@@ -10,6 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_cls.events import Reason
+from stream_cls.teacher.counts import Failure, TeacherCounts
 from tests.programs import eventually, free_address, need
 from tests.web.live import LESSONS, live
 
@@ -100,6 +101,30 @@ def test_counters_start_at_zero_whatever_count_the_state_has_gone_back_to(tmp_pa
         worker.append(events("c"))  # Before the first scrape.
         assert counts(worker.metrics()) == counts(worker.metrics()) == [1, 1, 1]
         assert worker.client.get("/model").json()["counts"]["documents"] == 3
+
+
+def test_the_review_queue_is_counted(tmp_path):
+    with live(tmp_path, {"review.share": 1}) as worker:
+        worker.append([*LESSONS, *({"id": id_, "text": id_} for id_ in "abc"), {"id": "a", "label": "ham"}])
+        eventually(lambda: worker.metrics()["reviews_waiting",] == 2)
+
+
+def test_the_teacher_is_counted(tmp_path):
+    with live(tmp_path) as worker:
+        counts = worker.worker.status.teacher = TeacherCounts(90, 9, 7, 4, 2, 800, 30, paused="it is down")
+        counts.failures[Failure.TIMEOUT] = 2
+        metrics = worker.metrics()
+    assert {" ".join(key): value for key, value in metrics.items() if "teacher" in key[0] and value} == {
+        "teacher_documents_total": 90,
+        "teacher_calls_total": 9,
+        "teacher_replies_total": 7,
+        "teacher_agreed_total": 4,
+        "teacher_reused_total": 2,
+        "teacher_tokens_total prompt": 800,
+        "teacher_tokens_total completion": 30,
+        "teacher_failures_total timeout": 2,
+        "teacher_paused": 1,
+    }
 
 
 def test_only_the_largest_classes_get_series(tmp_path):

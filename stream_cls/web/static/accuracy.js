@@ -16,7 +16,8 @@ export function showAccuracy({ quality, settings, warnings }, { last_drift: drif
   const documents = counted(size, settings.quality.confirm_after_seconds ? "due document" : "labelled document");
   const right = settings.model.multi_label ? "had exactly the right labels" : answers === 1 ? "was right" : "were right";
   setText("accuracy", percent(quality.answered_accuracy));
-  setText("window", size ? `of ${counted(answers, "answer")} ${right}` : "No served document has a label yet");
+  setText("window", size ? `of ${counted(answers, "answer")} ${right}` : "No answer has a label yet");
+  byId("coverage-figure").hidden = settings.model.multi_label; // There, no label is an answer too.
   setText("coverage", percent(quality.coverage));
   setText("covered", size ? `of ${intake.group ? "the group's" : "the"} last ${documents} got an answer` : "");
   setText("notice", drift ? `${moment(drift.time)} ${drift.message}` : "");
@@ -44,7 +45,7 @@ export function showAccuracyCurves({ quality, recent, settings }, course) {
   const series = [
     ["answers", quality.answered_accuracy, (sample) => sample.accuracy?.served, "main", 0],
     ...(abstains(settings) ? [["coverage", quality.coverage, (sample) => sample.coverage, "main", 5]] : []),
-    ["estimated", recent.estimated_accuracy, (sample) => sample.estimated_accuracy, "dashed", 0],
+    [settings.model.multi_label ? "estimated, of first labels" : "estimated", recent.estimated_accuracy, (sample) => sample.estimated_accuracy, "dashed", 0],
     ...models.map((model, i) => [model, quality.accuracy[model], (sample) => sample.accuracy?.[model], "", 1 + (i % MODEL_COLOURS)]),
   ].map(([title, now, valueOf, kind, colour]) => ({ title, now, valueOf, kind, colour: `var(--series-${colour})` }));
   render("legend", series, () =>

@@ -93,8 +93,6 @@ function describe(cells) {
     const ways = cells.map((each) => `${count(each.count)} ${each.true === null ? "served needlessly" : "missed"}`);
     return [html("span", {}, wrappingName(cell.true ?? cell.predicted)), remark(ways.join(", "))];
   }
-  return [
-    html("span", {}, wrappingName(cell.true), back ? " ↔ " : " → ", wrappingName(cell.predicted)),
-    remark(back ? `${count(cell.count)} served as the second, ${count(back.count)} as the first` : "served as the second"),
-  ];
+  const ways = back && ` × ${count(cell.count)}, the reverse × ${count(back.count)}`;
+  return [html("span", {}, wrappingName(cell.true)), remark("served as ", wrappingName(cell.predicted), ways)];
 }

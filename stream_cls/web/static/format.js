@@ -11,6 +11,9 @@ export const count = orDash((value) => Math.round(value).toLocaleString("en"));
 
 export const compact = orDash((value) => (value < 10_000 ? count(value) : compactly.format(value)));
 
+// The mean of a slow stream may be far below one.
+export const rate = orDash((value) => (value < 10 ? `${+value.toPrecision(2)}` : compact(value)));
+
 export const duration = orDash((seconds) =>
   seconds < 1 ? `${+(1000 * seconds).toPrecision(2)} ms` : `${seconds.toFixed(1)} s`,
 );

@@ -4,15 +4,17 @@ import { byId, facts, html, render, setText } from "./dom.js";
 import { count, counted, moment } from "./format.js";
 import { isRejecting } from "./status.js";
 
-export function showIntake(intake) {
+// `everSeen` counts the documents since the state began.
+export function showIntake(intake, everSeen) {
   const { inputs, group, rejected } = intake;
   const total = rejected.reduce((sum, each) => sum + each.count, 0);
   setText("intake-scope", `Since ${moment(intake.started)}`);
-  setText("group", group ? `One worker of the group ${group}. These counts are its own share.` : "");
+  const earlier = everSeen > intake.documents ? `${counted(everSeen, "distinct document")} since the state began.` : "";
+  setText("intake-remark", group ? `One worker of the group ${group}. These counts are its own share.` : earlier);
   render("inputs", inputs, () => inputs.map((each) => inputItem(each, group)));
   const counts = [
     ["Events read", intake.events + intake.skipped],
-    ["Documents answered", intake.documents],
+    ["Documents", intake.documents],
     ["Labels learned", intake.labels],
     ...(intake.skipped ? [["Skipped by a setting", intake.skipped]] : []),
     ["Rejected", total],
@@ -22,7 +24,7 @@ export function showIntake(intake) {
 
   byId("rejections").hidden = !total;
   byId("rejections").classList.toggle("urgent", isRejecting(intake));
-  setText("rejected-share", `${count(intake.recent_rejected)} of the last ${counted(intake.recent_events, "event")}`);
+  setText("rejected-share", `${count(intake.recent_rejected)} of ${group ? "this worker's" : "the"} last ${counted(intake.recent_events, "event")}`);
   render("rejected", rejected, () => rejected.map(rejectionItem));
 }
 

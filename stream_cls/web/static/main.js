@@ -14,6 +14,7 @@ import { showMix } from "./mix.js";
 import { showNextStep } from "./next.js";
 import { showQueue } from "./queue.js";
 import { isCurrent, watch } from "./status.js";
+import { showTeacher } from "./teacher.js";
 import { showTraffic } from "./traffic.js";
 import { showTrial } from "./trial.js";
 import { showWarnings } from "./warnings.js";
@@ -31,7 +32,8 @@ async function poll() {
   if (!feed) return;
   activity = feed;
   history.add(query, activity);
-  showIntake(activity.intake);
+  showIntake(activity.intake, model?.counts.documents);
+  showTeacher(activity);
   modelRequest ??= ask("model")
     .then(showModel, () => {}) // The feed tells of any failure.
     .finally(() => (modelRequest = null));

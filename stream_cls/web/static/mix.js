@@ -3,7 +3,7 @@
 import { empty, html, meter, number, render, setText, wrappingName } from "./dom.js";
 import { count, counted, percent } from "./format.js";
 
-const MOST_ROWS = 6;
+const MOST_ROWS = 100;
 
 export function showMix({ recent, settings }, { group }) {
   const { predictions, mix, without_label: unlabelled } = recent;
@@ -13,16 +13,14 @@ export function showMix({ recent, settings }, { group }) {
   setText("estimate-meaning", `estimated accuracy: the mean confidence of ${isMulti ? "each answer's first label" : "the answers"}`);
   render("mix", recent, () => {
     if (!predictions) return [empty("This starts with the first document, and needs no label.")];
-    const shown = mix.slice(0, mix.length > MOST_ROWS + 1 ? MOST_ROWS : undefined);
-    const rest = mix.slice(shown.length);
     const row = (title, times, kind = "") =>
       html("li", { class: kind }, title, meter(times / predictions), number(percent(times / predictions)));
-    const others = `${count(rest.length)} other classes`;
     return [
-      ...shown.map(({ label, count: times }) => (label === null ? row("former classes", times, "rest") : row(wrappingName(label), times))),
-      // With several labels a document, shares of classes do not add up to a share of documents.
-      rest.length && (isMulti ? html("li", { class: "rest" }, `and ${others}`) : row(others, rest.reduce((sum, each) => sum + each.count, 0), "rest")),
       unlabelled && row(isMulti ? "no label" : "no answer", unlabelled, "rest"),
+      ...mix.slice(0, MOST_ROWS).map(({ label, count: times }) =>
+        label === null ? row("former classes", times, "rest") : row(wrappingName(label), times),
+      ),
+      mix.length > MOST_ROWS && html("li", { class: "rest" }, `and ${count(mix.length - MOST_ROWS)} more`),
     ];
   });
 }
