@@ -3,8 +3,9 @@
 It is a fold over `Change`s, which `engine/review_changes.py` makes from the join's plans. No model reads it.
 """
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from itertools import islice, takewhile
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -108,7 +109,7 @@ class Shelf:
     """Entries by key, oldest first, with their size and the number that were served each answer."""
 
     def __init__(self, stored: _Stored = ([], [])) -> None:
-        self.entries: OrderedDict[int, Entry] = OrderedDict()
+        self.entries: dict[int, Entry] = {}
         self.bytes, self.by_answer = 0, Counter[tuple[int, ...]]()
         self._answers: dict[tuple[int, ...], tuple[int, ...]] = {}  # So that entries share them.
         for key, entry in zip(*stored, strict=True):
@@ -128,7 +129,10 @@ class Shelf:
         return entry
 
     def pop_oldest(self, sparing: Container[int] = ()) -> None:
-        self.pop(next((key for key in self.entries if key not in sparing), next(iter(self.entries))))
+        """Drop a few at once, since a dictionary is slow to find its first key after deletions."""
+        others = (key for key in self.entries if key not in sparing)
+        for key in list(islice(others, 1 + len(self.entries) // 1024)) or [next(iter(self.entries))]:
+            self.pop(key)
 
     def replace(self, key: int, revision: int, **changes: Any) -> Review | None:
         """Change a document in its place, and return it. Another revision is another document, and goes."""
@@ -229,8 +233,8 @@ class ReviewQueue:
         """Drop what came before a time, and return whether there was any."""
         sizes = [len(shelf.entries) for shelf in self._shelves]
         for shelf in self._shelves:
-            while shelf.entries and next(iter(shelf.entries.values())).time < before:
-                shelf.pop_oldest()
+            for key, _ in list(takewhile(lambda each: each[1].time < before, shelf.entries.items())):
+                shelf.pop(key)
         return sizes != [len(shelf.entries) for shelf in self._shelves]
 
     def snapshot(self) -> Snapshot:

@@ -75,7 +75,7 @@ class Seen(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
     with worker.reviewing() as (queue, learner):
         wanted = _Filter(queue, learner, label)
-        later = (entry for _, entry in wanted if entry.number > after)
+        later = (entry for _, entry in wanted.after(after))
         entries = _within_bytes(islice(later, limit))
         reviews = _shown([entry.review for entry in entries], learner)
         has_more = next(later, None) is not None
@@ -146,8 +146,11 @@ class _Filter:
     def has(self, key: int) -> bool:
         return key in self._entries and self._entries[key].served in self._answers
 
-    def __iter__(self) -> Iterator[tuple[int, Entry]]:
-        return ((key, entry) for key, entry in self._entries.items() if entry.served in self._answers)
+    def after(self, number: int) -> Iterator[tuple[int, Entry]]:
+        answers = self._answers
+        return (
+            each for each in self._entries.items() if each[1].number > number and each[1].served in answers
+        )
 
 
 def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skipped: set[int]) -> list[int]:
@@ -164,7 +167,9 @@ def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skippe
         if key not in skipped
     ]
     share = max(_LEAST_SHARE, wanted.count // (len({*holders.values(), request.holder}) + 1))
-    free = (key for key, _ in wanted if key not in holders and key not in skipped and key not in kept)
+    free = (
+        key for key, _ in wanted.after(0) if key not in holders and key not in skipped and key not in kept
+    )
     keys = [*kept, *islice(free, max(0, min(share, request.limit) - len(kept)))][: request.limit]
     return keys[: len(_within_bytes(map(queue.waiting.entries.__getitem__, keys)))]
 

@@ -74,10 +74,8 @@ def main() -> None:
             def once_through(count: int) -> None:
                 while client.get("/model").json()["counts"]["documents"] < len(events) + count:
                     time.sleep(0.5)
-                queued = client.get("/reviews").json()["waiting"]
-                print(
-                    f"{count:,} documents: {queued:,} wait, in a process of {process.memory_info().rss >> 20} MiB"
-                )
+                queued, mib = client.get("/reviews").json()["waiting"], process.memory_info().rss >> 20
+                print(f"{count:,} documents: {queued:,} wait, in a process of {mib} MiB")
 
             try:
                 once_through(waiting)
