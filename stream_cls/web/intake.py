@@ -108,7 +108,7 @@ def _input(address: str, lag: dict[tuple[str, int], int]) -> Input:
 
 def _example(rejection: Rejection) -> Example | None:
     letter = rejection.letter
-    return letter and Example(letter.source, _excerpt(letter.detail), _excerpt(letter.payload))
+    return Example(letter.source, _excerpt(letter.detail), _excerpt(letter.payload)) if letter else None
 
 
 def _excerpt(text: str) -> str:

@@ -102,7 +102,8 @@ class Publisher:
             self.warnings.note(letters, time.monotonic())
         if letters:
             self._status.rejected.update(letter.reason for letter in letters)
-            self._status.first_rejection = self._status.first_rejection or letters[0]
+            if not self._status.first_rejection:  # It is kept for good, so without the user's text.
+                self._status.first_rejection = msgspec.structs.replace(letters[0], payload="", record=None)
         self._status.rejections.note(letters, self._status.events)
 
 

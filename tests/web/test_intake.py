@@ -45,6 +45,7 @@ def test_an_erased_example_leaves_memory_though_nobody_looks(tmp_path):
         worker.append([{"id": "past the excerpt", "erase": True}])
         eventually(lambda: latest[Reason.INVALID_EVENT].letter is None)
         assert latest[Reason.INVALID_JSON].letter.payload == "not json"
+        assert "private" not in repr(worker.worker.status)
 
 
 def test_no_credential_and_no_key_of_a_record_is_sent(tmp_path, monkeypatch):

@@ -143,13 +143,17 @@ def test_a_worker_that_rejects_is_not_live_and_shows_why_until_the_document_is_e
         assert "private" not in page.content()
 
 
-def test_a_worker_is_not_live_while_its_loop_is_held_up(page, tmp_path):
+def test_a_worker_is_not_live_while_its_loop_is_held_up_or_its_figures_cannot_be_had(page, tmp_path):
     with live(tmp_path) as worker:
         page.goto(worker.url)
         expect(page.locator("#status")).to_have_text("Live")
         with worker.worker._lock:  # As a long batch would.
             worker.input.write_text('{"text": "a"}\n')
             expect(page.locator("#status")).to_have_text("Held up")
+        expect(page.locator("#status")).to_have_text("Live")
+        page.route("**/model", lambda route: route.fulfill(status=502, body="Bad gateway"))
+        expect(page.locator("#banner")).to_have_text("Refused: the reply had status 502.")
+        page.unroute("**/model")
         expect(page.locator("#status")).to_have_text("Live")
 
 

@@ -1,6 +1,5 @@
 """File to file, the output is the same bytes whatever happens on the way."""
 
-
 import pytest
 
 from stream_cls.errors import SettingsError, StateError

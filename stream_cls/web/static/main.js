@@ -1,7 +1,7 @@
 // Polls the worker while the page is visible, and hands each card its part.
 
 import { showAccuracy, showAccuracyCurves } from "./accuracy.js";
-import { ask } from "./api.js";
+import { Refusal, ask } from "./api.js";
 import { showCalibration } from "./calibration.js";
 import { showClasses } from "./classes.js";
 import { showConfusion } from "./confusion.js";
@@ -24,23 +24,25 @@ const FEED_TIMEOUT_MILLISECONDS = 10_000;
 
 let model, activity;
 let modelRequest = null;
+let modelRefusal = null;
 
 // The model's figures wait for the batch in hand, so the feed does not wait for them.
 async function poll() {
   const query = history.query();
-  const feed = await watch(ask(`page/activity?${new URLSearchParams(query)}`, undefined, FEED_TIMEOUT_MILLISECONDS));
+  const path = `page/activity?${new URLSearchParams(query)}`;
+  const feed = await watch(ask(path, undefined, FEED_TIMEOUT_MILLISECONDS), modelRefusal);
   if (!feed) return;
   activity = feed;
   history.add(query, activity);
   showIntake(activity.intake, model?.counts.documents);
   showTeacher(activity);
   modelRequest ??= ask("model")
-    .then(showModel, () => {}) // The feed tells of any failure.
+    .then(showModel, (error) => (modelRefusal = error instanceof Refusal ? error : null)) // The feed fails in the other ways too.
     .finally(() => (modelRequest = null));
 }
 
 function showModel(reply) {
-  model = reply;
+  [model, modelRefusal] = [reply, null];
   Object.assign(input, {
     fields: activity.fields,
     multiLabel: model.settings.model.multi_label,

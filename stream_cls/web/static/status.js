@@ -11,8 +11,8 @@ let current = false;
 // Whether what the page shows is of the present.
 export const isCurrent = () => current;
 
-// Resolves to the worker's feed, or to null if that fails.
-export async function watch(request) {
+// Resolves to the worker's feed, or to null if that fails. `refusal` is that of the model's figures, if any.
+export async function watch(request, refusal) {
   let asked = performance.now();
   const timer = setInterval(() => {
     if (isSigningIn()) {
@@ -24,7 +24,8 @@ export async function watch(request) {
   }, 250);
   try {
     const activity = await request;
-    show(...stateOf(activity));
+    if (refusal) show("Refused", describeFailure(refusal), false);
+    else show(...stateOf(activity));
     return activity;
   } catch (error) {
     if (error.name === "TimeoutError") showSilence();
