@@ -24,7 +24,6 @@ EVENTS = [
 
 def run(*command, cwd, **options):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["NUMBA_CACHE_DIR"] = str(cwd / "kernels")
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -12,6 +12,7 @@ import typer
 
 from stream_cls.cli import changing, check, compile, demo, feed, offline, querying, remaking, run, serve
 from stream_cls.cli.options import Commands
+from stream_cls.compiled import first_start
 from stream_cls.errors import StreamClsError
 
 app = typer.Typer(
@@ -68,6 +69,7 @@ def main() -> None:
     # Imports make many objects that last. Looking through them for cycles slows the start and the exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    first_start.hooks.append(compile.compile_in_parallel)
     try:
         app()
     except StreamClsError as error:

@@ -1,43 +1,41 @@
-"""`stream-cls compile`: fills the kernel cache ahead of a worker's first start."""
+"""`stream-cls compile`, and the same work at an installation's first start."""
 
-import json
-import logging
-import tempfile
-from pathlib import Path
+import contextlib
+import os
+import subprocess
+import sys
 
 from stream_cls.cli.options import Assignments, Config
 
 
 def compile(config: Config = None, assignments: Assignments = None) -> None:
-    """Compile now what a worker with these settings would compile when it starts.
+    """Compile now what any command would at its first start, and what these settings add.
 
     The machine code goes to NUMBA_CACHE_DIR, or else to the user's cache directory.
     """
+    from stream_cls.cli.rehearsal import rehearse_model, rehearse_worker
     from stream_cls.engine import warm_up
-    from stream_cls.group.repartition import warm_up_kernels
     from stream_cls.settings import load_settings
 
     warm_up(load_settings(config, assignments or ()))
-    warm_up_kernels()
-    with tempfile.TemporaryDirectory(prefix="stream-cls-") as folder:
-        logging.getLogger("stream_cls.worker").setLevel(
-            logging.ERROR
-        )  # Some of its events are bad on purpose.
-        _rehearse(Path(folder))
+    rehearse_model()
+    rehearse_worker()
 
 
-def _rehearse(folder: Path) -> None:
-    """Reach the kernels outside the engine, which decode events and reopen a state, by running a worker."""
-    from stream_cls.settings import Settings, changed
-    from stream_cls.worker import Job, Worker
+def compile_in_parallel() -> None:
+    """Fill the cache for every command. Numba compiles one thing at a time, so this takes two processes.
 
-    without_ids = [{"text": "one", "label": "a"}]
-    with_ids = [{"id": n, "text": f"word{n}", "label": n % 20, "time": n} for n in range(5000)]
-    unusual = [{"id": "early", "label": "a"}, {"id": 1, "retract": True}, {"other": [[[]]] * 1000}]
-    source = folder / "in.jsonl"
-    job = Job([str(source)], str(folder / "out.jsonl"), state=folder / "state")
-    settings = changed(Settings(), {"model.memory_mib": 16, "quality.confirm_after_seconds": 1})
-    for events in (without_ids, with_ids, unusual):
-        with source.open("a") as file:
-            file.writelines(f"{json.dumps(event)}\n" for event in events)
-        Worker(job, settings).run()
+    Whatever they fail to compile, the caller does when it needs it, and shows any error then.
+    """
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    quiet = subprocess.DEVNULL
+    with contextlib.suppress(OSError), contextlib.ExitStack() as running:
+        children = []
+        for part in ("rehearse_model", "rehearse_worker"):
+            program = f"import gc; gc.set_threshold(50_000); import stream_cls.cli.rehearsal as r; r.{part}()"
+            command = [sys.executable, "-P", "-c", program]
+            child = subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet)
+            children.append(running.enter_context(child))
+            running.callback(child.kill)
+        for child in children:
+            child.wait()

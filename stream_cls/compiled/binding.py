@@ -13,6 +13,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from stream_cls.compiled.jit import kernel
+from stream_cls.compiled.pipeline import WholeTuple, is_passed_whole
 
 Arguments = tuple[Any, ...]
 
@@ -51,11 +52,10 @@ def _binder(dispatcher: Any, kinds: Arguments, count: int) -> Callable[[Argument
 
 def _nameless(kind: Any) -> Any:
     """A named tuple is laid out like a plain one. Its name would tie this folder's cache to other folders."""
-    return (
-        types.Tuple([_nameless(each) for each in cast(Any, kind)])
-        if isinstance(kind, types.BaseTuple)
-        else kind
-    )
+    if not isinstance(kind, types.BaseTuple):
+        return kind
+    members = [_nameless(each) for each in cast(Any, kind)]
+    return WholeTuple(members) if is_passed_whole(kind) else types.Tuple(members)
 
 
 def _words_in(kind: Any) -> int:

@@ -139,7 +139,8 @@ def test_stored_documents_meet_their_labels(tmp_path):
 
 
 def test_a_stored_address_opens_whole():
-    assert Address.read(STORED) == Address("tickets", ("broker:9092",), KafkaSettings(), format=1)
+    kafka = KafkaSettings(client="kafka-python")
+    assert Address.read(STORED) == Address("tickets", ("broker:9092",), kafka, format=1)
 
 
 def test_a_newer_format_is_refused_as_such_whatever_its_shape(tmp_path):

@@ -41,7 +41,7 @@ def test_librdkafka_is_used_unless_a_setting_says_otherwise(settings, expected):
 @pytest.mark.parametrize("version", [None, "2.3.0", "3.0.0rc1"])
 def test_without_a_supported_confluent_kafka_it_is_kafka_python(monkeypatch, version):
     if version:
-        monkeypatch.setattr(confluent_kafka, "__version__", version)
+        monkeypatch.setattr(confluent_kafka, "version", lambda: version)
     else:
         monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     assert client() == "PythonClient"

@@ -27,6 +27,7 @@ _NOTHING_NEW = (
 )
 _POLL_SECONDS = 0.01
 _READ_BYTES_TO_ENCODE = 1 << 16  # A stop waits for the work on one read.
+_READ_BYTES_TO_ASK = 1 << 13  # With a teacher, a document can take a second.
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +61,8 @@ class FileSource:
         self._settings = settings.narrowed_to(mapped_as or self.name)
         self._follow = follow
         self._read_bytes = _READ_BYTES_TO_ENCODE if settings.encodes else READ_BYTES
+        if settings.teacher.url:
+            self._read_bytes = _READ_BYTES_TO_ASK
         self._opened: Content | None = None
         self._fingerprint = Fingerprint()  # Just after the last whole record.
         self._pending = b""  # Read, and not yet a whole record.

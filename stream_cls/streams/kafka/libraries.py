@@ -30,8 +30,8 @@ def _has_python_option(settings: KafkaSettings) -> bool:
 
 def _has_librdkafka() -> bool:
     try:
-        from confluent_kafka import __version__
+        from confluent_kafka import version
     except ImportError:
         return False
     oldest, too_new = _CONFLUENT_KAFKA
-    return oldest <= tuple(map(int, __version__.split(".")[:2])) < too_new
+    return oldest <= tuple(map(int, str(version()).split(".")[:2])) < too_new
