@@ -3,6 +3,9 @@
 import { ask, describeFailure } from "./api.js";
 import { toast } from "./dom.js";
 import { listed } from "./format.js";
+import { inBrowser } from "./review-storage.js";
+
+export const SEPARATORS = /[,;|]/; // Between typed labels, in multi-label mode.
 
 export const input = { fields: { text: ["text"] }, multiLabel: false, readOnly: null };
 
@@ -10,25 +13,25 @@ export function eventOf(values) {
   const event = {};
   for (const [role, value] of Object.entries(values)) {
     const path = input.fields[role];
-    if (!path) continue;
+    if (!path || value === undefined) continue;
     path.slice(0, -1).reduce((parent, key) => (parent[key] ??= {}), event)[path.at(-1)] = value;
   }
   return event;
 }
 
-export const parseLabels = (typed) =>
-  (input.multiLabel ? typed.split(",") : [typed]).map((label) => label.trim()).filter(Boolean);
+// A list may be typed as it is printed, so brackets and quotes around it are no part of a name.
+export function parseLabels(typed) {
+  const [, list] = typed.match(/^\s*\[(.*)\]\s*$/) ?? [];
+  const parts = input.multiLabel ? (list?.replace(/["']/g, "") ?? typed).split(SEPARATORS) : [typed];
+  return parts.map((label) => label.trim()).filter(Boolean);
+}
 
-// This and the next resolve to whether the event was appended.
-export const sendLabels = (document, labels) =>
-  send({ ...document, ...(input.multiLabel ? { labels } : { label: labels[0] }) }, `Labelled: ${listed(labels)}`);
-
-export const retract = (id) => send({ id, retract: true }, "Label taken back");
-
-async function send(values, confirmation) {
+// Resolves to whether the event was appended, which does not yet say that it is learned.
+export async function sendLabels(document, labels) {
+  const labeller = inBrowser.get("name") ?? undefined;
   try {
-    await ask("events", eventOf(values));
-    toast(confirmation);
+    await ask("events", eventOf({ ...document, labeller, ...(input.multiLabel ? { labels } : { label: labels[0] }) }));
+    toast(`Sent: ${listed(labels)}`);
     return true;
   } catch (error) {
     toast(describeFailure(error));

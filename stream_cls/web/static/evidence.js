@@ -9,12 +9,12 @@ const SHADES = 8;
 const side = (value) => (value > 0 ? "toward" : "away");
 
 // Places count code points, not the UTF-16 units of a JavaScript string.
-export function highlighted(text, contributions) {
+export function highlighted(text, contributions, wanted = "text") {
   const characters = [...text];
   const values = new Float64Array(characters.length);
   for (const { value, places } of contributions) {
     for (const { part, start, end } of places) {
-      for (let i = start; part === "text" && i < end; i++) values[i] += value / places.length;
+      for (let i = start; part === wanted && i < end; i++) values[i] += value / places.length;
     }
   }
   const strongest = values.reduce((most, value) => Math.max(most, Math.abs(value)), Number.MIN_VALUE);

@@ -1,0 +1,125 @@
+// What the labeller did, and the sending of it. A label is stored before it is sent, and sent until the worker decides.
+//
+//   sending ─► learned or kept ─► undoing ─► undone
+//      └─► refused                skipped ─► undone
+
+import { ask, describeFailure } from "./api.js";
+import { holder, inBrowser, inTab } from "./review-storage.js";
+
+const MOST_SETTLED = 50;
+const MOST_AT_ONCE = 4; // A browser has six connections to a host, and the polls need some.
+export const TIMEOUT_MILLISECONDS = 15_000;
+const RETRY_MILLISECONDS = 1000;
+const ABANDONED_MILLISECONDS = 180_000; // A hidden tab's timers may run only once a minute.
+const ADOPT_MILLISECONDS = 30_000;
+const FINAL_STATUSES = [400, 409, 413, 422];
+
+export const actions = [...(inTab.get("actions") ?? []), ...adopt(inBrowser.keys("unsent:"))]; // Oldest first.
+export const changes = new EventTarget();
+
+const flying = new Set(); // Ids. The requests about one document go one at a time, in order.
+let clock = 0;
+
+export const isUnsent = ({ state }) => state === "sending" || state === "undoing";
+
+export const canUndo = ({ state, isUndone }) => !isUndone && state !== "refused";
+
+// A reply may be older than the actions that were unsent at any time since its request. Call this before the
+// request, and the function that it returns tells of which documents the reply says nothing certain.
+export function watch() {
+  const since = clock;
+  return (id) => actions.some((action) => action.id === id && (isUnsent(action) || action.tick > since));
+}
+
+// Null for `labels` takes the document's label back.
+export const label = (list, review, labels, labeller) =>
+  add({ state: "sending", list, review, id: review.id, revision: review.revision, before: review.labels, labels, labeller, holder });
+
+export const skip = (list, review) => add({ state: "skipped", list, review, id: review.id });
+
+export function undo(action) {
+  // A label that has been tried may have arrived, so it is seen through and then taken back.
+  const state = !action.wasTried ? "undone" : action.state === "sending" ? "sending" : "undoing";
+  change(action, { state, isUndone: true, problem: null, began: Date.now() });
+}
+
+export const dismiss = (action) => change(action, { problem: null });
+
+function add(action) {
+  actions.push(action);
+  const forgettable = actions.filter((each) => !isUnsent(each) && !each.problem);
+  for (const old of forgettable.slice(0, -MOST_SETTLED)) actions.splice(actions.indexOf(old), 1);
+  change(action, { began: Date.now() });
+}
+
+function change(action, values) {
+  Object.assign(action, values, { tick: ++clock });
+  sendWhatIsDue();
+  changes.dispatchEvent(new CustomEvent("change", { detail: action }));
+}
+
+function sendWhatIsDue() {
+  const due = [];
+  for (const action of actions.filter(isUnsent)) {
+    if (flying.has(action.id) || flying.size >= MOST_AT_ONCE) continue;
+    flying.add(action.id);
+    action.wasTried = true;
+    due.push(action);
+  }
+  save();
+  due.forEach(send);
+}
+
+async function send(action) {
+  const { holder, labeller, id, revision } = action;
+  const [before, labels] = action.state === "undoing" ? [action.labels, action.before] : [action.before, action.labels];
+  let reply;
+  try {
+    reply = await ask("reviews/label", { holder, labeller, id, revision, before, labels }, TIMEOUT_MILLISECONDS);
+  } catch (error) {
+    const isFinal = FINAL_STATUSES.includes(error.status);
+    reply = isFinal ? { status: "refused", detail: error.message } : { status: "failed", detail: describeFailure(error) };
+  }
+  if (reply.status === "sent" || reply.status === "failed") {
+    action.delay = reply.status === "sent" ? "The worker has not read that far yet." : reply.detail;
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+    flying.delete(id);
+    return sendWhatIsDue();
+  }
+  flying.delete(id);
+  change(action, { delay: null, ...outcome(action, reply) });
+}
+
+function outcome(action, { status, detail }) {
+  if (action.state === "undoing") {
+    return status === "refused" ? { state: action.accepted, isUndone: false, problem: detail } : { state: "undone" };
+  }
+  if (status === "refused") return action.isUndone ? { state: "undone" } : { state: "refused", problem: detail };
+  return { state: action.isUndone ? "undoing" : status, accepted: status, detail };
+}
+
+// Unsent labels outlive the tab. `alive` says when their tab last worked on them, and is 0 once it has closed.
+function save(alive = Date.now()) {
+  const stored = actions.map(({ review, tick, delay, ...rest }) => rest);
+  const unsent = stored.filter(isUnsent);
+  inTab.set("actions", stored.filter((action) => !isUnsent(action)));
+  if (unsent.length) inBrowser.set(`unsent:${holder}`, { alive, unsent });
+  else inBrowser.remove(`unsent:${holder}`);
+}
+
+function adopt(keys) {
+  return keys.flatMap((key) => {
+    const { alive, unsent } = inBrowser.get(key);
+    if (Date.now() - alive < ABANDONED_MILLISECONDS) return [];
+    inBrowser.remove(key);
+    return unsent;
+  });
+}
+
+setInterval(() => {
+  actions.push(...adopt(inBrowser.keys("unsent:").filter((key) => key !== `unsent:${holder}`)));
+  sendWhatIsDue();
+}, ADOPT_MILLISECONDS);
+addEventListener("pagehide", () => save(0));
+addEventListener("beforeunload", (event) => actions.some(isUnsent) && event.preventDefault());
+sendWhatIsDue();
