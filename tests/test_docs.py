@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import csv
 import itertools
 import json
 import os
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import pytest
 import typer.main
+from typer.testing import CliRunner
 
 from stream_cls.cli import app
 from stream_cls.settings import load_settings
+from stream_cls.settings.stored import SCOPES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -70,6 +73,57 @@ def test_the_readmes_first_run_gives_what_it_says(tmp_path):
         ("a", "billing"),
         ("b", "bug"),
     ]
+
+
+@pytest.fixture
+def new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # A worker would take Ctrl-C from pytest.
+
+
+def follow(page):
+    """Do what a task page says, in this process, and return the predictions. Nothing waits for more lines."""
+    for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+        if language == "toml":
+            with Path("settings.toml").open("a") as file:
+                file.write(block)
+            continue
+        for line in block.splitlines():
+            program, *words = shlex.split(line)
+            if program != "stream-cls":
+                subprocess.run(line, shell=True, check=True)
+                continue
+            if words[0] == "run":
+                words = [each for each in words if each != "--follow"] + ["--output", "predictions.jsonl"]
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+    predictions = map(json.loads, Path("predictions.jsonl").read_text().splitlines())
+    return [(each["id"], each["label"]) for each in predictions]
+
+
+def test_tickets_are_routed_by_following_the_page(new_folder):
+    bodies = {"billing": "I was charged twice", "bug": "the app crashes", "shipping": "no parcel came"}
+    rows = [
+        (f"{team}-{n}", "Help", f"{body} on day {n}", team)
+        for n in range(20)
+        for team, body in bodies.items()
+    ]
+    with Path("history.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "subject", "body", "team"), *rows])
+    assert follow("docs/route-tickets.md") == [("N-1", "billing")]
+
+
+def test_spam_is_filtered_by_following_the_page(new_folder):
+    texts = {"spam": "your parcel is held, pay the fee", "ham": "see you at dinner"}
+    events = [{"text": f"{text} {n}", "label": label} for n in range(40) for label, text in texts.items()]
+    Path("sms.jsonl").write_text("".join(json.dumps(each) + "\n" for each in events))
+    assert follow("docs/filter-spam.md") == [("m1", "spam")]
+
+
+def test_the_settings_page_opens_with_settings_that_exist():
+    opening = (ROOT / "docs" / "settings.md").read_text().partition("\n## ")[0]
+    keys = re.findall(r"^\| `([\w.]+)`", opening, re.M)
+    assert len(keys) == 12 and set(keys) <= set(SCOPES)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
