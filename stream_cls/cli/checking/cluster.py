@@ -13,6 +13,7 @@ from stream_cls.settings import Settings
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.kafka.client import Partition, stated_configs
 from stream_cls.streams.kafka.cluster import client_for, is_topic, parse_topic
+from stream_cls.streams.kafka.libraries import library_for
 from stream_cls.streams.kafka.rights import Rights
 from stream_cls.streams.kafka.start import find_start
 from stream_cls.worker import Job
@@ -38,7 +39,8 @@ class ClusterCheck:
             brokers = admin.brokers()
         kafka = self._kafka
         sasl = f" and {kafka.sasl_mechanism}" if "SASL" in kafka.security_protocol else ""
-        detail = f"{counted(brokers, 'broker')}, through {kafka.client} with {kafka.security_protocol}{sasl}"
+        how = f"{library_for(kafka)} with {kafka.security_protocol}{sasl}"
+        detail = f"{counted(brokers, 'broker')}, through {how}"
         yield Finding(Verdict.OK, f"connection to {','.join(self._servers)}", detail)
         for topic in self._inputs:
             yield from guarded(f"input {topic}", self._input(topic))
