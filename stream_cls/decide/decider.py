@@ -1,5 +1,6 @@
 """The steps from probabilities to decisions: choose, sample for review, and abstain, in that order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +29,9 @@ class Decisions:
     learned: int = 0
     refused: list[tuple[int, str]] = field(default_factory=list)  # Operations with a class too many, and why.
     notices: list[str] = field(default_factory=list)  # Warnings for the log.
+    replies: dict[int, Sequence[str]] = field(default_factory=dict)  # The teacher's labels, by operation.
+    # By operation, those of them that were no class, which had the columns from this one on.
+    others: dict[int, tuple[int, list[str]]] = field(default_factory=dict)
 
     @staticmethod
     def blank(
@@ -45,6 +49,13 @@ class Decisions:
             names,
             [(rule.label or "").strip() for rule in settings.rules],
         )
+
+    def name_others(self) -> None:
+        """Give the `others` columns of their own. Call this last, since classes may be added until then."""
+        for i, (first, names) in self.others.items():
+            for columns in self.chosen[i], self.ranked[i]:
+                columns[columns >= first] += len(self.names) - first
+            self.names = [*self.names, *names]
 
     def labels(self, i: int) -> list[str]:
         """Return the labels answered: none on abstaining, and at most one unless multi-label."""
@@ -71,8 +82,22 @@ class Decider:
         self._thresholds: Floats = np.full(len(ids), self._usual_threshold, np.float32)
         self._thresholds[list(thresholds)] = list(thresholds.values())
 
-    def choose(self, decisions: Decisions, part: slice, probabilities: Floats, may_be_empty: Flags) -> Floats:
-        """Fill in a part of the decisions from that part's scores. Return how near each was to another."""
+    def choose(
+        self,
+        decisions: Decisions,
+        part: slice,
+        probabilities: Floats,
+        may_be_empty: Flags,
+        others: Sequence[int] = (),
+    ) -> Floats:
+        """Fill in a part of the decisions from that part's scores. Return how near each was to another.
+
+        `others` has the ids of any columns after those of the classes.
+        """
+        ids, thresholds = self._ids, self._thresholds
+        if others:
+            ids = np.append(ids, others)
+            thresholds = np.append(thresholds, np.full(len(others), self._usual_threshold, np.float32))
         actions, chosen, answers = decisions.actions[part], decisions.chosen[part], decisions.answers
         margins, confidences = np.empty(len(actions), np.float32), answers.confidences[part]
         ranking = decisions.ranked[part], decisions.ranked_probabilities[part]
@@ -81,7 +106,7 @@ class Decider:
         choose(
             actions,
             probabilities,
-            self._thresholds,
+            thresholds,
             may_be_empty,
             depth,
             *ranking,
@@ -90,8 +115,8 @@ class Decider:
             margins,
         )
         if depth < top:
-            rank_deeply(probabilities[:, : len(self._ids)], *ranking)
-        write_answers(actions, decisions.rules[part], self._rule_ids, self._ids, chosen, answers, part.start)
+            rank_deeply(probabilities[:, : len(ids)], *ranking)
+        write_answers(actions, decisions.rules[part], self._rule_ids, ids, chosen, answers, part.start)
         return margins
 
     def snapshot(self) -> Snapshot:

@@ -8,6 +8,7 @@ from stream_cls.engine.candidates import ByModel
 from stream_cls.engine.commands import Command, execute
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.output import Outcome, Output
+from stream_cls.engine.replies import Replies, by_operation
 from stream_cls.engine.review_changes import review_changes
 from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.join import DocumentStore, Join
@@ -30,11 +31,17 @@ class Engine:
             self.join.restore(stored["join"])
 
     def process(
-        self, events: Events, ready: ByModel | None = None, *, published: bool = True, now: int = 0
+        self,
+        events: Events,
+        ready: ByModel | None = None,
+        *,
+        published: bool = True,
+        now: int = 0,
+        replies: Replies | None = None,
     ) -> Outcome:
         """`ready` has the features of the events' documents, if a `Lookahead` has made them.
 
-        `now` only dates what enters the review queue.
+        `now` only dates what enters the review queue. `replies` are weighed in the answers to these events.
         """
         removed = self.learner.removed
         admitted = admit(events, removed)
@@ -45,7 +52,9 @@ class Engine:
             ready = None  # Some operation is about a remembered document.
         if removed.fingerprints:
             removed.note_returns(plan.operations, joined.ids.take(plan.events), plan.labellers)
-        decisions = self.learner.apply(plan.operations, ready=ready, published=published)
+        if replies:
+            replies = by_operation(replies, actions, admitted.rows[plan.events] if admitted else plan.events)
+        decisions = self.learner.apply(plan.operations, ready=ready, published=published, replies=replies)
         if admitted:
             admitted.withhold_reviews(decisions.answers, plan.events)
             removed.erase(admitted.erasures)
@@ -75,14 +84,14 @@ class Engine:
         return {"learner": self.learner.snapshot(), "join": self.join.snapshot(), **reviews}
 
 
-def answer(learner: Learner, output: Output, events: Events) -> Outcome:
+def answer(learner: Learner, output: Output, events: Events, replies: Replies | None = None) -> Outcome:
     """Predict the documents, and leave the join for later. The outcome has one operation for each event."""
     size, labelled = len(events.kinds), events.labels.ends > events.labels.starts
     actions = np.where(labelled, PREDICT | LEARN, PREDICT) * (events.kinds == DOCUMENT)
     plan = plan_in_place(
         events, actions.astype(np.uint8), np.ones(size, np.float32), np.zeros(size, np.int64)
     )
-    decisions = learner.serve(plan.operations)  # It must see the labels, or it would ask for reviews.
+    decisions = learner.serve(plan.operations, replies)  # Unless it saw the labels, it would ask for reviews.
     if learner.removed.erased:
         decisions.answers.flags[learner.removed.has_erased(events.ids)] &= ~np.uint8(DOUBTED | AUDITED)
     decisions.actions = plan.operations.actions = plan.operations.actions & np.uint8(PREDICT)

@@ -1,7 +1,7 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from stream_cls.batch import (
     NO_CLASS,
     PREDICT,
     REPEAT,
+    TAUGHT,
     UNLEARN,
     UNSERVED,
     Answers,
@@ -39,10 +40,13 @@ from stream_cls.engine.lexicon import Lexicon
 from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings, quoted
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
 from stream_cls.engine.removed import Removed
+from stream_cls.engine.replies import Replies
 from stream_cls.engine.standing import StandingLabels, reconcile, refuse
 from stream_cls.engine.targets import Targets
+from stream_cls.engine.weighing import Weighing
 from stream_cls.errors import SettingsError
-from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, WORD_HITS, Steps
+from stream_cls.join.taught import of_people
+from stream_cls.models.arrays import CLOCK, LEARNED, SAW_EMPTY, WORD_HITS, Scores, Steps
 from stream_cls.models.fold import FROZEN, LEARNING, REHEARSING
 from stream_cls.models.head import Change
 from stream_cls.models.label_decay import LabelDecay
@@ -54,6 +58,7 @@ from stream_cls.settings.reloading import Superseded
 from stream_cls.settings.stored import describe, settings_from
 
 _UNKNOWN = -1
+TAUGHT_WEIGHT = 0.7  # Of a label of the teacher's, where a person's usually has 1.
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
 _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 
@@ -125,11 +130,11 @@ class Learner:
 
     def predict(self, documents: Documents, *, top: int | None = None) -> Decisions:
         """Answer, and change nothing. `top` overrides how many classes each prediction ranks."""
-        return self._answer(documents, np.full(documents.size, PREDICT, np.uint8), top, spend=False)
+        return self._answer(documents, np.full(documents.size, PREDICT, np.uint8), top, None, spend=False)
 
-    def serve(self, operations: Operations) -> Decisions:
+    def serve(self, operations: Operations, replies: Replies | None = None) -> Decisions:
         """Answer as `apply` would, spending the budgets for reviews and encoding, but learn nothing."""
-        return self._answer(operations.documents, operations.actions.copy(), None, spend=True)
+        return self._answer(operations.documents, operations.actions.copy(), None, replies, spend=True)
 
     def apply(
         self,
@@ -138,11 +143,12 @@ class Learner:
         top: int | None = None,
         ready: ByModel | None = None,
         published: bool = True,
+        replies: Replies | None = None,
     ) -> Decisions:
         """Carry out the operations in order.
 
         `ready` has the documents' features. Answers that are not `published` stay out of the served figures,
-        and say nothing of how the labels were chosen.
+        and say nothing of how the labels were chosen. `replies` are the teacher's, by operation.
         """
         size = len(operations.actions)
         answers = Answers.blank(size, self.settings.answer_width)
@@ -154,7 +160,10 @@ class Learner:
         decisions = Decisions.blank(
             operations.actions.copy(), self.settings, answers, self.classes.names, top
         )
-        decisions.published = published
+        decisions.published, decisions.replies = published, _labels_of(replies)
+        if (taught := operations.actions & TAUGHT > 0).any():
+            weights = np.where(taught, np.float32(TAUGHT_WEIGHT), operations.weights)
+            operations = dataclasses.replace(operations, weights=weights)
         start, removed = 0, self.removed.serials.has(operations.serials)
         if self.removed.serials:  # One that replaces another is struck out in its turn, by `reconcile`.
             decisions.actions[removed & (operations.actions & LABEL_ACTIONS == LEARN)] &= PREDICT
@@ -170,6 +179,7 @@ class Learner:
             self.lexicon.observe(operations.documents, decisions.actions, ranks, featuriser)
         if len(answers.flags) > size:
             decisions.answers = answers.take(slice(size))
+        decisions.name_others()
         return decisions
 
     def rehearse(self, operations: Operations) -> None:
@@ -244,25 +254,38 @@ class Learner:
         for candidate in self.candidates.values():
             candidate.head.add_class(self.removed.rank(since))
 
-    def _answer(self, documents: Documents, actions: Bytes, top: int | None, *, spend: bool) -> Decisions:
+    def _answer(
+        self, documents: Documents, actions: Bytes, top: int | None, replies: Replies | None, *, spend: bool
+    ) -> Decisions:
         answers, candidate = Answers.blank(len(actions), self.settings.answer_width), self.served_by
         decisions = Decisions.blank(actions, self.settings, answers, self.classes.names, top)
-        decisions.versions[:] = self.version
+        decisions.versions[:], decisions.replies = self.version, _labels_of(replies)
         # Emptying the other documents spares featurising them.
         asked = (actions & PREDICT > 0)[:, None]
         documents = documents._replace(ends=np.where(asked, documents.ends, documents.starts))
         start = 0
         while start < len(actions):
-            part = slice(start, self._slice_end(documents, start))
+            part = slice(start, _apart_from(decisions.replies, start, self._slice_end(documents, start)))
             features = candidate.featuriser.transform(some := documents.take(part))
             scores = candidate.head.score(some, features, actions[part], spend=spend)
             decisions.rules[part] = features.forced
-            margins = self.decider.choose(decisions, part, scores.probabilities, scores.may_be_empty)
+            margins = self._choose(decisions, part, scores, self._weighing(decisions, start))
             if spend:
-                self.decider.review.apply(actions[part], features.blank, margins, answers.flags[part])
+                self.decider.review.apply(
+                    of_people(actions[part]), features.blank, margins, answers.flags[part]
+                )
             self.decider.abstention.flag(actions[part], scores.familiar, answers, start)
             start = part.stop
+        decisions.name_others()
         return decisions
+
+    def _weighing(self, decisions: Decisions, i: int) -> Weighing | None:
+        return Weighing(self.settings, self.classes, self.served_by.model) if i in decisions.replies else None
+
+    def _choose(self, decisions: Decisions, part: slice, scores: Scores, weighing: Weighing | None) -> Floats:
+        if weighing:
+            return weighing.choose(self.decider, decisions, part.start, scores)
+        return self.decider.choose(decisions, part, scores.probabilities, scores.may_be_empty)
 
     def _apply_slice(
         self,
@@ -279,7 +302,7 @@ class Learner:
         One that names a label which is no class is carried out alone.
         """
         actions, documents = decisions.actions, operations.documents
-        end, alone = self._slice_end(documents, start), False
+        end, alone = _apart_from(decisions.replies, start, self._slice_end(documents, start)), False
         if not (targets.all_known and previous.all_known) and not self.frozen:
             unknown = targets.unknown[targets.codes[start:end]] & (actions[start:end] & LEARN > 0)
             unknown |= previous.unknown[previous.codes[start:end]] & (actions[start:end] & UNLEARN > 0)
@@ -447,7 +470,7 @@ class Learner:
         )
         hits, mode = np.zeros(len(actions), np.int64), LEARNING if learning else FROZEN
         documents, reported = operations.documents.take(part), self.reported_encoder
-        ranks = self.removed.ranks(serials)
+        ranks, weighing = self.removed.ranks(serials), self._weighing(decisions, part.start)
         for name, candidate in self.candidates.items():
             # Nobody reads a shadow's answers.
             asked = steps if name == self.serving else steps._replace(actions=actions & ~np.uint8(PREDICT))
@@ -461,7 +484,7 @@ class Learner:
                     own.findings, serials, changes, lambda i: targets.labels(part.start + i)
                 )
         truths, answers, decider = targets.ids(part), decisions.answers, self.decider
-        margins = decider.choose(decisions, part, scores.probabilities, scores.may_be_empty)
+        margins, actions = self._choose(decisions, part, scores, weighing), of_people(actions)
         # Sampling comes first, since abstention reads which answers were drawn at random.
         decider.review.apply(actions, blank, margins, answers.flags[part])
         complaints = scores.findings & COMPLAINT > 0
@@ -470,6 +493,15 @@ class Learner:
             answers.flags[part] |= UNSERVED
         scored = ScoredLabels(actions, serials, previous_serials, truths, served, scores.losses, hits)
         decisions.notices += self.scorecard.record(scored, answers, self.served_by.bit)
+
+
+def _labels_of(replies: Replies | None) -> dict[int, Sequence[str]]:
+    return {i: each.labels for i, each in (replies or {}).items()}
+
+
+def _apart_from(replies: Collection[int], start: int, end: int) -> int:
+    """Cut a slice so that an operation with a reply is alone. It is weighed by the model as that then is."""
+    return max(min((end, *(i for i in replies if i >= start))), start + 1)
 
 
 def _with_own_past(operations: Operations) -> Operations:

@@ -3,16 +3,16 @@
 import msgspec
 import numpy as np
 
-from stream_cls.batch import ABSTAINED, NO_CLASS, Bytes, Floats, Int32s, Ints, Strings
+from stream_cls.batch import ABSTAINED, ASKED, NO_CLASS, Bytes, Floats, Int32s, Ints, Strings
 from stream_cls.compiled import inlined, kernel
 from stream_cls.compiled.intrinsics import BLOCK, copy_block
 from stream_cls.decide.decider import Decisions
 from stream_cls.settings import Settings
 
-_ID, _NULL, _LABEL, _LABELS, _CONFIDENCE, _PROBABILITIES, _VERSION, _RULE, _FIRST_NAME = range(9)
+_ID, _NULL, _LABEL, _LABELS, _CONFIDENCE, _PROBABILITIES, _VERSION, _RULE, _ASKED, _FIRST_NAME = range(10)
 _PIECES = (
     *('{"id":', "null", ',"label":', ',"labels":[', ',"confidence":'),
-    *(',"probabilities":{', '},"model_version":', ',"rule":'),
+    *(',"probabilities":{', '},"model_version":', ',"rule":', ',"answered_by":"teacher"'),
 )
 _LINE_WITHOUT_NAMES = sum(map(len, _PIECES)) + 49
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _POINT, _ZERO, _U, _END_LIST, _END_OBJECT, _NEWLINE = b'"\\,:.0u]}\n'
@@ -168,6 +168,8 @@ def _write_lines(
         at = _put_integer(out, _put_piece(out, at, pieces, _VERSION), versions[i])
         if rules[i] >= 0:
             at = _put_piece(out, _put_piece(out, at, pieces, _RULE), pieces, rule + 1)
+        if flags[i] & ASKED:
+            at = _put_piece(out, at, pieces, _ASKED)
         if kept.ends[line] > kept.starts[line]:
             at = _put(out, at, _COMMA)
             for byte in kept.data[kept.starts[line] : kept.ends[line]]:

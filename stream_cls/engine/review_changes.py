@@ -38,6 +38,7 @@ from stream_cls.engine.review_queue import (
 )
 from stream_cls.engine.scoring import score_rows
 from stream_cls.join import Plan
+from stream_cls.join.taught import of_people
 from stream_cls.spans import hashes, texts
 
 _ODD = np.int64(0x2545F4914F6CDD1D)
@@ -56,11 +57,10 @@ def review_changes(
     if learner.settings.review.share and not has_id.all():
         ids = _named(ids, documents)
     keys, named = hashes(*ids), ids.ends > ids.starts
+    actions = of_people(operations.actions)
     mistakes = _last_mistakes(operations, answers, classes)
     known = knows(keys[named].tolist()) | {*keys[sampled].tolist(), *keys[list(mistakes)].tolist()}
-    touched = (
-        named & np.isin(keys, list(known)) & (plan.unlabelled | (operations.actions & LABEL_ACTIONS > 0))
-    )
+    touched = named & np.isin(keys, list(known)) & (plan.unlabelled | (actions & LABEL_ACTIONS > 0))
     touched[list(mistakes)] = True
 
     rows = np.flatnonzero(touched & ~learner.removed.has_erased(ids))
@@ -69,7 +69,7 @@ def review_changes(
         key, event, labels = int(keys[i]), int(plan.events[i]), None
         parts = documents.part(i, TITLE), documents.part(i, TEXT)
         content = Text(*parts, further_fields(learner.settings, documents, i))
-        if operations.actions[i] & (LEARN | REPEAT):
+        if actions[i] & (LEARN | REPEAT):
             labels = classes.labels_in(operations.labels.text(i))
         labeller = plan.labellers.text(i) if labels is not None else ""
         if sampled[i]:
@@ -115,7 +115,11 @@ def _of(answers: Answers, i: int) -> _Served:
 
 def _last_mistakes(operations: Operations, answers: Answers, classes: Classes) -> dict[int, _Served]:
     """Return what was served, by operation. Looking from the end spares scoring most of a batch."""
-    labels, found, size = np.flatnonzero(operations.actions & LEARN), dict[int, _Served](), _SCORED_AT_ONCE
+    labels, found, size = (
+        np.flatnonzero(of_people(operations.actions) & LEARN),
+        dict[int, _Served](),
+        _SCORED_AT_ONCE,
+    )
     while len(labels) and len(found) < MISTAKES:
         rows, served, right = score_rows(operations, answers, classes, labels[-size:])
         wrong = np.flatnonzero(~right & (served.flags & (ABSTAINED | UNSERVED) == 0))

@@ -8,6 +8,7 @@ from stream_cls.batch import ABSTAINED, LEARN, Answers, Flags, Ints, Operations
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.output import Outcome
 from stream_cls.engine.targets import Targets
+from stream_cls.join.taught import of_people
 
 
 class Scored(NamedTuple):
@@ -20,7 +21,7 @@ class Scored(NamedTuple):
 
 def score_labels(outcome: Outcome) -> Scored:
     operations, decisions = outcome.plan.operations, outcome.decisions
-    rows = np.flatnonzero((decisions.actions & LEARN > 0) & (operations.served >= 0))
+    rows = np.flatnonzero((of_people(decisions.actions) & LEARN > 0) & (operations.served >= 0))
     return score_rows(operations, decisions.answers, outcome.classes, rows)
 
 

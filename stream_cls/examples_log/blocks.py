@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from stream_cls.batch import (
     FIRST_FIELD,
     LABEL_ACTIONS,
+    PREDICT,
     Answers,
     Documents,
     Events,
@@ -71,7 +72,7 @@ class Examples:
         rows = np.flatnonzero(operations.actions & LABEL_ACTIONS)
         served = answers.followed_by(operations.recalled).take(operations.served[rows])
         facts = np.empty(len(rows), _facts_type(served.classes.shape[1]))
-        facts["actions"], facts["times"] = operations.actions[rows] & LABEL_ACTIONS, times[rows]
+        facts["actions"], facts["times"] = operations.actions[rows] & ~np.uint8(PREDICT), times[rows]
         facts["classes"], facts["confidences"], facts["flags"] = served
         for name in _COPIED:
             facts[name] = getattr(operations, name)[rows]

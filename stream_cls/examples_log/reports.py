@@ -12,6 +12,7 @@ from stream_cls.distinct import distinct
 from stream_cls.engine import Learner
 from stream_cls.examples_log.blocks import ExampleLog, Examples
 from stream_cls.examples_log.standing import present_names, standing_examples, took_effect
+from stream_cls.join.taught import of_people
 from stream_cls.settings import Settings
 from stream_cls.settings.input import InputSettings
 from stream_cls.settings.reloading import differences, differing_values
@@ -65,13 +66,16 @@ class Labeller:
 
 
 def labellers(learner: Learner, log: ExampleLog) -> list[Labeller]:
-    """Compare each label with the answer that its document got, before the model had that label."""
+    """Compare each label with the answer that its document got, before the model had that label.
+
+    The teacher's are not compared, since that answer rested on them.
+    """
     found: dict[str, Labeller] = {}
     for *_, logged in log.read():
         examples = logged.take(took_effect(learner, logged.serials) & ~learner.removed.has_erased(logged.ids))
         facts, (names, codes) = examples.facts, distinct(examples.labellers)
         answered = facts["classes"].any(axis=1) | learner.settings.model.multi_label
-        compared = answered & (facts["actions"] & (LEARN | REPEAT) > 0)
+        compared = answered & (of_people(facts["actions"]) & (LEARN | REPEAT) > 0)
         agreed = compared & _agree(learner, examples)
         order = np.argsort(codes, kind="stable")
         for name, rows in zip(names, np.split(order, np.bincount(codes).cumsum()), strict=False):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import LEARN, REPEAT, Flags, Ints
+from stream_cls.batch import LABEL_ACTIONS, LEARN, REPEAT, Flags, Ints
 from stream_cls.distinct import distinct
 from stream_cls.engine import Learner
 from stream_cls.engine.removed import IntSet
@@ -58,17 +58,21 @@ def standing_examples(learner: Learner, log: ExampleLog) -> Iterator[Examples]:
     documents: dict[int, int] = {}  # By the key of a later label.
     latest: dict[int, _Latest] = {}
     for *_, examples in log.read():
-        _follow(learner, log.start, examples.take(examples.facts["actions"] != LEARN), documents, latest)
+        _follow(learner, log.start, examples.take(~_is_first(examples)), documents, latest)
         yield examples.take(slice(0))
     changed = np.array(sorted(latest), np.int64)
     last = np.array(sorted(each.serial for each in latest.values() if each.label is not None), np.int64)
     for *_, examples in log.read():
         facts, serials = examples.facts, examples.serials
-        unchanged = (facts["actions"] == LEARN) & took_effect(learner, serials)
+        unchanged = _is_first(examples) & took_effect(learner, serials)
         unchanged &= ~IntSet(changed).has(facts["keys"])
         yield examples.take(
             unchanged | (IntSet(last).has(serials) & (facts["actions"] & (LEARN | REPEAT) > 0))
         )
+
+
+def _is_first(examples: Examples) -> Flags:
+    return np.asarray(examples.facts["actions"] & LABEL_ACTIONS == LEARN)
 
 
 def _follow(

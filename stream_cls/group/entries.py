@@ -11,6 +11,7 @@ from stream_cls.engine.commands import Command
 from stream_cls.engine.review_queue import Change, Claim
 from stream_cls.errors import StateError
 from stream_cls.streams.kafka.history import History
+from stream_cls.teacher.ledger import Note
 
 FORMAT = 2  # Of all that a group stores.
 EXAMPLES_PER_ENTRY = 1024
@@ -113,6 +114,12 @@ class Claimed(_Entry):
     claim: Claim
 
 
+class Taught(_Entry):
+    """Claims on the teacher's calls, and its replies. Those that are learned come again as examples."""
+
+    note: Note
+
+
 class Reported(_Entry):
     """The dead letters for all that was rejected before this place are in the same transaction."""
 
@@ -171,6 +178,7 @@ Entry = (
     | Due
     | Reviews
     | Claimed
+    | Taught
     | Reported
     | Base
     | Erasure

@@ -9,6 +9,7 @@ import numpy as np
 from stream_cls.batch import (
     FIRST_FIELD,
     LABEL_ACTIONS,
+    PREDICT,
     UNSERVED,
     Answers,
     Documents,
@@ -36,7 +37,7 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
     data, starts, ends = operations.documents.take(rows)
     parts, width = texts(Strings(data, starts.ravel(), ends.ravel())), starts.shape[1]
     columns = (
-        (operations.actions[rows] & LABEL_ACTIONS).tolist(),
+        (operations.actions[rows] & ~np.uint8(PREDICT)).tolist(),
         texts(ids.take(plan.events[rows])),
         [parts[at : at + width] for at in range(0, len(parts), width)],
         texts(operations.labels.take(rows)),

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from crc32c import crc32c
 
-from stream_cls.batch import Ints, Records
+from stream_cls.batch import Ints, Operations, Records, Strings
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
@@ -40,6 +40,7 @@ from stream_cls.group.entries import (
     Reported,
     Reviews,
     Rollback,
+    Taught,
     decode_entry,
     first_place,
     require_known_format,
@@ -52,6 +53,7 @@ from stream_cls.group.rejected import Rejected
 from stream_cls.settings.stored import settings_from, stream_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.models import learner_in
+from stream_cls.teacher.ledger import Ledger, Note
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +78,10 @@ class Replica:
         self.applied = 0  # The offset up to which the review queue has come. Any thread may read it.
         self.midway = False  # Whether records were read that are not yet applied.
         self.on_learned: Callable[[Entries, Decisions], None] = lambda *_: None
+        self.on_operations: Callable[[Learner, Operations, Strings], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self.on_erasure: Callable[[Ints], None] = lambda _: None
-        self.numbering, self.reviews = Numbering(0), ReviewQueue()
+        self.numbering, self.reviews, self.ledger = Numbering(0), ReviewQueue(), Ledger()
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
@@ -131,7 +134,7 @@ class Replica:
         self.remembered = checkpoint.remembered
         self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
         self.position, self.numbering = place, Numbering(0, own["numbering"])
-        self.reviews = ReviewQueue(checkpoint.reviews)
+        self.reviews, self.ledger = ReviewQueue(checkpoint.reviews), Ledger(own.get("ledger"))
         self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
@@ -169,6 +172,7 @@ class Replica:
             "group": msgspec.to_builtins(self.position),
             "numbering": self.numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
+            **({"ledger": self.ledger.snapshot()} if self.ledger else {}),
         }
         reviews = self.reviews.snapshot()
         return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own, reviews=reviews)
@@ -176,6 +180,7 @@ class Replica:
     def proposal(self, successor: Learner, extent: LogExtent | None = None) -> Work[Replacement]:
         """Upload a learner that stands where this replica does. Return the entry that would install it."""
         assert self.position
+        self.ledger.forget(successor.removed.erased)
         checkpoint, after = self.checkpoint(), self.position.last_command
         assert checkpoint.replica
         checkpoint.learner = successor.snapshot()
@@ -247,7 +252,7 @@ class Replica:
         self.reader.seek(other.reader.offset)
         self.position, self.numbering, self.midway = other.position, other.numbering, False
         self.remembered, self.rejected, self.reviews = other.remembered, other.rejected, other.reviews
-        self.applied = self.reader.offset
+        self.ledger, self.applied = other.ledger, self.reader.offset
         self._install(other.learner)
 
     def _finds(self, offset: int, checksum: int) -> bool:
@@ -281,6 +286,8 @@ class Replica:
                     entries.append((offset, entry))
             elif isinstance(entry, Reviews | Claimed):
                 reviews.append((written, entry))
+            elif isinstance(entry, Taught):
+                self._keep(entry.note)
             elif isinstance(entry, Remembered):
                 self.remembered = stream_values(entry.settings)
             elif isinstance(entry, Due):  # It bears on no label, so those need not be learned first.
@@ -303,6 +310,7 @@ class Replica:
         if reported:
             self.rejected = [each for each in self.rejected if each.place >= reported]
         if self.position and applied:
+            self.applied = int(records.places[applied - 1]) + 1
             self.position.fingerprint = (
                 int(records.places[applied - 1]),
                 crc32c(records.values[applied - 1] or b""),
@@ -310,12 +318,18 @@ class Replica:
         self.midway = False
 
     def _count(self, entry: Entry, size: int, written: int) -> None:
-        if isinstance(entry, Due | Reviews | Claimed):
+        if isinstance(entry, Due | Reviews | Claimed | Taught):
             self.extent.spent += size
         elif isinstance(entry, Examples):
             self.extent.size += size
         if isinstance(entry, Examples | Reviews):
             self.extent.oldest = self.extent.oldest or written
+
+    def _keep(self, note: Note) -> None:
+        """A call may end after its document was erased."""
+        assert self.learner
+        erased = self.learner.removed.erased
+        self.ledger.apply(Note(note.claim, [each for each in note.replies if each.id not in erased]))
 
     def _review(self, entries: Sequence[tuple[int, Reviews | Claimed]]) -> None:
         for written, entry in entries:
@@ -326,7 +340,6 @@ class Replica:
                     self.reviews.claim(entry.claim)
                 else:
                     self.reviews.apply((c for c in entry.changes if c.key not in erased), written, max_bytes)
-        self.applied = self.reader.offset
 
     def _begin(self, bootstrap: Bootstrap) -> None:
         self._install(learner_in(Checkpoint(finished(self._examples.download(bootstrap.model)))))
@@ -349,6 +362,7 @@ class Replica:
                 self.learner.removed.note_returns(operations, ids, labellers)
                 decisions = self.learner.apply(operations)
             self._reject(entries, decisions.refused)
+            self.on_operations(self.learner, operations, ids)
             self.on_learned(entries, decisions)
 
     def _reject(self, entries: Entries, refused: Sequence[tuple[int, str]]) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -46,10 +47,12 @@ from stream_cls.group.handover import hand_over
 from stream_cls.group.history import HistoryGate
 from stream_cls.group.keeper import GroupKeeper
 from stream_cls.group.limits import TopicLimits
+from stream_cls.group.log import TopicLog
 from stream_cls.group.membership import Membership
 from stream_cls.group.rejected import next_letters
 from stream_cls.group.repartition import Run, warm_up_kernels
 from stream_cls.group.replica import Entries, Replica
+from stream_cls.group.replies import SharedReplies
 from stream_cls.group.reviews import SharedReviews
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.group.tasks import Joined, Tasks
@@ -66,6 +69,7 @@ from stream_cls.streams.kafka.cluster import client_for, parse_topic
 from stream_cls.streams.kafka.merge import by_source, sizes_of
 from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.teacher.recall import with_replies
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.committer import require_committable
 from stream_cls.worker.history import withheld
@@ -73,6 +77,9 @@ from stream_cls.worker.publisher import Processed
 from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
 from stream_cls.worker.status import Phase
+
+if TYPE_CHECKING:
+    from stream_cls.worker.teaching import Teaching
 
 log = logging.getLogger(__name__)
 
@@ -137,6 +144,14 @@ class GroupRuntime:
             self._reviews,
         ):
             context.resources.callback(part.close)
+        self._teaching: Teaching | None = None
+        if settings.teacher.url:
+            from stream_cls.worker import teaching
+
+            replies = SharedReplies(client, self._examples.partition, self._replica, self._retry)
+            context.resources.callback(replies.close)
+            self._teaching = teaching.Teaching(context, settings, replies, None)
+            self._teaching.meanwhile = self._follow  # Reviewers' claims wait for that.
 
     @property
     def reviews(self) -> ReviewQueue:
@@ -172,6 +187,9 @@ class GroupRuntime:
             self._use(with_values(self.settings, own, Scope.STREAM))
         self._limits.require_retention(self.settings)
         Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
+        if self._teaching:
+            self._teaching.cascade.read(self.learner, TopicLog(examples, replica))
+            replica.on_operations = self._teaching.cascade.observe
         warm_up(self.settings)
         warm_up_kernels()
 
@@ -190,6 +208,17 @@ class GroupRuntime:
         for records in fetched:  # Here an outage of the registry holds up no rebalance.
             self._retry.call(partial(self._decoder.fetch_schemas, records))
         return fetched
+
+    def consult(self, batch: Batch) -> Batch:
+        """No rebalance waits for this. The partitions' next owner finds the replies in the examples topic."""
+        if not (self._teaching and self.committer.assignment):
+            return batch
+        covered = self._teaching.first_round(self.learner, self._decoder, batch)
+        if self._replica.midway:
+            raise Stopped
+        if batch:
+            self._next_time = self._retry.call(self._inputs.next_time)
+        return covered
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:
@@ -264,9 +293,14 @@ class GroupRuntime:
             if assignment is not self.committer.assignment:
                 self._take_over(assignment)
             fetched = self._exchange()
-        if self._replica.follow(lambda: not self._retry.stopping) or fetched or self._received_bytes:
+        self._follow()
+        if fetched or self._received_bytes:
             self._context.checkpoints.note_change()
         return fetched
+
+    def _follow(self) -> None:
+        if self._replica.follow(lambda: not self._retry.stopping):
+            self._context.checkpoints.note_change()
 
     def _exchange(self) -> Sequence[Records]:
         """Read from the other workers and from the input, unless there is enough in hand."""
@@ -350,8 +384,11 @@ class GroupRuntime:
         events, invalid, skipped = self._retry.call(partial(self._decoder.decode_counting, records))
         events, invalid = self._limits.admit(records, events, invalid)
         invalid = without_erased(invalid, self.settings, self.learner.removed)
+        replies = None
+        if self._teaching:
+            events, replies = with_replies(events, self._replica.ledger, self.settings)
         with self._context.lock:
-            outcome = answer(self.learner, self._output, events)
+            outcome = answer(self.learner, self._output, events, replies)
         processed = Processed(
             events, invalid, withheld(outcome) if self._inputs.is_history(records) else outcome, skipped
         )

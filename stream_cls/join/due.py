@@ -12,7 +12,7 @@ from stream_cls.distinct import distinct
 from stream_cls.join import records
 from stream_cls.join.index import LOCATOR, SIZE_BITS, Index, find, key_of, locator_of
 from stream_cls.join.plan import Unsealed
-from stream_cls.join.records import HEADER_BYTES, Buffer, size_of, string_span
+from stream_cls.join.records import HEADER_BYTES, Buffer, size_of, string_span, word
 from stream_cls.join.rules import LEARNED, UNLABELLED
 from stream_cls.join.store import DocumentStore, damage, read_scattered
 from stream_cls.labels import class_id, unpack_labels
@@ -98,10 +98,11 @@ def _find_changes(buffer: Buffer, start: int, end: int, to_position: int, found:
 
 @kernel
 def _describe(buffer: Buffer, offsets: Ints, keys: Ints, starts: Ints, ends: Ints, served: Answers) -> None:
-    """Write each record's key and the span of a label that stands, and the answers of the first few."""
+    """Write each record's key and the span of a person's label, and the answers of the first few."""
     for i in range(len(offsets)):
         keys[i] = records.document_key(buffer, offsets[i])
-        if buffer.data[offsets[i] + records.STATE] == LEARNED:
+        is_taught = buffer.words[word(offsets[i], records.LABEL_KEY)] < 0
+        if buffer.data[offsets[i] + records.STATE] == LEARNED and not is_taught:
             starts[i], ends[i] = string_span(buffer, offsets[i], records.LABEL_TEXT)
     for i in range(len(served.flags)):
         records.read_answer(buffer, offsets[i], served, i)

@@ -11,6 +11,7 @@ from stream_cls.join.index import SIZE_BITS, Index, look_up
 from stream_cls.join.plan import Incoming
 from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, LABEL_TEXT, Buffer, first_damaged
 from stream_cls.join.store import DocumentStore, damage, read_scattered
+from stream_cls.join.taught import are_taught
 from stream_cls.labels import spelling_id, unpack_labels
 
 
@@ -59,7 +60,7 @@ class Gatherer:
             starts=starts,
             ends=ends,
             id_keys=id_keys,
-            label_keys=self._label_keys(events.labels),
+            label_keys=self._label_keys(events),
             weights=events.weights,
             times=events.times,
             places=events.places,
@@ -72,9 +73,10 @@ class Gatherer:
         )
         return incoming, buffer, _padded(used)
 
-    def _label_keys(self, labels: Strings) -> Ints:
-        texts, codes = distinct(labels)
-        return np.array([self._label_key(text) if text else 0 for text in texts], np.int64)[codes]
+    def _label_keys(self, events: Events) -> Ints:
+        (texts, codes), taught = distinct(events.labels), are_taught(events)
+        keys = np.array([self._label_key(text) if text else 0 for text in texts], np.int64)[codes]
+        return keys if taught is None else np.where(taught, -keys, keys)
 
 
 def recalled_bytes(events: Events, index: Index) -> Ints:

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_cls.batch import FIRST_FIELD, Answers, DueAnswers, Events, Ints, Snapshot, Strings
+from stream_cls.batch import (
+    FIRST_FIELD,
+    TAUGHT,
+    UNLEARN,
+    Answers,
+    DueAnswers,
+    Events,
+    Ints,
+    Snapshot,
+    Strings,
+)
 from stream_cls.distinct import distinct
 from stream_cls.errors import StateError
 from stream_cls.events import DeadLetter
@@ -32,6 +42,7 @@ from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
 from stream_cls.join.rules import WAITING
 from stream_cls.join.store import DocumentStore, read_window, read_windows
+from stream_cls.join.taught import TEACHER, replaced
 from stream_cls.join.transfer import ABSENT, adopted
 from stream_cls.settings import Settings
 
@@ -74,6 +85,7 @@ class Join:
         """Decide what the model must do, in order. `sources` gives each event's, if they are of several.
 
         An event gives one operation at most, or two if it is predicted and labels a remembered version.
+        One more comes first if a label of the teacher's gives way.
         """
         size, ids, labels = len(events.kinds), events.ids, events.labels
         log, counts = self._counters.log, self._counters.counts
@@ -244,7 +256,7 @@ class Join:
         cursor = np.zeros(counters.CURSOR_SIZE, np.int64)
         spans = np.empty((records.FIRST_PART + parts, 2), np.int64)
         progress = BatchProgress(cursor, spans, self._marks, self._written, start)
-        planned, letters, stale = Planned.blank(2 * size, parts, self._width), [], []
+        planned, letters, stale = Planned.blank(3 * size, parts, self._width), [], []
         while True:
             state = self._window, self._window_position, self._index, self._time.clocks, self._counters
             pause = planner.plan_events(incoming, buffer, *state, progress, planned)
@@ -275,6 +287,8 @@ class Join:
                     break
         plan = planned.plan(buffer.data, cursor[OPERATIONS])
         plan.operations.documents = self._fields.from_stored(plan.operations.documents)
+        if given_way := np.flatnonzero(plan.operations.actions == UNLEARN | TAUGHT).tolist():
+            plan.labellers = replaced(plan.labellers, given_way, [TEACHER] * len(given_way))
         plan.stale, plan.dead_letters, plan.unsealed = stale, letters, unsealed
         return plan
 

@@ -8,6 +8,7 @@ import numpy as np
 from stream_cls.batch import (
     LEARN,
     PREDICT,
+    TAUGHT,
     Answers,
     Bytes,
     Documents,
@@ -21,6 +22,7 @@ from stream_cls.batch import (
 from stream_cls.compiled import kernel
 from stream_cls.events import DeadLetter
 from stream_cls.join.records import Buffer
+from stream_cls.join.taught import marked, of_people
 from stream_cls.spans import empty_strings
 
 
@@ -64,7 +66,7 @@ class Incoming(NamedTuple):
 
 
 class Planned(NamedTuple):
-    """Room for two operations an event. The fields are those of `Operations` and `Plan`."""
+    """Room for three operations an event. The fields are those of `Operations` and `Plan`."""
 
     events: Ints
     actions: Bytes
@@ -121,16 +123,17 @@ class Planned(NamedTuple):
 
 def plan_in_place(events: Events, actions: Bytes, weights: Floats, serials: Ints) -> Plan:
     """Return the plan for documents that have no past, which shares their strings."""
+    actions = marked(actions, events)
     operations = Operations.without_past(actions, events.documents, events.labels, weights, serials)
     labellers = events.labellers or empty_strings(len(actions))
-    return Plan(operations, operations.served, labellers, events.times, actions == PREDICT)
+    return Plan(operations, operations.served, labellers, events.times, of_people(actions) == PREDICT)
 
 
 @kernel
 def count_answered(actions: Bytes, pending: int, answered: Ints) -> int:
-    """Give each label the documents answered since the last, and return how many follow the last label."""
+    """Give each person's label the documents answered since the last, and return how many follow that."""
     for i in range(len(actions)):
         pending += (actions[i] & PREDICT) != 0
-        if actions[i] & LEARN:
+        if actions[i] & (LEARN | TAUGHT) == LEARN:
             answered[i], pending = pending, 0
     return pending

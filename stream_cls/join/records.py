@@ -7,6 +7,7 @@ little-endian, and padded with zeros to a multiple of 8 bytes:
 
 The strings are the id, the label, and the document's parts or, for a waiting label, its source and labeller.
 Only a record that replaces an earlier one of its document has the past, and its version is then 2.
+The key of a label is negative if the teacher gave it.
 A void record, which stands where an erased one was, has only its size and its checksum.
 """
 

@@ -54,6 +54,27 @@ def conditional_label(state: int, same_text: bool, same_label: bool) -> int:
 
 
 @inlined
+def outranks_teacher(state: int, is_taught: bool) -> bool:
+    """Whether a label of the teacher's counts for nothing: someone has given a label, or taken one back.
+
+    `is_taught` says that the label which is learned or waiting is the teacher's own.
+    """
+    return state == RETRACTED or (state in (WAITING, LEARNED) and not is_taught)
+
+
+@inlined
+def without_taught(state: int, labelled: bool, same_label: bool, edited: bool) -> int:
+    """Return the state that an event meets, given one whose label is the teacher's.
+
+    That label gives way to any other and to an edit, as if it had never come. If it was learned, it is
+    unlearned by an operation of its own, so that a person's label is the document's first.
+    """
+    if edited or (labelled and not same_label):
+        return UNLABELLED if state == LEARNED else WITHDRAWN
+    return state
+
+
+@inlined
 def is_overruled(state: int, same_label: bool, same_as_own: bool) -> bool:
     """Whether a document brings a label that an event has since corrected or retracted, and so brings none.
 

@@ -10,6 +10,7 @@ from stream_cls.batch import (
     PREDICT,
     REPEAT,
     RETRACTION,
+    TAUGHT,
     TEXT,
     TITLE,
     UNLEARN,
@@ -45,7 +46,9 @@ from stream_cls.join.rules import (
     conditional_label,
     is_overruled,
     label_weight,
+    outranks_teacher,
     transition,
+    without_taught,
 )
 
 
@@ -92,8 +95,19 @@ def plan_event(
         cursor[SUBJECT] = e
         return NOTHING_TO_RETRACT
 
+    old_key = buffer.words[word(old, records.LABEL_KEY)] if state in (WAITING, LEARNED) else 0
+    same_label, state_before = labelled and old_key == events.label_keys[e], state
+    if events.label_keys[e] < 0 and outranks_teacher(state, old_key < 0):
+        if kind == LABEL:
+            counters.counts[report.REPEATS] += 1
+            return DONE
+        labelled = False
+    if old_key < 0:
+        parts = out.part_starts.shape[1]
+        edited = state == LEARNED and brings_document and not _same_parts(e, events, buffer, old, parts)
+        state = without_taught(state, labelled, same_label, edited)
     has_label = state in (WAITING, LEARNED)
-    same_label = has_label and buffer.words[word(old, records.LABEL_KEY)] == events.label_keys[e]
+    same_label = has_label and same_label
     unanswered = False
     if kind == LABEL and (_has_part(e, events, TITLE) or _has_part(e, events, TEXT)):
         same_text = state >= UNLABELLED and _same_parts(e, events, buffer, old, FIRST_FIELD)
@@ -130,11 +144,20 @@ def plan_event(
         cursor[SUBJECT] = size
         return NEEDS_ROOM
 
-    report.count_event(counters.counts, kind, state, next_state, labelled, same_label or overruled)
-    if state == WAITING and kind == DOCUMENT:
-        report.count_delay(counters.counts, events.times[e], buffer.words[word(old, records.TIME)])
-    elif state == UNLABELLED and next_state == LEARNED:
-        report.count_delay(counters.counts, buffer.words[word(old, records.TIME)], events.times[e])
+    taught = (old_key if keeps_label else events.label_keys[e]) < 0 and next_state == LEARNED
+    if taught:
+        report.count_event(counters.counts, kind, state, UNLABELLED, False, False)
+    else:
+        report.count_event(counters.counts, kind, state, next_state, labelled, same_label or overruled)
+        if state == WAITING and kind == DOCUMENT:
+            report.count_delay(counters.counts, events.times[e], buffer.words[word(old, records.TIME)])
+        elif state == UNLABELLED and next_state == LEARNED:
+            report.count_delay(counters.counts, buffer.words[word(old, records.TIME)], events.times[e])
+    if state_before == LEARNED != state:
+        log[SERIAL] += 1
+        _write_unlearning(e, old, buffer, log[SERIAL], out, cursor[OPERATIONS])
+        _point_at_answer(change, buffer, progress.first_new_offset, out, cursor[OPERATIONS])
+        cursor[OPERATIONS] += 1
     j, left = cursor[OPERATIONS], actions
     # An operation has one document, so a new version is predicted apart from the one that has the label.
     apart = (
@@ -146,7 +169,10 @@ def plan_event(
         cursor[OPERATIONS] += 1
         log[SERIAL] += own != PREDICT
         _write_operation(change, own, events, buffer, spans, log[SERIAL], out, j)
-        out.unlabelled[j] = kind == DOCUMENT and next_state != LEARNED and not keeps_parts
+        awaits_label = brings_document if taught else next_state != LEARNED and not keeps_parts
+        out.unlabelled[j] = kind == DOCUMENT and awaits_label
+        if taught and own != PREDICT:
+            out.actions[j] |= TAUGHT
         if unanswered:
             out.served[j], out.recalled.flags[j] = -1, UNSERVED
         else:
@@ -277,9 +303,25 @@ def _write_operation(
         out.times[j] = buffer.words[word(old, records.TIME)]
     out.labeller_spans[0, j], out.labeller_spans[1, j] = labeller
     if actions & (UNLEARN | REPEAT):
-        out.previous_spans[0, j], out.previous_spans[1, j] = string_span(buffer, old, LABEL_TEXT)
-        out.previous_weights[j] = buffer.floats[cell(old, records.LABEL_WEIGHT)]
-        out.previous_serials[j] = buffer.words[word(old, records.SERIAL)]
+        _write_previous(old, buffer, out, j)
+
+
+@inlined
+def _write_unlearning(e: int, old: int, buffer: Buffer, serial: int, out: Planned, j: int) -> None:
+    """It has the document's time, so that undoing the label that came after it leaves this in force."""
+    out.events[j], out.actions[j], out.serials[j], out.unlabelled[j] = e, UNLEARN | TAUGHT, serial, False
+    for p in range(out.part_starts.shape[1]):
+        out.part_starts[j, p], out.part_ends[j, p] = string_span(buffer, old, FIRST_PART + p)
+    out.labeller_spans[0, j] = out.labeller_spans[1, j] = 0
+    out.times[j] = buffer.words[word(old, records.TIME)]
+    _write_previous(old, buffer, out, j)
+
+
+@inlined
+def _write_previous(old: int, buffer: Buffer, out: Planned, j: int) -> None:
+    out.previous_spans[0, j], out.previous_spans[1, j] = string_span(buffer, old, LABEL_TEXT)
+    out.previous_weights[j] = buffer.floats[cell(old, records.LABEL_WEIGHT)]
+    out.previous_serials[j] = buffer.words[word(old, records.SERIAL)]
 
 
 @inlined
@@ -315,7 +357,7 @@ def _write_header(change: Transition, events: Incoming, buffer: Buffer, serial: 
 @inlined
 def _write_past(change: Transition, events: Incoming, buffer: Buffer, new: int) -> None:
     e, old, words = change.event, change.old, buffer.words
-    own_label = events.label_keys[e] if change.brings_document else 0
+    own_label = max(events.label_keys[e], 0) if change.brings_document else 0
     words[records.past_word(buffer, new, records.OWN_LABEL_KEY)] = own_label or records.own_label_key(
         buffer, old
     )

@@ -9,7 +9,7 @@ from stream_cls.batch import Snapshot
 from stream_cls.settings import Settings
 from stream_cls.settings.stored import Tree, recall, stored_settings, stream_values
 
-_OF_REPLICA = ("group", "numbering", "rejected")
+_OF_REPLICA = ("group", "numbering", "rejected", "ledger")
 _AGE_IN_FORMAT_1 = 30.0
 
 
@@ -44,6 +44,7 @@ class Checkpoint:
     request: str = ""  # The last of an operator's that was carried out.
     reviews: Snapshot | None = None
     label_input: str = ""  # The one by whose mapping its worker read requests, for `serve` to do the same.
+    budget: Snapshot | None = None  # The teacher's.
 
     @staticmethod
     def of(stored: Snapshot) -> "Checkpoint":
@@ -62,6 +63,7 @@ class Checkpoint:
             stored.get("request", ""),
             stored["engine"].get("reviews"),
             stored.get("label_input", ""),
+            stored.get("budget"),
         )
 
     def snapshot(self) -> Snapshot:
@@ -71,6 +73,7 @@ class Checkpoint:
             "blocks": self.blocks or None,
             "request": self.request or None,
             "label_input": self.label_input or None,
+            "budget": self.budget,
         }
         return {
             "engine": self.engine,

@@ -61,7 +61,7 @@ class StateDirectory:
         self.documents_path = self.path / "documents"
         self.dead_letters_path = self.path / "dead-letters.jsonl"
         self.examples_path, self.requests_path = self.path / "examples", self.path / "requests"
-        self.journal_path = self.path / "journal"
+        self.journal_path, self.replies_path = self.path / "journal", self.path / "replies.jsonl"
         self.before_last_line_path = self.path / "before-last-line.checkpoint"
         self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
         self._checkpoints = self.path / "checkpoints"
@@ -138,7 +138,9 @@ class StateDirectory:
             # Pages take memory only once written, and room to grow spares faulting them all in again.
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
-        has_reviews = bool(snapshot.get("engine", {}).get("reviews", {}).get("waiting"))
+        has_reviews = bool(
+            snapshot.get("engine", {}).get("reviews", {}).get("waiting") or "ledger" in snapshot
+        )
         offer = partial(offer_model, force=keep_model, has_reviews=has_reviews)
         self._writing = self._writer.submit(
             self._write, image.copied_into(self._buffer), self._last_number, model_version, offer, purge

@@ -30,6 +30,7 @@ SCHEMA = {
             "type": {"type": "map", "values": ["null", "string", "boolean", "long", "double"]},
             "default": {},
         },
+        {"name": "answered_by", "type": _TEXT, "default": None},
     ],
 }
 """One schema serves every setting, so that none is an incompatible change for the topic's readers."""

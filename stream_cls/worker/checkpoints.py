@@ -5,7 +5,7 @@ import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_cls.batch import Snapshot
 from stream_cls.engine.removed import Removed
@@ -16,6 +16,9 @@ from stream_cls.state.directory import Purge, StateDirectory
 from stream_cls.state.documents import DocumentFiles
 from stream_cls.state.examples import ExampleFiles
 from stream_cls.worker.status import Status
+
+if TYPE_CHECKING:
+    from stream_cls.state.replies import ReplyFile
 
 
 class Needs(NamedTuple):
@@ -53,6 +56,7 @@ class Checkpoints:
         self._durable = Needs(None, 0)
         self._writing: Needs | None = None
         self.examples: ExampleFiles | None = None
+        self._replies: ReplyFile | None = None
         self.is_hurried = self._keep_model = False
         self._begun = self._settled = self._purges = 0
 
@@ -70,6 +74,18 @@ class Checkpoints:
             serial, blocks = (stored.learner["serial"], stored.blocks) if stored else (0, 0)
             self.examples = ExampleFiles(self.directory.examples_path, settings, blocks, serial)
             self._resources.callback(self.examples.close)
+
+    @property
+    def has_replies(self) -> bool:
+        return bool(self._replies or (self.directory and self.directory.replies_path.exists()))
+
+    @property
+    def replies(self) -> "ReplyFile":
+        """A single worker's store of the teacher's replies, which is made when it is first needed."""
+        from stream_cls.state.replies import ReplyFile
+
+        self._replies = self._replies or ReplyFile(self.directory.replies_path if self.directory else None)
+        return self._replies
 
     def saved(self, *, keep_model: bool = False) -> Work[None]:
         """Make a checkpoint due now, and wait until it is durable."""

@@ -224,6 +224,8 @@ class Keeper:
             yield from self._checkpoints.saved()  # Which deletes the earlier checkpoints.
         engine.join.void()
         documents.wipe_before(tail)
+        if self._checkpoints.has_replies:
+            self._checkpoints.replies.forget(purging)
         if self._directory and examples:
             yield from examples.remove(lambda each: is_purged(removed, each))
             yield from erase_letters(

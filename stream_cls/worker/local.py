@@ -5,12 +5,13 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine, Learner, warm_up
 from stream_cls.engine.candidates import ByModel, Lookahead
+from stream_cls.engine.replies import Replies
 from stream_cls.engine.review_queue import Claim, ReviewQueue
 from stream_cls.errors import SettingsError
 from stream_cls.events import DeadLetter
@@ -34,6 +35,9 @@ from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
 from stream_cls.worker.splitting import within_memory
 from stream_cls.worker.status import Phase
+
+if TYPE_CHECKING:
+    from stream_cls.worker.teaching import Teaching
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +92,13 @@ class LocalRuntime:
         self._changes_before_line: int | None = None
         self._open(stored)
         context.resources.callback(lambda: self._keeper.close())
+        self._teaching: Teaching | None = None
+        if settings.teacher.url:
+            from stream_cls.worker import teaching
+
+            # What is replayed may have spent the credit that the checkpoint has.
+            budget = stored.budget if stored and (stored.clean or not self.committer) else None
+            self._teaching = teaching.Teaching(context, settings, self._checkpoints.replies, budget)
 
     @property
     def learner(self) -> Learner:
@@ -110,6 +121,8 @@ class LocalRuntime:
         context.retry.call(self._streams.connect)
         if context.job.endless:
             warm_up(self.settings)
+        if self._teaching and self._checkpoints.examples:
+            self._teaching.cascade.read(self.learner, self._checkpoints.examples)
         if self.committer:
             context.status.phase = Phase.REPLAYING
             for records in self.committer.recover():
@@ -127,7 +140,7 @@ class LocalRuntime:
         job, source = self._context.job, self._streams.source
         if self.committer:
             self.committer.claim()
-        if not job.endless and source.position() is not None:
+        if not (job.endless or self._teaching) and source.position() is not None:
             self._preparer = self._preparer._replace(lookahead=Lookahead(self.learner.candidates))
             self._streams.source = self._ahead = ReadAhead(source, lambda each: self._preparer.prepare(each))
         self._context.status.phase = Phase.RUNNING
@@ -140,6 +153,12 @@ class LocalRuntime:
             return self._context.retry.call(self._read)
         except Stopped:
             return None
+
+    def consult(self, batch: Batch) -> Batch:
+        """A file cannot give its records again, so `process` asks about those as it goes."""
+        if not (self._teaching and self._context.job.reads_kafka):
+            return batch
+        return self._teaching.first_round(self.learner, self._preparer.decoder, batch)
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:
@@ -168,7 +187,10 @@ class LocalRuntime:
                 self._context.status.events += 1
                 self._publisher.reject(without_erased([item], self.settings, self.learner.removed))
             else:
-                predictions += sum(map(self._process, [item] if self._ahead else self._pieces_of(item)))
+                for records in self._rounds_of(item):
+                    predictions += sum(
+                        map(self._process, [records] if self._ahead else self._pieces_of(records))
+                    )
         self._committing_at = time.monotonic()
         return predictions
 
@@ -197,6 +219,7 @@ class LocalRuntime:
         checkpoint.settings = values_in(self.settings, *OF_MODEL, Scope.STREAM)
         checkpoint.positions = self._streams.positions()
         checkpoint.commit = self.committer.last_commit if self.committer else self._earlier_commit
+        checkpoint.budget = self._teaching.cascade.budget.snapshot() if self._teaching else None
         if self._last_line:
             self._last_line.annotate(checkpoint)
         if self._changes_before_line not in (None, self.learner.changes):
@@ -267,6 +290,26 @@ class LocalRuntime:
             return ()
         return source.read(wait)
 
+    def _rounds_of(self, records: Records) -> Iterator[Records]:
+        """A stop leaves the rest to the next start or, if none could read it again, to the model alone."""
+        job, left = self._context.job, [records]
+        try:
+            while left and self._teaching and not job.reads_kafka:
+                covered, left = self._teaching.round_of(self.learner, self._preparer.decoder, left)
+                yield from covered
+        except Stopped:
+            if job.state_folder and self._streams.source.position() is not None:
+                raise
+        yield from left
+
+    def _with_replies(self, events: Events, *, replaying: bool) -> tuple[Events, Replies | None]:
+        """A replay needs them even if this start has no teacher."""
+        if not (self._teaching or (replaying and self._checkpoints.has_replies)):
+            return events, None
+        from stream_cls.teacher.recall import with_replies
+
+        return with_replies(events, self._checkpoints.replies.ledger, self.engine.settings)
+
     def _pieces_of(self, records: Records) -> Iterator[Records]:
         """No piece has both records that were counted and others."""
         cut = int(records.places.searchsorted(self._counted.get(records.source, 0)))
@@ -288,10 +331,14 @@ class LocalRuntime:
         for events in pieces:
             if self._ahead:
                 self._ahead.top_up()
+            events, replies = self._with_replies(events, replaying=replaying)
             with self._context.lock:
                 features = ready if len(pieces) == 1 else None
-                outcome = self.engine.process(events, features, published=live, now=now_ms())
+                outcome = self.engine.process(events, features, published=live, now=now_ms(), replies=replies)
             self._keeper.log(events, outcome)
+            if self._teaching:
+                plan = outcome.plan
+                self._teaching.cascade.observe(self.learner, plan.operations, events.ids.take(plan.events))
             outcome = outcome if live else withheld(outcome)
             processed, invalid, skipped = Processed(events, invalid, outcome, skipped), [], 0
             self._publisher.write(records, processed, replaying=replaying)

@@ -85,6 +85,9 @@ class Runtime(Protocol):
     def poll(self) -> Batch | None:
         """Wait briefly for input. Return None if a stop came first, with nothing in hand."""
 
+    def consult(self, batch: Batch) -> Batch:
+        """Ask any teacher, before a transaction begins. Return what to process; the rest is read again."""
+
     def transaction(self, batch: Batch) -> AbstractContextManager[None]:
         """Enclose `process` and the commit. If those fail, go back to the last commit."""
 

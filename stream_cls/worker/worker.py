@@ -165,6 +165,7 @@ class Worker(Answering):
         if (batch := self.runtime.poll()) is not None:
             self._retry.call(partial(self._publisher.prepare, self.job.output, self.settings))
             read_at = time.monotonic()
+            batch = self.runtime.consult(batch)
             with self.runtime.transaction(batch):
                 self._commit(read_at, self.runtime.process(batch))
             if self.status.up_to_date and not self._retry.stopping:
@@ -234,6 +235,8 @@ def _settings_for(job: Job, configure: Configure, stored: Checkpoint | None) -> 
         configure = overruling(configure, stored.learner.get("superseded", {}), quiet=quiet)
         settings = recall(stored.remembered, stored.model_settings(), configure, quiet=quiet)
     _check(job, settings)
+    if settings.encoder.descriptions and not (settings.encodes or settings.teacher.url):
+        log.warning("encoder.descriptions only names classes, without features.encoder or teacher.url")
     return _fitted_to(job, settings)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stream_cls.cli.checking import registry
+from stream_cls.cli.checking import registry, teacher
 from stream_cls.cli.checking.cluster import ClusterCheck
 from stream_cls.cli.checking.findings import Finding, Verdict, guarded
 from stream_cls.cli.checking.local import check_files, stored_state
@@ -37,6 +37,7 @@ def _findings(job: Job, configure: Configure) -> Iterator[Finding]:
     require_committable(job, settings.kafka)
     yield from check_files(job)
     yield from guarded(registry.SUBJECT, registry.check_registry(job, settings))
+    yield from guarded(teacher.SUBJECT, teacher.check_teacher(settings, stored))
     addresses = filter(None, (*job.inputs, job.output, job.review, job.dead_letter))
     for servers in dict.fromkeys(parse_topic(address).servers for address in addresses if is_topic(address)):
         yield from guarded("connection", ClusterCheck(servers, job, settings, stored).findings())

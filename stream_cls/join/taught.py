@@ -1,0 +1,39 @@
+"""A label is a language model's if its labeller is `TEACHER`. The join gives such a label a negative key."""
+
+import numpy as np
+
+from stream_cls.batch import LEARN, PREDICT, TAUGHT, Bytes, Events, Flags, Strings
+from stream_cls.distinct import distinct
+
+TEACHER = "teacher"
+
+
+def are_taught(events: Events) -> Flags | None:
+    """Say which events bring a label of the teacher's. Return None if none does."""
+    if (labellers := events.labellers) is None or not (
+        labellers.ends - labellers.starts == len(TEACHER)
+    ).any():
+        return None
+    names, codes = distinct(labellers)
+    if TEACHER not in names:
+        return None
+    return np.asarray((codes == names.index(TEACHER)) & (events.labels.ends > events.labels.starts))
+
+
+def of_people(actions: Bytes) -> Bytes:
+    """Return the actions as they would be without the teacher's labels, for whatever needs true ones."""
+    taught = actions & TAUGHT > 0
+    return np.where(taught, actions & PREDICT, actions) if taught.any() else actions
+
+
+def marked(actions: Bytes, events: Events) -> Bytes:
+    """Add TAUGHT to the actions of events that have no past."""
+    if (taught := are_taught(events)) is None:
+        return actions
+    return np.where(taught & (actions & LEARN > 0), actions | TAUGHT, actions)
+
+
+def replaced(strings: Strings, rows: list[int], texts: list[str]) -> Strings:
+    new, starts, ends = Strings.of(texts), strings.starts.copy(), strings.ends.copy()
+    starts[rows], ends[rows] = new.starts + len(strings.data), new.ends + len(strings.data)
+    return Strings(np.concatenate((strings.data, new.data)), starts, ends)

@@ -1,0 +1,39 @@
+"""Chooses the documents to ask about: the most doubtful ones, within a share of all."""
+
+import bisect
+from collections import deque
+
+from stream_cls.batch import Snapshot
+
+_RECENT = 128  # Few, since margins widen quickly while a model is young.
+_MOST_CREDIT = 64.0
+_USUAL_CREDIT, _LEAN = 0.15, 1.5
+
+
+class Budget:
+    """Each document earns the share as credit and each call spends 1, so the share holds at all times."""
+
+    def __init__(self, stored: Snapshot | None = None) -> None:
+        self.credit: float = stored["credit"] if stored else 0.0
+        self._margins: deque[float] = deque(stored["margins"] if stored else ())
+        self._sorted = sorted(self._margins)
+
+    def earn(self, share: float) -> None:
+        self.credit = min(self.credit + share, _MOST_CREDIT)
+
+    def wants(self, margin: float, share: float) -> bool:
+        """Note a margin, and say whether it is among the lowest of late.
+
+        The bar moves a little with the credit, so that all of that is spent, and evenly.
+        """
+        lean = _LEAN * (self.credit / _MOST_CREDIT - _USUAL_CREDIT) * min(share, 1 - share)
+        rank = bisect.bisect_left(self._sorted, margin)
+        wanted = share > 0 and rank <= (share + lean) * len(self._sorted)
+        self._margins.append(margin)
+        self._sorted.insert(rank, margin)
+        if len(self._margins) > _RECENT:
+            del self._sorted[bisect.bisect_left(self._sorted, self._margins.popleft())]
+        return wanted
+
+    def snapshot(self) -> Snapshot:
+        return {"credit": self.credit, "margins": list(self._margins)}

@@ -1,0 +1,127 @@
+"""Makes the calls of one round, within the hourly cap, and stores each reply as it comes."""
+
+import logging
+import math
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any, NamedTuple
+
+from stream_cls.settings.teacher import TeacherSettings
+from stream_cls.teacher.breaker import Breaker
+from stream_cls.teacher.client import Client, Read, Result, Unanswered
+from stream_cls.teacher.counts import TeacherCounts
+from stream_cls.teacher.ledger import Claim, Reply, Store
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+_WARNING_SECONDS = 60.0
+
+
+class Question(NamedTuple):
+    blank: Reply  # To be stored with the labels.
+    request: dict[str, Any]
+    answer: set[str]  # The model's own.
+
+
+class Caller:
+    """`waiting` is called ten times a second while it waits. If that raises, the calls in flight are lost."""
+
+    def __init__(
+        self, settings: TeacherSettings, store: Store, counts: TeacherCounts, waiting: Callable[[], None]
+    ) -> None:
+        self._settings, self._store, self._counts, self._waiting = settings, store, counts, waiting
+        self._client, self._breaker = Client(settings), Breaker()
+        self._trial: tuple[Future[Result], Question] | None = None
+        self._claimed_documents, self._warned_at = 0, -math.inf
+
+    def verify(self) -> None:
+        try:
+            self._client.verify()
+        except Unanswered as error:
+            self._breaker.open(str(error), time.monotonic())
+
+    def share(self) -> float:
+        """A stream that would pass the cap gets a smaller share, so that calls go to the most doubtful."""
+        documents = self._store.ledger.hour_before(_now_ms()).documents
+        return min(self._settings.most_share, self._settings.calls_per_hour / max(documents, 1))
+
+    def room(self) -> int:
+        """Return how many calls the next round may make."""
+        if self._trial and self._trial[0].done():
+            (future, question), self._trial = self._trial, None
+            self._note([self._keep(future.result(), question)])
+        cap, breaker = self._settings.calls_per_hour, self._breaker
+        left = max(cap - self._store.ledger.hour_before(_now_ms()).calls, 0)
+        capped = None if left else f"teacher.calls_per_hour ({cap:,}) is used up"
+        if capped and not self._counts.paused:
+            self._warn(f"{capped}; the model answers alone")
+        self._counts.paused = breaker.reason or capped
+        if breaker.reason:
+            return min(left, not self._trial and time.monotonic() >= breaker.until)
+        return min(left, self._settings.concurrency)
+
+    def ask(self, questions: Sequence[Question], read: Read) -> int:
+        """Return how many were asked."""
+        self._waiting()
+        while not self._breaker.reason and time.monotonic() < self._breaker.until:
+            time.sleep(_TICK_SECONDS)
+            self._waiting()
+        granted, ledger = self._claim(len(questions)), self._store.ledger
+        # In a group, a partition's last owner may have stored its replies just before that claim.
+        open_ones = [each for each in questions if not ledger.for_record(each.blank.record)]
+        calls = {self._client.ask(each.request, read): each for each in open_ones[:granted]}
+        self._counts.calls += len(calls)
+        if calls and self._breaker.reason:  # No document waits for this one.
+            [(future, question)] = calls.items()
+            self._trial = future, question._replace(blank=_for_no_record(question.blank))
+            return 1
+        results, pending = list[Result](), set(calls)
+        while pending:
+            done, pending = wait(pending, _TICK_SECONDS, FIRST_COMPLETED)
+            results += (self._keep(future.result(), calls[future]) for future in done)
+            if pending:
+                self._waiting()
+        self._note(results)
+        return len(calls)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _claim(self, calls: int) -> int:
+        before, self._claimed_documents = self._claimed_documents, self._counts.documents
+        cap, documents = self._settings.calls_per_hour, self._counts.documents - before
+        return self._store.claim(Claim(secrets.randbits(63), _now_ms(), calls, cap, documents))
+
+    def _keep(self, result: Result, question: Question) -> Result:
+        counts, blank = self._counts, question.blank
+        counts.prompt_tokens += result.prompt_tokens
+        counts.completion_tokens += result.completion_tokens
+        if result.failure:
+            counts.failures[result.failure] += 1
+        else:
+            counts.replies += 1
+            counts.agreed += set(result.labels or ()) == question.answer
+        self._store.record([Reply(blank.record, blank.question, blank.id, result.labels)])
+        return result
+
+    def _note(self, results: Sequence[Result]) -> None:
+        self._breaker.note(results, time.monotonic())
+        self._counts.paused = self._breaker.reason
+        if details := [each.detail for each in results if each.failure and not self._breaker.reason]:
+            self._warn(f"{details[-1]}; the model answered alone")
+
+    def _warn(self, message: str) -> None:
+        if time.monotonic() > self._warned_at + _WARNING_SECONDS:
+            log.warning("%s", message)
+            self._warned_at = time.monotonic()
+
+
+def _for_no_record(reply: Reply) -> Reply:
+    return Reply(0, reply.question, reply.id, reply.labels)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 10**6

@@ -1,0 +1,60 @@
+"""A worker's teacher: how the cascade is started, and how it gives way to a stop."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from stream_cls.batch import Events, Records, Snapshot
+from stream_cls.decode import Decoder
+from stream_cls.engine import Learner
+from stream_cls.settings import Settings
+from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.teacher.cascade import Cascade
+from stream_cls.teacher.ledger import Store
+from stream_cls.worker.retry import Stopped
+from stream_cls.worker.runtime import Batch, Context
+
+GRACE_SECONDS = 3.0  # For calls that are under way when a stop is asked for.
+
+
+class Teaching:
+    """It is made only if there is a `teacher.url`, and makes sure of that teacher at once."""
+
+    def __init__(self, context: Context, settings: Settings, store: Store, stored: Snapshot | None) -> None:
+        self._context, self._stopping_since = context, math.inf
+        self.meanwhile: Callable[[], object] = lambda: None  # Called now and then while it waits.
+        self.cascade = Cascade(settings.teacher, store, context.lock, self._waiting, stored)
+        context.resources.enter_context(contextlib.closing(self.cascade.caller))
+        context.status.teacher = self.cascade.counts
+        self.cascade.caller.verify()
+
+    def round_of(
+        self, learner: Learner, decoder: Decoder, runs: Sequence[Records]
+    ) -> tuple[list[Records], list[Records]]:
+        """Return the records that one round covers, and the rest. It may raise `Stopped`."""
+        return self.cascade.consult(learner, runs, partial(self._decode, decoder))
+
+    def first_round(self, learner: Learner, decoder: Decoder, batch: Batch) -> list[Records]:
+        """Make a batch of one round, and have the topics give the rest again, so that commits keep coming."""
+        source = self._context.streams.source
+        assert isinstance(source, KafkaSource)
+        covered, left = list[Records](), [each for each in batch if isinstance(each, Records)]
+        with contextlib.suppress(Stopped):
+            covered, left = self.round_of(learner, decoder, left)
+        source.put_back(left)
+        return covered
+
+    def _decode(self, decoder: Decoder, records: Records) -> Events | None:
+        if self._context.streams.is_history(records):
+            return None
+        return self._context.retry.call(partial(decoder.decode_counting, records))[0]
+
+    def _waiting(self) -> None:
+        now = self._context.status.active_at = time.monotonic()
+        if self._context.retry.stopping:
+            self._stopping_since = min(self._stopping_since, now)
+        if now > self._stopping_since + GRACE_SECONDS:
+            raise Stopped
+        self.meanwhile()
