@@ -13,7 +13,6 @@ from stream_cls.web.history import History
 from stream_cls.web.inbox import Inboxes, request_settings
 from stream_cls.web.monitoring import monitoring_routes
 from stream_cls.web.page import feed_routes, file_routes
-from stream_cls.web.recent import Recent
 from stream_cls.web.replies import Json, answer_errors_in_json
 from stream_cls.web.submissions import Uploads
 from stream_cls.worker import Worker
@@ -45,17 +44,15 @@ def guarded_app(
 @contextlib.contextmanager
 def application(worker: Worker, gate: Gate) -> Iterator[FastAPI]:
     inbox, described = Inboxes(worker), Description(request_settings(worker.job, worker.settings))
-    history, recent, uploads = History(worker), Recent(), Uploads()
+    history, uploads = History(worker), Uploads()
     guarded = [
         answer_routes(worker, described, uploads),
         worker_routes(worker, inbox, described, uploads),
         review_routes(worker, inbox, described, uploads),
-        feed_routes(worker, inbox, history, recent),
+        feed_routes(worker, inbox, history),
     ]
     app = guarded_app(gate, described, guarded, [monitoring_routes(worker), file_routes()])
     with contextlib.closing(inbox), contextlib.ExitStack() as watching:
         if not gate.is_off:
             watching.enter_context(history.recording())
-            worker.observers.append(recent)
-            watching.callback(worker.observers.remove, recent)
         yield app

@@ -1,8 +1,6 @@
 """The live page: its files, which are always open, and the feed that it polls."""
 
 import time
-from itertools import compress
-from operator import not_
 from pathlib import Path
 
 import msgspec
@@ -15,7 +13,6 @@ from stream_cls.web.curves import Sample, Span
 from stream_cls.web.history import History
 from stream_cls.web.inbox import Inboxes, request_settings
 from stream_cls.web.intake import Intake, intake_of
-from stream_cls.web.recent import Item, Recent
 from stream_cls.web.replies import Json, Refusal
 from stream_cls.worker import Worker
 from stream_cls.worker.status import Notice
@@ -43,8 +40,6 @@ class Activity(msgspec.Struct, frozen=True):
     latest: Sample | None
     history: list[Sample]
     last_drift: Notice | None
-    mistakes: list[Item]
-    reviews: list[Item]
 
 
 def file_routes() -> APIRouter:
@@ -64,7 +59,7 @@ def file_routes() -> APIRouter:
     return router
 
 
-def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent) -> APIRouter:
+def feed_routes(worker: Worker, inbox: Inboxes, history: History) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     # It takes neither the worker's lock nor a thread, so the page can tell a busy worker from a frozen one.
@@ -73,10 +68,6 @@ def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent
         status, now = worker.status, time.time()
         names = request_settings(worker.job, worker.settings).input.field_names
         read_only, fields = inbox.closed_because, {role: field_path(name) for role, name in names.items()}
-        mistakes, reviews = (
-            list(compress(items, map(not_, worker.has_erased([item.id for item in items]))))
-            for items in (recent.mistakes, recent.reviews)
-        )
         return Json(
             Activity(
                 time=now,
@@ -89,8 +80,6 @@ def feed_routes(worker: Worker, inbox: Inboxes, history: History, recent: Recent
                 latest=history.latest,
                 history=history.curves.since(span, since, now),
                 last_drift=status.last_drift,
-                mistakes=mistakes,
-                reviews=reviews,
             )
         )
 

@@ -54,7 +54,7 @@ function showModel(reply) {
   showNextStep(model, activity);
   showAccuracy(model, activity);
   showTrial(model);
-  showQueue(model, activity);
+  showQueue(model);
   showMix(model, activity.intake);
   showWarnings(model);
   showClasses(model);

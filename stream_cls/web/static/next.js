@@ -18,7 +18,7 @@ function nextStep({ classes, counts, settings }, { intake, read_only: readOnly }
   if (!classes.length && !intake.documents && !counts.documents) {
     if (intake.rejected.length) return null; // Their own card says what is wrong.
     const how = `Write documents to ${inputs}${readOnly ? "." : ", or send a first one from here:"}`;
-    const news = intake.events ? "Events have come, but no document: a label waits for the one with its id." : "No document has come yet.";
+    const news = intake.events ? "Events have come, but no document: a label waits for the one with its id." : `No document has come ${intake.group ? "to this worker " : ""}yet.`;
     return { words: `${news} ${how}`, command: !readOnly && curl({ text: "My parcel is late" }) };
   }
   if (!classes.length) {
