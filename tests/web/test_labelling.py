@@ -163,6 +163,7 @@ def test_nothing_changes_under_the_labeller_unawares(page, worker):
     ana.settle()
     expect(ana.history).to_have_text(["Not accepted: billing", "Not accepted: login", "Labelled: billing"])
     expect(page.locator("#review-problems li")).to_contain_text(["edited", "Ben"])
+    expect(ana.status).to_contain_text("Not accepted")
     ana.press("Backspace")
     expect(ana.status).to_contain_text("nothing to undo")
     assert labels_sent(worker.input) == [("t0", "billing", "Ana"), ("t3", "bug", "Ben")]
@@ -243,7 +244,7 @@ def test_a_mistake_holds_still_and_is_corrected_or_taken_back(page, tmp_path):
         markup = {"id": MARKUP, "title": MARKUP, "text": MARKUP, "label": MARKUP}
         worker.append([markup])
         ana.poll()
-        expect(ana.button("Show 1 newer")).to_be_visible()
+        expect(ana.button("Show 1 more")).to_be_visible()
         expect(ana.text).to_contain_text("second")
 
         ana.type("billing\n")
@@ -259,7 +260,7 @@ def test_a_mistake_holds_still_and_is_corrected_or_taken_back(page, tmp_path):
             ("second", "billing", "Ana"),
         ]
 
-        ana.button("Show 1 newer").click()
+        ana.button("Show 1 more").click()
         page.locator("#review-mistakes").get_by_role("button", name="bold").click()
         for part in ("#review-text", "#review-about", "#review-mistakes", ".review-choices"):
             expect(page.locator(part)).to_contain_text(MARKUP)
@@ -270,7 +271,7 @@ def test_a_mistake_holds_still_and_is_corrected_or_taken_back(page, tmp_path):
 
 
 def test_on_a_phone_a_long_document_opens_with_its_evidence_and_a_double_tap_labels_once(browser, tmp_path):
-    phone = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+    phone = {"viewport": {"width": 390, "height": 560}, "has_touch": True, "is_mobile": True}
     classes = [f"a_class_with_a_rather_long_name_{n}" for n in range(74)]
     with live(tmp_path, QUEUE_ALL) as worker, browser.new_context(**phone) as context:
         long = {"id": "long", "text": f"ticket 99: {'zzz ' * 400}🎉 invoice"}
@@ -306,6 +307,7 @@ def test_on_a_phone_a_long_document_opens_with_its_evidence_and_a_double_tap_lab
             touch = {"type": "touchStart" if points else "touchEnd", "touchPoints": points}
             devtools.send("Input.dispatchTouchEvent", touch | {"timestamp": start + 0.07 * i})
         expect(ana.status).to_contain_text("double click")
+        expect(ana.status).to_be_in_viewport()
         ana.settle()
         assert [id_ for id_, _, _ in labels_sent(worker.input)] == ["long", "t0"]
 

@@ -10,13 +10,14 @@ import { whyEmpty } from "./review-empty.js";
 import { isSecondClick, noteCause, whyUnseen } from "./review-guards.js";
 import { listenForKeys } from "./review-keys.js";
 import { layOut } from "./review-layout.js";
-import { excerpt, historyList, mistakeList, problemList, sentence, slowness, summary, write } from "./review-lists.js";
+import { complaint, excerpt, historyList, mistakeList, problemList, slowness, summary, write } from "./review-lists.js";
 import { Mistakes } from "./review-mistakes.js";
 import { inBrowser, inTab } from "./review-storage.js";
 import { Waiting } from "./review-waiting.js";
 
 const POLL_MILLISECONDS = 2000;
 const IDLE_MILLISECONDS = 600_000; // Then the tab's documents go back to the team.
+const NOTICED_MILLISECONDS = 5000;
 const SPOKEN_CHARACTERS = 400;
 
 const panel = byId("queue");
@@ -33,6 +34,7 @@ let list = lists[inTab.get("list") ?? "waiting"];
 let labeller = inTab.get("labeller"); // Null until the person starts, and while they pause.
 let remark = ""; // Why the last key or click did nothing.
 let latest = null; // The action of which the status line speaks.
+let refusal = null; // The action that was last refused, until there has been time to notice.
 let failure = "";
 let lastUsed = Date.now();
 
@@ -88,8 +90,9 @@ document.addEventListener("visibilitychange", () => document.hidden || refresh()
 
 log.changes.addEventListener("change", ({ detail: action }) => {
   if (log.isUnsent(action)) return;
-  if (action.problem) announce(`${action.state === "refused" ? summary(action) : "Not undone"}. ${sentence(action.problem)}`);
-  else if (action === latest) announce(summary(action));
+  if (action.problem) refusal = action;
+  else if (action === refusal) refusal = null;
+  if (action === refusal || action === latest) announce(action.problem ? complaint(action) : summary(action));
   queueMicrotask(render);
   queueMicrotask(refresh);
 });
@@ -119,7 +122,7 @@ function render() {
   parts.mistakesBox.hidden = list !== mistakes || !mistakes.items.length;
   parts.historyBox.hidden = list === mistakes && !log.actions.length;
   parts.newer.hidden = !mistakes.newer;
-  write(parts.newer, `Show ${mistakes.newer} newer`);
+  write(parts.newer, `Show ${mistakes.newer} more`);
 }
 
 function emptyMessage() {
@@ -145,10 +148,9 @@ function renderStatus() {
   const slow = slowness(log.actions);
   if (slow && !wasSlow) announce(slow);
   wasSlow = Boolean(slow);
-  const trouble = [remark, slow || (list.current && failure)].filter(Boolean).join(" ");
-  const text = latest?.problem ? `${summary(latest)}. ${sentence(latest.problem)}` : latest ? summary(latest) : "";
-  write(parts.status, trouble || text);
-  parts.status.classList.toggle("trouble", Boolean(trouble || latest?.problem));
+  const trouble = [remark, refusal && complaint(refusal), slow || (list.current && failure)].filter(Boolean).join(" ");
+  write(parts.status, trouble || (latest ? summary(latest) : ""));
+  parts.status.classList.toggle("trouble", Boolean(trouble));
 }
 
 function announce(text) {
@@ -167,6 +169,7 @@ function say(text) {
 // Carries out something that changes the document on screen.
 function step(event, act) {
   [remark, lastUsed] = ["", Date.now()];
+  if (Date.now() - refusal?.changed > NOTICED_MILLISECONDS) refusal = null;
   act();
   noteCause(event);
   render();
@@ -262,7 +265,7 @@ function undoLast(event) {
   if (!action) return say("There is nothing to undo.");
   if (log.canUndo(action)) return undo(action, event);
   // The person means this one, so the good label before it must not go in its place.
-  action.isPassed = true;
+  log.pass(action);
   say("That label was not accepted, so there is nothing to undo.");
 }
 
@@ -306,6 +309,7 @@ parts.start.addEventListener("submit", (event) => {
   event.preventDefault();
   inBrowser.set("name", parts.name.value.trim());
   step(event, () => setLabeller(parts.name.value.trim()));
+  desk.element.parentElement.scrollIntoView({ block: "nearest" });
 });
 parts.pause.addEventListener("click", (event) => {
   step(event, () => setLabeller(null));

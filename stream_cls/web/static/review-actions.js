@@ -12,7 +12,7 @@ export const TIMEOUT_MILLISECONDS = 15_000;
 const RETRY_MILLISECONDS = 1000;
 const ABANDONED_MILLISECONDS = 180_000; // A hidden tab's timers may run only once a minute.
 const ADOPT_MILLISECONDS = 30_000;
-const FINAL_STATUSES = [400, 409, 413, 422];
+const FINAL_STATUSES = [400, 409, 413, 422]; // Any other failure may pass, so the label is sent again.
 
 export const actions = [...(inTab.get("actions") ?? []), ...adopt(inBrowser.keys("unsent:"))]; // Oldest first.
 export const changes = new EventTarget();
@@ -40,8 +40,11 @@ export const skip = (list, review) => add({ state: "skipped", list, review, id: 
 export function undo(action) {
   // A label that has been tried may have arrived, so it is seen through and then taken back.
   const state = !action.wasTried ? "undone" : action.state === "sending" ? "sending" : "undoing";
-  change(action, { state, isUndone: true, problem: null, began: Date.now() });
+  change(action, { state, isUndone: true, problem: null });
 }
+
+// The undo key goes past it from now on.
+export const pass = (action) => change(action, { isPassed: true });
 
 export const dismiss = (action) => change(action, { problem: null });
 
@@ -49,11 +52,11 @@ function add(action) {
   actions.push(action);
   const forgettable = actions.filter((each) => !isUnsent(each) && !each.problem);
   for (const old of forgettable.slice(0, -MOST_SETTLED)) actions.splice(actions.indexOf(old), 1);
-  change(action, { began: Date.now() });
+  change(action, {});
 }
 
 function change(action, values) {
-  Object.assign(action, values, { tick: ++clock });
+  Object.assign(action, values, { tick: ++clock, changed: Date.now() });
   sendWhatIsDue();
   changes.dispatchEvent(new CustomEvent("change", { detail: action }));
 }
@@ -92,7 +95,8 @@ async function send(action) {
 
 function outcome(action, { status, detail }) {
   if (action.state === "undoing") {
-    return status === "refused" ? { state: action.accepted, isUndone: false, problem: detail } : { state: "undone" };
+    if (status !== "refused") return { state: "undone" };
+    return { state: action.accepted, isUndone: false, isPassed: true, problem: detail };
   }
   if (status === "refused") return action.isUndone ? { state: "undone" } : { state: "refused", problem: detail };
   return { state: action.isUndone ? "undoing" : status, accepted: status, detail };

@@ -7,7 +7,7 @@ import { canUndo, isUnsent } from "./review-actions.js";
 const SLOW_MILLISECONDS = 1500;
 const EXCERPT = 120;
 
-export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<!\.)$/, ".");
+const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<!\.)$/, ".");
 
 export const excerpt = ({ title, text }, size = EXCERPT) => `${title ?? ""} ${text?.slice(0, size) ?? ""}`.trim().slice(0, size);
 
@@ -23,9 +23,13 @@ export function summary(action) {
   return `${{ sending: "Sending", learned: "Labelled", refused: "Not accepted" }[state]}: ${labelsOf(action)}`;
 }
 
+const failed = (action) => (action.state === "refused" ? summary(action) : "Not undone");
+
+export const complaint = (action) => `${failed(action)}. ${sentence(action.problem)}`;
+
 export function slowness(actions) {
   const unsent = actions.filter(isUnsent);
-  if (!unsent.some(({ began }) => Date.now() - began > SLOW_MILLISECONDS)) return "";
+  if (!unsent.some(({ changed }) => Date.now() - changed > SLOW_MILLISECONDS)) return "";
   const why = unsent.find(({ delay }) => delay)?.delay ?? "The worker is slow.";
   return `${counted(unsent.length, "label")} still to confirm. ${why} This browser keeps trying.`;
 }
@@ -71,7 +75,7 @@ export const problemList = (element, dismiss) =>
     html(
       "li",
       {},
-      html("strong", {}, action.state === "refused" ? summary(action) : "Not undone"),
+      html("strong", {}, failed(action)),
       html("bdi", { class: "muted" }, documentOf(action)),
       html("span", {}, sentence(action.problem)),
       html("button", { class: "review-link", onclick: () => dismiss(action) }, "Dismiss"),

@@ -48,7 +48,7 @@ export class Mistakes {
     if (!review) return; // Its text went with a reload. A poll will list it again.
     this.items = this.items.filter((each) => each.id !== id);
     this.#place = Math.min(this.#place, this.items.length);
-    this.items.splice(this.#place, 0, review);
+    this.items.splice(this.#place, 0, { ...review, isRestored: true });
   }
 
   acknowledge() {
@@ -61,6 +61,7 @@ export class Mistakes {
     const { mistakes } = await ask("reviews/mistakes");
     const listed = new Map(mistakes.map((each) => [keyOf(each), each]));
     // One that is missing was corrected or erased, unless newer ones may have pushed it off the list's end.
+    // One that an undo restored may be of any age.
     const isListed = (each) => listed.has(keyOf(each));
     const end = this.items.filter(isListed).length < listed.size ? this.items.findLastIndex(isListed) : Infinity;
     const onScreen = this.current;
@@ -68,7 +69,7 @@ export class Mistakes {
     this.items = this.items.reduce((items, old, i) => {
       const now = listed.get(keyOf(old));
       if (old === onScreen) place = items.length;
-      if (isUncertain(old.id) || (!now && i > end) || (old === onScreen && old.notice === "resolved")) return [...items, old];
+      if (isUncertain(old.id) || (!now && (i > end || old.isRestored)) || (old === onScreen && old.notice === "resolved")) return [...items, old];
       if (old !== onScreen) return now ? [...items, now] : items;
       if (!now) return [...items, { id: old.id, notice: "resolved" }];
       return [...items, { ...now, notice: isSame(now, old) ? old.notice : "changed" }];
