@@ -1,17 +1,19 @@
-"""Opens the encoder that the settings name, and makes sure that it is the one that a model learned with."""
+"""Turns texts into embeddings, and makes sure that the encoder is the one that a model learned with."""
 
 import msgspec
 import numpy as np
 
 from stream_cls.batch import TEXT, TITLE, Documents, Doubles, Flags, Snapshot
+from stream_cls.encoder.reference import TEXTS
 from stream_cls.errors import SettingsError
 from stream_cls.features import Cleaner
 from stream_cls.settings import Settings
 
 _DEFAULT_MAX_TOKENS = 512  # Attention takes memory with the square of the length: gigabytes at 8,192.
 _DESCRIPTION_WORTH = 10  # The labels at which a description counts half.
+_LEAST_LENGTH = 1e-4  # Nearer to the centre than this, the direction would be rounding.
 _MUST_MATCH = {
-    "sha256": "the ONNX file's SHA-256",
+    "sha256": "the network's SHA-256",
     "weights_sha256": "the external weights' SHA-256",
     "tokeniser_sha256": "the tokeniser's SHA-256",
     "pooling": "the pooling",
@@ -21,7 +23,20 @@ _MUST_MATCH = {
 
 
 class Embedder:
-    def __init__(self, settings: Settings, stored: Snapshot | None = None) -> None:
+    """An embedding is a few unit vectors end to end, whose `sizes` are listed: see `Network.embed`.
+
+    Each is taken from the `centre` of many texts, since some encoders put all texts in one narrow cone.
+    A `plain` embedding, as format 1 learned from, is the model's own vector alone, with no centre.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        stored: Snapshot | None = None,
+        centre: Doubles | None = None,
+        *,
+        plain: bool = False,
+    ) -> None:
         try:
             from stream_cls.encoder.files import ModelFiles
             from stream_cls.encoder.network import open_network
@@ -35,8 +50,10 @@ class Embedder:
         if not own.max_tokens:
             learned_with = stored["max_tokens"] if stored else 0
             own = msgspec.structs.replace(own, max_tokens=max(_DEFAULT_MAX_TOKENS, learned_with))
-        self._network, self._prefix = open_network(files, own), own.prefix
-        self.size, self._cleaner = self._network.size, Cleaner(settings.features)
+        if not own.prefix:
+            own = msgspec.structs.replace(own, prefix=stored["prefix"] if stored else files.prompt())
+        self._network, self._prefix = open_network(files, own, inner_layers=not plain), own.prefix
+        self.sizes, self._cleaner = self._network.sizes, Cleaner(settings.features)
         self.identity: Snapshot = {
             "name": name,
             "revision": files.revision,
@@ -44,19 +61,30 @@ class Embedder:
             "sha256": files.network_sha256,
             "weights_sha256": files.weights_sha256,
             "tokeniser_sha256": files.tokeniser_sha256,
-            "pooling": self._network.pooling,
+            "pooling": self._network.pooling or "its own",
             "max_tokens": self._network.max_tokens,
             "prefix": own.prefix,
         }
         if stored:
             self._refuse_another(stored)
+        self.centre = centre
+        if centre is None and not plain:
+            self.centre = np.mean([self._uncentred(text) for text in TEXTS], axis=0)
 
     def text(self, text: str) -> Doubles:
-        return self._network.embed(self._prefix + text).astype(float)
+        if self.centre is None:
+            return self._uncentred(text)
+        offset = self._uncentred(text) - self.centre
+        lengths = np.sqrt(np.add.reduceat(np.square(offset), np.cumsum([0, *self.sizes[:-1]])))
+        embedding: Doubles = offset / np.repeat(np.maximum(lengths, _LEAST_LENGTH), self.sizes)
+        return embedding
 
     def document(self, documents: Documents, i: int) -> Doubles:
         parts = (self._cleaner.rewritten(documents.part(i, part), part).text for part in (TITLE, TEXT))
         return self.text("\n".join(filter(None, parts)))
+
+    def _uncentred(self, text: str) -> Doubles:
+        return np.concatenate(self._network.embed(self._prefix + text), dtype=float)
 
     def _refuse_another(self, stored: Snapshot) -> None:
         changes = [
@@ -83,10 +111,11 @@ class Descriptions:
         self.described: Flags = np.isin(np.arange(classes), list(by_column))
         # The empty text is one more rival, so that a lone description has something to beat.
         texts = [*(by_column[c] for c in sorted(by_column)), ""]
-        self._vectors = np.array([embedder.text(text) for text in texts])
+        self._own = slice(embedder.sizes[0])
+        self._vectors = np.array([embedder.text(text)[self._own] for text in texts])
 
     def scores(self, embedding: Doubles, labels: Doubles) -> Doubles:
         """(cos[c] - mean cos) · 10 / (10 + labels[c]), and 0 for a class without a description."""
-        cosines, scores = (self._vectors * embedding).sum(axis=1), np.zeros(len(self.described))
+        cosines, scores = (self._vectors * embedding[self._own]).sum(axis=1), np.zeros(len(self.described))
         scores[self.described] = cosines[:-1] - cosines.mean()
         return scores * _DESCRIPTION_WORTH / (_DESCRIPTION_WORTH + labels)

@@ -21,6 +21,7 @@ from stream_cls.batch import (
 )
 from stream_cls.encoder.cascade import EncodedLabels, EncodingBudget, margin_of
 from stream_cls.encoder.embedder import Descriptions, Embedder
+from stream_cls.encoder.ensemble import Ensemble
 from stream_cls.encoder.mixture import (
     OF_ENCODER,
     WORDS,
@@ -28,10 +29,8 @@ from stream_cls.encoder.mixture import (
     centred,
     inputs_of,
     judge,
-    leader_is_right,
     trusted,
 )
-from stream_cls.encoder.ridge import Ridge
 from stream_cls.models.arrays import ENCODED, ENCODER_RIGHT, SAW_EMPTY, Scores, Steps
 from stream_cls.models.drift import Verdict
 from stream_cls.models.fold import FROZEN, LEARNING
@@ -64,9 +63,12 @@ class EncoderHead:
     def __init__(self, words: WordModel, settings: Settings, stored: Snapshot | None = None) -> None:
         own = stored["encoder"] if stored else {}
         self._words, self._multi_label = words, settings.model.multi_label
-        self.embedder = Embedder(settings, own.get("identity"))
-        self.ridge = Ridge(self.embedder.size, words.classes, own.get("head"))
-        self.mixture = Mixture(self._multi_label, own.get("mixture"))
+        linear = (
+            "head" in own and "centre" not in own
+        )  # As format 1 stored it. It stays so until it is remade.
+        self.embedder = Embedder(settings, own.get("identity"), own.get("centre"), plain=linear)
+        self.ensemble = Ensemble(self.embedder.sizes, words.classes, own, linear=linear)
+        self.mixture = Mixture(self._multi_label, len(self.embedder.sizes) - 1, own.get("mixture"))
         self.labelled_budget = EncodingBudget(settings.encoder.budget, own.get("labelled_gate"))
         self.unlabelled_budget = EncodingBudget(settings.encoder.budget, own.get("unlabelled_gate"))
         self._encoded_labels = EncodedLabels(own.get("encoded_labels"))
@@ -103,8 +105,7 @@ class EncoderHead:
         for weight in probation.weights[: probation.size][probation.serials[: probation.size] == serial]:
             previous = np.array([*before, NO_CLASS], np.int32)
             targets, remaining = self._still_learned(previous, serial, float(weight), now=serial)
-            if remaining:
-                self.ridge.learn(self._embeddings[serial], targets, -remaining)
+            self.ensemble.unlearn(serial, self._embeddings.get(serial), targets, remaining)
         return self._follow(self._words.admit(serial, before, after))
 
     def attribute(self, document: Documents, features: Features) -> Attribution:
@@ -124,16 +125,16 @@ class EncoderHead:
 
     def add_class(self, serial: int) -> None:
         self._words.add_class(serial)
-        self.ridge.rearrange(np.arange(self._words.classes - 1), self._words.classes)
+        self.ensemble.rearrange(np.arange(self._words.classes - 1), self._words.classes)
 
     def merge_class(self, column: int, into: int) -> None:
         self._words.merge_class(column, into)
-        self.ridge.merge(column, into)
+        self.ensemble.merge(column, into)
         self._remove_column(column)
 
     def drop_class(self, column: int) -> None:
         self._words.drop_class(column)
-        self.ridge.forget(column, with_documents=not self._multi_label)
+        self.ensemble.forget(column, with_documents=not self._multi_label)
         self._remove_column(column)
 
     def resolve_labels(self, column_of: Callable[[str], int]) -> None:
@@ -145,7 +146,6 @@ class EncoderHead:
     def snapshot(self) -> Snapshot:
         own = {
             "identity": self.embedder.identity,
-            "head": self.ridge.snapshot(),
             "mixture": self.mixture.snapshot(),
             "labelled_gate": self.labelled_budget.snapshot(),
             "unlabelled_gate": self.unlabelled_budget.snapshot(),
@@ -153,7 +153,9 @@ class EncoderHead:
             "embedded": np.array(list(self._embeddings), np.int64),
             "embeddings": np.array(list(self._embeddings.values())),
         }
-        return self._words.snapshot() | {"encoder": own}
+        if self.embedder.centre is not None:
+            own["centre"] = self.embedder.centre
+        return self._words.snapshot() | {"encoder": own | self.ensemble.snapshot()}
 
     def _score_one(self, document: Documents, features: Features, spend: bool, result: Scores) -> None:
         words = self._words.score_in_parts(document, features)
@@ -179,8 +181,8 @@ class EncoderHead:
         self._drop_embeddings()
 
         if actions & UNLEARN:
-            if embedding is not None and remaining:
-                self.ridge.learn(embedding, previous, -remaining)
+            if mode != FROZEN:
+                self.ensemble.unlearn(int(step.previous_serials[0]), embedding, previous, remaining)
             unlearning = step._replace(actions=step.actions & np.uint8(UNLEARN))
             changes = self._follow(model.fold(document, features, unlearning, serials, mode)[1])
             if not actions & LEARN:
@@ -207,7 +209,7 @@ class EncoderHead:
         truth, missing = truth[mixed.live], int(np.count_nonzero(~mixed.live[targets]))
         missing += not (len(targets) or self._multi_label)
         result.losses[0], right = judge(mixed.probabilities, truth, missing, self._multi_label, may_be_empty)
-        own_hits = ENCODED | ENCODER_RIGHT * leader_is_right(mixed.inputs, truth)
+        own_hits = ENCODED | ENCODER_RIGHT * self.mixture.leader_is_right(mixed.inputs, truth)
         result.hits[0] = of_words.hits[0] & ~1 | right | own_hits
         drifted = any(isinstance(change, Verdict) for change in changes)
         if findings & (COMPLAINT | LOPSIDED):
@@ -223,25 +225,25 @@ class EncoderHead:
         for change in changes:
             match change:
                 case Decayed(factor):
-                    self.ridge.scale(factor)
+                    self.ensemble.scale(factor)
                 case Released(serial, targets, weight) if serial in self._embeddings:
                     self._learn(serial, targets[targets != NO_CLASS], weight)
                 case Verdict() if change.cycle:
                     classes = self._words.classes
-                    self.ridge.rearrange(np.argsort(change.moves(classes)), classes)
+                    self.ensemble.rearrange(np.argsort(change.moves(classes)), classes)
         return changes
 
     def _learn(self, serial: int, targets: Int32s, given: float) -> None:
-        """The ridge learns a label when the words do, and with the same weight."""
+        """The ensemble learns a label when the words do, and with the same weight."""
         if weight := self._applied(serial, given):
-            self.ridge.learn(self._embeddings[serial], targets, weight)
+            self.ensemble.learn(serial, self._embeddings[serial], targets, weight)
             self._encoded_labels.record(serial, True)
 
     def _applied(self, serial: int, given: float) -> float:
         return min(applied_weight(self._words.screening.importance, serial, given), _MOST_WEIGHT)
 
     def _still_learned(self, targets: Int32s, serial: int, given: float, *, now: int) -> tuple[Int32s, float]:
-        """Return the classes and the weight that the ridge still holds of an earlier label."""
+        """Return the classes and the weight that the ridges still hold of an earlier label."""
         if not self._encoded_labels.holds(serial, now):
             return targets[:0], 0.0
         decay, columns, serials = self._words.decay, self._words.columns, np.array([serial])
@@ -259,7 +261,7 @@ class EncoderHead:
 
     def _remove_column(self, column: int) -> None:
         classes = self._words.classes
-        self.ridge.rearrange(np.delete(np.arange(classes + 1), column), classes)
+        self.ensemble.rearrange(np.delete(np.arange(classes + 1), column), classes)
 
     def _margin(self, words: WordScores) -> float:
         return margin_of(words.probabilities[words.labelled], self._multi_label)
@@ -273,8 +275,7 @@ class EncoderHead:
     def _mix(self, words: WordScores, embedding: Doubles) -> Mixed:
         model, live = self._words, words.labelled | self._descriptions.described
         likeness = self._descriptions.scores(embedding, model.columns.labels[: model.classes])
-        ridge = self.ridge.scores(embedding)
-        inputs = inputs_of(words, ridge, self.ridge.weights, likeness, self._multi_label)[:, live]
+        inputs = inputs_of(words, self.ensemble.scores(embedding), likeness, self._multi_label)[:, live]
         leaning = model.columns.log_weights[: model.classes] - model.params.balance * words.priors
         scores = self.mixture.terms(inputs).sum(axis=0) + leaning[live]
         return Mixed(live, inputs, scores, self.mixture.probabilities(scores) if live.any() else scores)

@@ -7,16 +7,19 @@ gradient steps would need thousands of labels to find that the encoder is all th
 import numpy as np
 
 from stream_cls.batch import LEAST_PROBABILITY, Doubles, Flags, Snapshot
+from stream_cls.encoder.ensemble import EncoderScores
 from stream_cls.models.model import WordScores
 from stream_cls.models.selection import EarlierValues, note_step, undo_steps
 
-WORDS, PRIOR, CONSTANT, HEAD, BALANCED_HEAD, DESCRIPTION = range(6)
-INPUTS = 6
-OF_ENCODER = slice(HEAD, INPUTS)
+# A linear head has only the first six inputs, and a network may have no inner layers to give the last two.
+WORDS, PRIOR, CONSTANT, HEAD, BALANCED_HEAD, DESCRIPTION, NEIGHBOURS, CENTROID, LOWER, UPPER = range(10)
+OF_ENCODER = slice(HEAD, None)
 
-_FIRST_THETA = (0.7, 0.0, 0.0, 2.0, 2.0, 20.0)
-_FIRST_MULTI_LABEL_THETA = (1.0, 0.0, 0.0, 2.0, 0.0, 15.0)
-_FIRST_CURVATURE = np.diag([30, 10, 10, 0.1, 0.1, 0.1])  # One over the variance of the first θ.
+_FIRST_THETA = (0.2, 0.0, 0.0, 0.0, 1.0, 20.0, 1.5, 1.5, 0.4, 0.8)
+_FIRST_MULTI_LABEL_THETA = (1.0, 0.0, 0.0, 1.0, 0.0, 15.0, 1.0, 0.0, 0.25, 0.25)
+_FIRST_CURVATURE = (15, 30, 0.05, 0.5, 0.5, 0.1, 0.5, 0.5, 0.5, 0.5)  # One over the variance of the first θ.
+_FIRST_MULTI_LABEL_CURVATURE = (30, 10, 10, 0.1, 0.1, 0.1, 0.5, 0.5, 0.5, 0.5)
+_LINEAR_CURVATURE = (30, 10, 10, 0.1, 0.1, 0.1)
 _MEMORY = 300  # Labels. Both parts keep improving, at different rates, so old evidence must fade.
 _UNTAUGHT = -3.0  # The log odds, one class against the rest, of a class that has only a description.
 
@@ -31,30 +34,41 @@ def centred(scores: Doubles, among: Flags) -> Doubles:
     return np.where(among, scores - scores[..., among].sum(axis=-1, keepdims=True) / max(among.sum(), 1), 0)
 
 
-def inputs_of(
-    words: WordScores, head: Doubles, head_weights: Doubles, likeness: Doubles, multi_label: bool
-) -> Doubles:
-    """Return an (INPUTS, classes) matrix.
+def inputs_of(words: WordScores, own: EncoderScores, likeness: Doubles, multi_label: bool) -> Doubles:
+    """Return an (inputs, classes) matrix.
 
     Least squares holds down the scores of a small class, so they come a second time, over √(relative size).
     """
-    inputs, labelled = np.zeros((INPUTS, len(head))), words.labelled
-    sizes = (head_weights + 1) / ((head_weights[labelled] + 1).mean() if labelled.any() else 1)
+    (head, *inner), labelled = own.ridges, words.labelled
+    sizes = (own.weights + 1) / ((own.weights[labelled] + 1).mean() if labelled.any() else 1)
+    further = [*own.nearness, *(each if multi_label else each / np.sqrt(sizes) for each in inner)]
+    inputs = np.vstack([np.zeros((NEIGHBOURS, len(head))), *further])
     inputs[WORDS] = np.where(trusted(words, multi_label), words.scores, 0)
     inputs[PRIOR], inputs[CONSTANT], inputs[DESCRIPTION] = words.priors, multi_label, likeness
     inputs[HEAD], inputs[BALANCED_HEAD] = head, head / np.sqrt(sizes)
     if multi_label:
         inputs[WORDS, ~labelled] = _UNTAUGHT
     else:
-        inputs[[WORDS, HEAD, BALANCED_HEAD]] = centred(inputs[[WORDS, HEAD, BALANCED_HEAD]], labelled)
+        learned = [HEAD, BALANCED_HEAD, *range(NEIGHBOURS, len(inputs))]
+        inputs[[WORDS, *learned]] = centred(inputs[[WORDS, *learned]], labelled)
+        if further:
+            # To be as sure among more classes, a softmax needs a lead that grows with their log.
+            inputs[learned] *= np.log(max(labelled.sum(), 2))
+            # Without this, each first label of a described class would count against all that was learned.
+            inputs[CONSTANT] = ~labelled
     return inputs
 
 
 class Mixture:
-    def __init__(self, multi_label: bool, stored: Snapshot | None = None) -> None:
+    def __init__(self, multi_label: bool, inner_parts: int, stored: Snapshot | None = None) -> None:
         self._multi_label = multi_label
-        first = _FIRST_MULTI_LABEL_THETA if multi_label else _FIRST_THETA
-        parts = (stored["theta"], stored["curvature"]) if stored else (first, _FIRST_CURVATURE)
+        inputs = len(stored["theta"]) if stored else LOWER + inner_parts
+        self._first_theta = np.array((_FIRST_MULTI_LABEL_THETA if multi_label else _FIRST_THETA)[:inputs])
+        curvature = _FIRST_MULTI_LABEL_CURVATURE if multi_label else _FIRST_CURVATURE
+        self._first_curvature = np.diag(curvature[:inputs] if inputs > NEIGHBOURS else _LINEAR_CURVATURE)
+        parts = (
+            (stored["theta"], stored["curvature"]) if stored else (self._first_theta, self._first_curvature)
+        )
         self._learned: Doubles = np.vstack(parts)
         self.theta, self._curvature = self._learned[0], self._learned[1:]
         self._undo = EarlierValues.opened(self._learned, stored and stored.get("undo"))
@@ -79,10 +93,17 @@ class Mixture:
         slope = weight * (inputs * (p - truth)).sum(axis=1)
         spread = inputs if self._multi_label else inputs - (inputs * p).sum(axis=1, keepdims=True)
         hessian = weight * (spread[:, None] * spread * (p * (1 - p) if self._multi_label else p)).sum(axis=2)
-        self._curvature += (_FIRST_CURVATURE - self._curvature) / _MEMORY
+        self._curvature += (self._first_curvature - self._curvature) / _MEMORY
         self._curvature += (hessian + np.outer(slope, slope)) / 2
         self.theta -= np.linalg.solve(self._curvature, slope)
+        if not inputs[CONSTANT].any():  # Every class has labels, so one that is described later starts even.
+            self.theta[CONSTANT] = 0
         note_step(self._undo, self._learned)
+
+    def leader_is_right(self, inputs: Doubles, truth: Doubles) -> bool:
+        """Is the class that the encoder alone puts first a true one? The learned θ leans on the words."""
+        alone = (self._first_theta[:, None] * inputs)[OF_ENCODER].sum(axis=0)
+        return len(truth) > 0 and bool(truth[alone.argmax()])
 
     def undo(self) -> None:
         """Take back the last steps, since their labels have turned out not to be typical."""
@@ -105,8 +126,3 @@ def judge(
     given = np.where(truth, p, 1 - p) if multi_label else p[truth > 0]
     loss = -np.log(np.maximum(given, LEAST_PROBABILITY)).sum() - missing * np.log(LEAST_PROBABILITY)
     return float(loss), not missing and bool((said == truth).all())
-
-
-def leader_is_right(inputs: Doubles, truth: Doubles) -> bool:
-    """Is the class that the encoder alone puts first a true one?"""
-    return len(truth) > 0 and bool(truth[(inputs[HEAD] + inputs[DESCRIPTION]).argmax()])

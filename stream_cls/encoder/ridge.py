@@ -29,6 +29,13 @@ class Ridge:
         scores: Doubles = (self._sums * self._solve(np.append(embedding, 1))).sum(axis=1)
         return scores
 
+    def cosines(self, embedding: Doubles) -> Doubles:
+        """Return the cosine of a unit vector to the centroid of each class, and 0 for an empty class."""
+        sums = self._sums[:, :-1]
+        lengths = np.sqrt(np.square(sums).sum(axis=1))
+        cosines: Doubles = (sums * embedding).sum(axis=1) / np.where(lengths > _LEAST_WEIGHT, lengths, np.inf)
+        return cosines
+
     def learn(self, embedding: Doubles, targets: Int32s, weight: float) -> None:
         x = np.append(embedding, 1)
         if self._add_outer(x, weight):

@@ -109,10 +109,7 @@ def _head_over(words: WordModel, settings: Settings, stored: Snapshot | None) ->
 def described_labels(candidates: dict[str, Candidate], settings: Settings) -> list[str]:
     """Return the labels of `encoder.descriptions`, which are classes before any event names them."""
     encoding = (each.settings for each in candidates.values() if each.encodes)
-    labels = [label.strip() for each in encoding for label in each.encoder.descriptions]
-    if settings.encoder.descriptions and not labels:
-        raise SettingsError("encoder.descriptions needs features.encoder")
-    return labels
+    return [label.strip() for each in (settings, *encoding) for label in each.encoder.descriptions]
 
 
 def _shadow_settings(settings: Settings) -> dict[str, Settings]:

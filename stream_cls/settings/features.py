@@ -130,8 +130,8 @@ class EncoderSettings(Section, frozen=True):
     file: Annotated[
         str,
         Meta(
-            description="The ONNX file within the model. "
-            "Unset: `model_quantized.onnx` or else `model.onnx`, in `onnx/` or at the top."
+            description="The network within the model. Unset: `model_quantized.onnx` or else `model.onnx`, "
+            "in `onnx/` or at the top, or else `model.safetensors`."
         ),
     ] = ""
     pooling: Annotated[
@@ -146,7 +146,11 @@ class EncoderSettings(Section, frozen=True):
         ),
     ] = None
     prefix: Annotated[
-        str, Meta(description="Put before each text, for a model that expects it, such as E5's `query: `.")
+        str,
+        Meta(
+            description="Put before each text. Unset: the stored one, or else the model's own prompt, "
+            "such as E5's `query: `. A space stands for none."
+        ),
     ] = ""
     threads: Annotated[int, Meta(ge=1, le=256, description="The threads that encode one document.")] = 1
     budget: Annotated[
@@ -159,5 +163,8 @@ class EncoderSettings(Section, frozen=True):
     ] = 1.0
     descriptions: Annotated[
         dict[str, Annotated[str, Meta(pattern=r"\S")]],
-        Meta(description="By label, a line that describes the class, to answer from before it has labels."),
+        Meta(
+            description="By label, a line that describes the class. "
+            "The encoder answers from it before it has labels, and the teacher is shown it."
+        ),
     ] = {}

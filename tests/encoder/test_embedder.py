@@ -9,6 +9,7 @@ import pytest
 from stream_cls.batch import Documents
 from stream_cls.encoder import files
 from stream_cls.encoder.embedder import Embedder
+from stream_cls.encoder.layers import between_layers
 from stream_cls.encoder.network import onnxruntime  # Imported there with its telemetry off.
 from stream_cls.errors import SettingsError
 from tests.encoder.examples import MODEL, TAUGHT, UNSEEN, encoded
@@ -29,7 +30,7 @@ def folder(tmp_path):
 
 
 def embedder(name, **changes):
-    return Embedder(settings_with(features__encoder=str(name), **changes))
+    return Embedder(settings_with(features__encoder=str(name), **changes), plain=True)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,11 @@ def test_a_prefix_is_read_and_special_tokens_stay_text():
     assert (plain.text("a [SEP] b") == plain.text("a [ sep ] b")).all()
 
 
+def test_the_inner_layers_of_a_real_export_are_found():
+    graph = files.read_network(files.ModelFiles(MODEL, "", "").as_published().network).graph
+    assert between_layers(graph) == [f"/encoder/layer.{i}/output/LayerNorm/Add_1_output_0" for i in range(5)]
+
+
 def test_threads_do_not_change_a_vector():
     text = "the quick brown fox jumps over the lazy dog " * 10
     assert (embedder(MODEL, encoder__threads=2).text(text) == embedder(MODEL).text(text)).all()
@@ -81,7 +87,7 @@ def test_threads_do_not_change_a_vector():
     ("file", "content", "message"),
     [
         ("tokenizer.json", None, "has no tokenizer.json"),
-        (NETWORK, None, "Export the model to ONNX"),
+        (NETWORK, None, "a pickle, such as pytorch_model.bin, is never loaded"),
         (NETWORK, "not a network", "cannot run"),
         ("1_Pooling/config.json", "{", "cannot read"),
         ("1_Pooling/config.json", '{"pooling_mode": "weightedmean"}', "choose an encoder.pooling"),
@@ -108,7 +114,7 @@ def test_a_state_takes_the_same_file_from_anywhere_and_no_other(folder, tmp_path
     weights = bytearray((folder / NETWORK).read_bytes())
     weights[5_000_000] ^= 1
     (folder / NETWORK).write_bytes(weights)
-    with pytest.raises(SettingsError, match="another encoder: the ONNX file's SHA-256"):
+    with pytest.raises(SettingsError, match="another encoder: the network's SHA-256"):
         harness.restart(tmp_path)
 
 

@@ -6,11 +6,13 @@ import pytest
 
 from stream_cls.batch import Documents, Strings
 from stream_cls.encoder.embedder import Embedder
+from stream_cls.encoder.mixture import CENTROID, NEIGHBOURS
 from stream_cls.engine import direct_operations, explain
 from stream_cls.engine.commands import Drop, Merge, Promote, Rename, execute, rolled_back
 from stream_cls.engine.reporting import report_of
 from stream_cls.errors import SettingsError
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
+from tests.encoder import tiny
 from tests.encoder.examples import DESCRIPTIONS, MODEL, TAUGHT, UNSEEN, encoded
 from tests.engine.feedback import troubled, with_ids
 from tests.engine.streams import Harness, accuracy, frozen, labelled, messy, text_about, unlabelled
@@ -30,12 +32,31 @@ def _keep_the_network_open():
     yield encoded()
 
 
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    """Settings for a tiny encoder, where what the vectors mean does not matter."""
+    return {"features__encoder": str(tiny.write(tmp_path_factory.mktemp("tiny")))}
+
+
 def stream_for(changes):
     return messy(250, multi_label="model__multi_label" in changes)
 
 
 def head_of(harness):
-    return np.concatenate([each.ravel() for each in harness.head.ridge.snapshot().values()])
+    """The ridges' numbers, and what the neighbours say of one text."""
+    ensemble = harness.head.ensemble
+    nearness = ensemble.scores(harness.head.embedder.text("dinner t1w1")).nearness
+    return np.concatenate([*nearness, *(a.ravel() for r in ensemble.ridges for a in r.snapshot().values())])
+
+
+def weights_of(harness):
+    return harness.head.ensemble.ridges[0].weights
+
+
+def remembered(harness):
+    """The neighbours' summed weight for each class."""
+    own = harness.head.ensemble.neighbours.snapshot()
+    return [own["weights"][(own["targets"] == c).any(axis=1)].sum() for c in range(harness.model.classes)]
 
 
 def test_it_recognises_a_class_in_words_that_it_never_saw():
@@ -59,6 +80,30 @@ def test_descriptions_answer_before_any_label_and_then_give_way():
     assert harness.test([event | {"label": other[event["label"]]} for event in UNSEEN]) == 1
 
 
+def test_the_first_label_of_each_described_class_does_not_turn_the_mixture_against_labels():
+    words = [
+        "cat",
+        "rain",
+        "bread",
+        "piano",
+        "tennis",
+        "doctor",
+        "train",
+        "money",
+        "river",
+        "phone",
+        "school",
+        "flower",
+        "army",
+        "moon",
+        "shoe",
+    ]
+    harness = encoded(encoder__descriptions={word: f"topic {i}" for i, word in enumerate(words)})
+    harness.send([{"text": word, "label": word} for word in words])
+    assert (harness.head.mixture.theta[[NEIGHBOURS, CENTROID]] > 1).all()
+    assert harness.test([{"text": f"the {word}", "label": word} for word in words]) > 0.8
+
+
 def test_a_class_described_later_joins_and_a_dropped_one_stays_out(tmp_path):
     harness = encoded()
     harness.send([event for event in TAUGHT if event["label"] != "Weather"])
@@ -72,7 +117,6 @@ def test_a_class_described_later_joins_and_a_dropped_one_stays_out(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"features__encoder": ""}, "needs features.encoder"),
         ({"model__max_classes": 2}, "past model.max_classes"),
         ({"model__allowed_labels": ["food", "sport"]}, "'Weather' is not in model.allowed_labels"),
     ],
@@ -80,6 +124,10 @@ def test_a_class_described_later_joins_and_a_dropped_one_stays_out(tmp_path):
 def test_descriptions_that_cannot_work_are_refused(changes, message):
     with pytest.raises(SettingsError, match=message):
         encoded(encoder__descriptions=DESCRIPTIONS, **changes)
+
+
+def test_described_labels_are_classes_without_an_encoder_too():
+    assert Harness(encoder__descriptions=DESCRIPTIONS).learner.classes.names == list(DESCRIPTIONS)
 
 
 def test_a_burst_of_labels_for_a_new_class_does_not_capture_the_others():
@@ -94,7 +142,8 @@ def test_a_burst_of_labels_for_a_new_class_does_not_capture_the_others():
 
 def test_a_useless_encoder_is_ignored(monkeypatch):
     def noise(self, text):
-        return np.random.default_rng(zlib.crc32(text.encode())).normal(size=self.size) / self.size**0.5
+        rng = np.random.default_rng(zlib.crc32(text.encode()))
+        return rng.normal(size=sum(self.sizes)) / self.sizes[0] ** 0.5
 
     monkeypatch.setattr(Embedder, "text", noise)
     events, harness = labelled(2500, clarity=0.25), encoded()
@@ -104,7 +153,8 @@ def test_a_useless_encoder_is_ignored(monkeypatch):
 
 
 @variants
-def test_batch_boundaries_and_restarts_change_nothing(changes, tmp_path):
+def test_batch_boundaries_and_restarts_change_nothing(changes, quick, tmp_path):
+    changes = changes | quick if changes else changes  # The real encoder has its turn in the plain variant.
     events, whole, pieces = stream_for(changes), encoded(**changes), encoded(**changes)
     rng, output, start = random.Random(1), b"", 0
     while start < len(events):
@@ -118,9 +168,9 @@ def test_batch_boundaries_and_restarts_change_nothing(changes, tmp_path):
 
 
 @variants
-def test_the_words_learn_as_they_would_alone(changes):
+def test_the_words_learn_as_they_would_alone(changes, quick):
     changes = changes | {"encoder__descriptions": {}}
-    both, alone = encoded(**changes), encoded(**changes, features__encoder="")
+    both, alone = encoded(**changes, **quick), encoded(**changes, features__encoder="")
     both.send(stream_for(changes)), alone.send(stream_for(changes))
     assert frozen(both.model.snapshot()) == frozen(alone.model.snapshot())
 
@@ -177,28 +227,33 @@ def test_late_and_corrected_labels_leave_the_head_as_prompt_ones_do():
 def test_retracting_every_label_leaves_a_blank_head(changes):
     events, harness = with_ids(labelled(100)), encoded(drift__forget=False, **changes)
     harness.send(events)
-    assert harness.head.ridge.weights.sum() > 10
+    assert weights_of(harness).sum() > 10
     harness.send([{"id": event["id"], "retract": True} for event in events])
-    head = harness.head.ridge.snapshot()
-    assert np.abs(head["sums"]).max() < 1e-4 and np.abs(head["inverse"] - 2 * np.eye(385)).max() < 1e-4
+    for head in (ridge.snapshot() for ridge in harness.head.ensemble.ridges):
+        assert np.abs(head["sums"]).max() < 1e-4 and np.abs(head["inverse"] - 2 * np.eye(385)).max() < 1e-4
+    assert not harness.head.ensemble.neighbours.snapshot()["vectors"].any()
 
 
-def test_the_head_follows_a_swap_too():
-    harness, swap = encoded(drift__threshold=1.5), {"k0": "k1", "k1": "k0"}
+def test_the_head_follows_a_swap_too(quick):
+    harness, swap = encoded(drift__threshold=1.5, **quick), {"k0": "k1", "k1": "k0"}
     harness.send(labelled(300, clarity=0.8))
     swapped = [e | {"label": swap.get(e["label"], e["label"])} for e in labelled(300, seed=1, clarity=0.8)]
     assert accuracy(swapped[150:], harness.send(swapped)[150:]) > 0.95
     assert harness.learner.class_drifts > 0
-    assert harness.head.ridge.weights == pytest.approx(harness.model.columns.labels[:4])
+    assert weights_of(harness) == pytest.approx(harness.model.columns.labels[:4])
+    for topic, label in enumerate(["k1", "k0", "k2"]):
+        own = harness.head.ensemble.scores(harness.head.embedder.text(f"t{topic}w1 t{topic}w2 t{topic}w3"))
+        assert {each.argmax() for each in own.nearness} == {harness.learner.classes.column(label)}
 
 
-def test_the_head_learns_just_what_the_words_do_in_trouble(tmp_path):
-    harness, events = encoded(), troubled()
+def test_the_head_learns_just_what_the_words_do_in_trouble(quick, tmp_path):
+    harness, events = encoded(**quick), troubled()
     for start in range(0, len(events), 110):
         harness.send(events[start : start + 110])
         harness.restart(tmp_path)
         model = harness.model
-        assert harness.head.ridge.weights == pytest.approx(model.columns.labels[: model.classes])
+        assert weights_of(harness) == pytest.approx(model.columns.labels[: model.classes])
+        assert remembered(harness) == pytest.approx(weights_of(harness), rel=0.1, abs=0.5)
     assert all(report_of(harness.learner).set_aside.values()) and harness.drifts
     assert harness.test(labelled(100, seed=1, clarity=0.6)) > 0.95
 
@@ -212,7 +267,7 @@ def test_rename_merge_and_drop_reach_the_head():
     merged.send([e | {"label": "Sport" if e["label"] == "Sport" else "Sky"} for e in TAUGHT[1:] + TAUGHT[:1]])
     assert np.abs(head_of(harness) - head_of(merged)).max() < 1e-9
     execute(harness.learner, Drop("Sport"))
-    assert harness.head.ridge.weights.tolist() == [6]
+    assert weights_of(harness).tolist() == [6]
 
 
 def test_a_label_that_was_rolled_back_is_not_taken_back_again(tmp_path):

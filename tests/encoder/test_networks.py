@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tempfile
 
 import numpy as np
@@ -9,9 +10,11 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from stream_cls.encoder import files, network
+from stream_cls.encoder import conversion, files, network
 from stream_cls.encoder.embedder import Embedder
+from stream_cls.encoder.reference import TEXTS
 from stream_cls.errors import SettingsError
+from tests.encoder import tiny
 from tests.engine.streams import settings_with
 
 TABLE = np.array([[1, 0], [3, 4], [0, 1]], np.float32)
@@ -45,7 +48,7 @@ def export(folder, table=TABLE, *, kind=TensorProto.INT64, weights=None):
 
 
 def embedder(name, stored=None, **changes):
-    return Embedder(settings_with(features__encoder=str(name), **changes), stored)
+    return Embedder(settings_with(features__encoder=str(name), **changes), stored, plain=True)
 
 
 def test_other_external_weights_are_another_encoder(tmp_path):
@@ -101,3 +104,54 @@ def test_a_long_context_is_used_only_if_asked_for_or_stored(tmp_path, monkeypatc
     assert lengths == [512, 512]  # The trial at the start, and the text.
     long = embedder(tmp_path, encoder__max_tokens=9999).identity
     assert long["max_tokens"] == 8192 and embedder(tmp_path, long).identity == long
+
+
+@pytest.mark.parametrize(("layers", "groups"), [(1, []), (2, [[0]]), (5, [[0, 1], [2, 3]])])
+def test_an_embedding_is_the_last_layer_and_the_halves_of_the_others_from_their_centres(
+    layers, groups, tmp_path
+):
+    def unit(vector):
+        return vector / np.linalg.norm(vector)
+
+    def parts(text):
+        means = [unit(mean) for mean in tiny.mean_after_each_layer(text, layers)]
+        return np.array([means[-1], *(unit(sum(means[i] for i in group)) for group in groups)])
+
+    whole = Embedder(settings_with(features__encoder=str(tiny.write(tmp_path, layers))))
+    assert not set(" ".join(TEXTS).split()) & set(tiny.WORDS[1:])  # So each is read as unknown words.
+    expected = np.concatenate([unit(each) for each in parts("t0w1 t2w5 t3w0") - parts("?")])
+    assert whole.text("t0w1 t2w5 t3w0") == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "prompt"),
+    [
+        (
+            "model",
+            {"prompts": {"query": "q: ", "Classification": "c: "}, "default_prompt_name": "query"},
+            "c: ",
+        ),
+        ("model", {"prompts": {"query": "q: "}, "default_prompt_name": "query"}, "q: "),
+        ("model", {"prompts": {"query": "q: ", "document": ""}, "default_prompt_name": None}, ""),
+        ("multilingual-e5-base", {}, "query: "),
+        ("multilingual-e5-large-instruct", {}, ""),
+        ("style5-base", {}, ""),
+    ],
+)
+def test_the_prompt_is_the_models_own_unless_one_is_set_or_stored(name, config, prompt, tmp_path):
+    folder = export(tmp_path / name)
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(config))
+    identity = embedder(folder).identity
+    assert identity["prefix"] == prompt
+    assert embedder(folder, encoder__prefix=" ").identity["prefix"] == " "
+    assert embedder(folder, identity | {"prefix": ""}).identity["prefix"] == ""
+
+
+def test_safetensors_without_their_extra_say_what_to_install(tmp_path, monkeypatch):
+    (export(tmp_path) / "model.safetensors").write_text("weights")
+    monkeypatch.setattr(conversion, "cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert embedder(tmp_path).identity["file"] == "onnx/model.onnx"
+    (tmp_path / "onnx/model.onnx").unlink()
+    with pytest.raises(SettingsError, match=r"needs sentence_transformers: pip install '\.\[transformers\]'"):
+        embedder(tmp_path)

@@ -56,3 +56,10 @@ def test_what_was_never_learned_is_not_taken_back():
     xs, ys, weights = examples(2, count=3)
     head = taught([np.ones(SIZE)], [0], [-50.0], taught(xs, ys, weights))
     assert_is_batch_ridge(head, xs, ys, weights)
+
+
+def test_cosines_are_to_the_weighted_centroids():
+    xs, ys, weights = examples(3)
+    head, probe = taught(xs, ys % 2, weights), np.eye(SIZE)[0]
+    centroids = [np.average(xs[ys % 2 == c], axis=0, weights=weights[ys % 2 == c]) for c in range(2)]
+    assert head.cosines(probe) == pytest.approx([*(each[0] / np.linalg.norm(each) for each in centroids), 0])
