@@ -40,30 +40,30 @@ class InputSettings(Section, frozen=True):
         str, Meta(description="The object that holds the event's fields, such as Debezium's `after`.")
     ] = ""
     id_field: Annotated[FieldName, Meta(description="The field or column that holds the id.")] = "id"
-    title_field: Annotated[FieldName, Meta(description="The one that holds the title.")] = "title"
+    title_field: Annotated[FieldName, Meta(description="The field that holds the title.")] = "title"
     text_field: Annotated[
         FieldName | Annotated[tuple[FieldName, ...], Meta(min_length=1)],
-        Meta(description="The one that holds the text, or a list of those whose lines make it up."),
+        Meta(description="The field that holds the text, or a list of fields to join."),
     ] = "text"
-    label_field: Annotated[FieldName, Meta(description="The one that holds the label.")] = "label"
+    label_field: Annotated[FieldName, Meta(description="The field that holds the label.")] = "label"
     labels_field: Annotated[
-        FieldName, Meta(description="The one that holds the list of labels in multi-label mode.")
+        FieldName, Meta(description="The field that holds the list of labels in multi-label mode.")
     ] = "labels"
-    weight_field: Annotated[FieldName, Meta(description="The one that holds the importance.")] = "weight"
-    retract_field: Annotated[FieldName, Meta(description="The one that takes a label back.")] = "retract"
-    erase_field: Annotated[FieldName, Meta(description="The one that asks to erase a document.")] = "erase"
-    labeller_field: Annotated[FieldName, Meta(description="The one that says who gave the label.")] = (
+    weight_field: Annotated[FieldName, Meta(description="The field that holds the weight.")] = "weight"
+    retract_field: Annotated[FieldName, Meta(description="The field that takes a label back.")] = "retract"
+    erase_field: Annotated[FieldName, Meta(description="The field that asks to erase a document.")] = "erase"
+    labeller_field: Annotated[FieldName, Meta(description="The field that says who gave the label.")] = (
         "labeller"
     )
-    time_field: Annotated[FieldName, Meta(description="The one that holds the event's time.")] = "time"
+    time_field: Annotated[FieldName, Meta(description="The field that holds the event's time.")] = "time"
     if_unchanged_field: Annotated[
-        FieldName, Meta(description="The one that makes a label depend on the text that comes with it.")
+        FieldName, Meta(description="The field that says to refuse the label if the document changed.")
     ] = "if_unchanged"
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
     ] = False
     key_field: Annotated[
-        str, Meta(description="The same for a key that is an object: its field that holds the id.")
+        str, Meta(description="If the record's key is an object, its field that holds the id.")
     ] = ""
     encoding: Annotated[
         str, Meta(description="The encoding of input files, such as `cp1252` or `utf-16`. Kafka is UTF-8.")
@@ -77,7 +77,7 @@ class InputSettings(Section, frozen=True):
         ),
     ] = ",;|"
     missing_labels: Annotated[
-        tuple[str, ...], Meta(description="Spellings that mean no label, as exports write them, in any case.")
+        tuple[str, ...], Meta(description="Values that mean no label, in any letter case.")
     ] = ("\\N", "NULL", "nan")
     missing_texts: Annotated[
         tuple[str, ...], Meta(description="Placeholders that stand for a title or a text that was left out.")
@@ -90,10 +90,10 @@ class InputSettings(Section, frozen=True):
     ] = ()
 
     skip_when: Annotated[
-        str, Meta(description='A condition, such as `op = "d"`, under which an event is passed over.')
+        str, Meta(description='A condition, such as `op = "d"`, under which an event is skipped.')
     ] = ""
-    retract_when: Annotated[str, Meta(description="One under which it takes its document's label back.")] = ""
-    erase_when: Annotated[str, Meta(description="One under which it asks to erase its document.")] = ""
+    retract_when: Annotated[str, Meta(description="A condition that makes an event a retraction.")] = ""
+    erase_when: Annotated[str, Meta(description="A condition that makes an event an erasure.")] = ""
     tombstones: Annotated[
         Literal["skip", "retract", "erase"],
         Meta(description="What a Kafka record with no value does to the document that its key names."),
