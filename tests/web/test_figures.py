@@ -113,7 +113,8 @@ def test_on_a_phone_each_of_77_names_is_whole_and_beside_its_recall(page, tmp_pa
         assert sorted(page.locator("#classes tbody th").all_inner_texts()) == sorted(names)
         # Each line of text must lie within its own cell, and on the screen.
         cut = page.evaluate("""() => [...document.querySelectorAll(
-            "#classes :is(th, td), .matrix th, .pairs li, #mix li, #ranking button")].filter((cell) => {
+            "#classes :is(th, td), .matrix th, .pairs li, #mix li, #ranking button, #pushes h3"
+            )].filter((cell) => {
                 const range = new Range(), box = cell.getBoundingClientRect();
                 range.selectNodeContents(cell);
                 const text = range.getBoundingClientRect();

@@ -93,6 +93,6 @@ function describe(cells) {
     const ways = cells.map((each) => `${count(each.count)} ${each.true === null ? "served needlessly" : "missed"}`);
     return [html("span", {}, wrappingName(cell.true ?? cell.predicted)), remark(ways.join(", "))];
   }
-  const ways = back && ` × ${count(cell.count)}, the reverse × ${count(back.count)}`;
+  const ways = back && `\u00a0×\u00a0${count(cell.count)}, the reverse\u00a0×\u00a0${count(back.count)}`;
   return [html("span", {}, wrappingName(cell.true)), remark("served as ", wrappingName(cell.predicted), ways)];
 }

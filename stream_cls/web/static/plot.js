@@ -9,6 +9,7 @@ export const scale = ([low, high], [from, to]) => (value) => from + ((value - lo
 // Replaces a box's content with the shapes that `shapes(width, height)` gives.
 export function draw(box, description, shapes) {
   const { clientWidth: width, clientHeight: height } = box;
+  if (!width) return; // It is hidden.
   box.replaceChildren(svg("svg", { width, height, role: "img", "aria-label": description }, shapes(width, height)));
 }
 

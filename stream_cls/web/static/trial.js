@@ -20,7 +20,7 @@ let chosen = null; // The class that the user has asked about.
 
 export function showTrial({ model_version, serving, settings, quality }) {
   form.hidden = Boolean(input.readOnly);
-  form.label.placeholder = input.multiLabel ? "The right labels, parted by commas" : "The right label";
+  form.label.placeholder = input.multiLabel ? "Labels, with commas" : "The right label";
   const isFirst = model === null;
   model = JSON.stringify([model_version, serving, settings, quality.abstain_below]);
   if (isFirst || (answer && answer.model !== model && performance.now() >= answer.refreshAt)) explain();
