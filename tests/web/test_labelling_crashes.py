@@ -46,6 +46,7 @@ class Killable(contextlib.ExitStack):
 
 def label_through_a_crash(ana, worker):
     """Label 45 documents, of which some are in flight at the kill and some come while the worker is dead."""
+    ana.button("Hide the figures").click()
     numbers = ana.label(12)
     ana.page.reload()
     numbers += ana.label(12)

@@ -305,11 +305,13 @@ function showAlone(isAlone) {
 }
 
 parts.name.value = inBrowser.get("name") ?? "";
-parts.start.addEventListener("submit", (event) => {
+// Not on submit, since a double click is told by its first click. Enter in the box also clicks the button.
+parts.start.lastChild.addEventListener("click", (event) => {
   event.preventDefault();
+  if (!parts.start.reportValidity()) return;
   inBrowser.set("name", parts.name.value.trim());
   step(event, () => setLabeller(parts.name.value.trim()));
-  desk.element.parentElement.scrollIntoView({ block: "nearest" });
+  desk.element.scrollIntoView();
 });
 parts.pause.addEventListener("click", (event) => {
   step(event, () => setLabeller(null));
