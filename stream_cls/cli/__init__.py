@@ -3,8 +3,6 @@
 Command modules import the rest of the package inside their functions, so that `--help` stays quick.
 """
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
@@ -12,6 +10,7 @@ import typer
 
 from stream_cls.cli import changing, check, compile, demo, feed, offline, querying, remaking, run, serve
 from stream_cls.cli.options import Commands
+from stream_cls.cli.process import set_up
 from stream_cls.compiled import first_start
 from stream_cls.errors import StreamClsError
 
@@ -66,9 +65,7 @@ app.add_typer(changing.classes, name="classes")
 
 
 def main() -> None:
-    # Imports make many objects that last. Looking through them for cycles slows the start and the exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    set_up()
     first_start.hooks.append(compile.compile_in_parallel)
     try:
         app()

@@ -7,6 +7,13 @@ import sys
 
 from stream_cls.cli.options import Assignments, Config
 
+_REHEARSING = """
+from stream_cls.cli.process import set_up
+set_up()
+from stream_cls.cli import rehearsal
+rehearsal.{}()
+"""
+
 
 def compile(config: Config = None, assignments: Assignments = None) -> None:
     """Compile now what any command would at its first start, and what these settings add.
@@ -32,8 +39,7 @@ def compile_in_parallel() -> None:
     with contextlib.suppress(OSError), contextlib.ExitStack() as running:
         children = []
         for part in ("rehearse_model", "rehearse_worker"):
-            program = f"import gc; gc.set_threshold(50_000); import stream_cls.cli.rehearsal as r; r.{part}()"
-            command = [sys.executable, "-P", "-c", program]
+            command = [sys.executable, "-P", "-c", _REHEARSING.format(part)]
             child = subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet)
             children.append(running.enter_context(child))
             running.callback(child.kill)

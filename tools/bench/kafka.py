@@ -325,6 +325,24 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
+def labelled_in(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        found = (json.loads(line) for line in file if line.strip())
+        return [
+            event
+            for event in found
+            if str(event.get("text") or "").strip() and event.get("label") not in (None, "")
+        ]
+
+
+@contextlib.contextmanager
+def bench_for(events):
+    # As Kafka's own start script has it. The tests' small heap stops the broker for 1% of the time.
+    os.environ.setdefault("KAFKA_HEAP_OPTS", "-Xmx1G -Xms1G -XX:+UseG1GC -XX:MaxGCPauseMillis=20")
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker")) as broker:
+        yield Bench(broker, Path(folder), events)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", type=Path)
@@ -336,20 +354,9 @@ def main():
     parser.add_argument("--rate", type=int, default=1000, help="events a second, for latency and accuracy")
     parser.add_argument("--seconds", type=float, default=30, help="of each run for latency")
     given = parser.parse_args()
-    with (gzip.open if given.file.suffix == ".gz" else open)(given.file, "rt", encoding="utf-8-sig") as file:
-        found = (json.loads(line) for line in file if line.strip())
-        events = [
-            event
-            for event in found
-            if str(event.get("text") or "").strip() and event.get("label") not in (None, "")
-        ]
-    if not events:
-        parser.error("the file has no event with a text and a label")
+    events = labelled_in(given.file) or parser.error("the file has no event with a text and a label")
     given.client, given.in_file = given.client or LIBRARIES, len(events)
-    # As Kafka's own start script has it. The tests' small heap stops the broker for 1% of the time.
-    os.environ.setdefault("KAFKA_HEAP_OPTS", "-Xmx1G -Xms1G -XX:+UseG1GC -XX:MaxGCPauseMillis=20")
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker")) as broker:
-        bench = Bench(broker, Path(folder), events)
+    with bench_for(events) as bench:
         for part in given.part or PARTS[:3]:
             {"cpu": cpu, "latency": latency, "group": group, "accuracy": accuracy}[part](bench, given)
 

@@ -30,10 +30,10 @@ def sizes_of(records: Records) -> Ints:
     """Return about how many bytes each record takes."""
     sizes = np.full(len(records.places), _BYTES_A_RECORD)
     for parts in filter(None, (records.values, records.keys)):
-        if None not in parts:
+        try:
             sizes += np.fromiter(map(len, parts), np.int64, len(parts))  # type: ignore[arg-type]
-        elif any(parts):
-            sizes += [len(part or b"") for part in parts]
+        except TypeError:  # One is None.
+            sizes += [len(part or b"") for part in parts] if any(parts) else 0
     if records.headers:
         sizes += np.fromiter(map(size_of_headers, records.headers), np.int64, len(sizes))
     return sizes

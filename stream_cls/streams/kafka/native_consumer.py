@@ -15,6 +15,7 @@ from stream_cls.streams.kafka.native_options import Options
 
 _POLL_BYTES = 4 << 20
 _FIRST_HELPING = 16  # Records. The size of those shows how many more a poll can take.
+_HELPING = 256  # So few stay in the processor's cache while they are taken apart, and their memory is reused.
 _LOOKED_AT = 10_000  # Records, in search of the reason for a failure.
 
 
@@ -25,7 +26,7 @@ class NativeConsumer(Handle):
         super().__init__(Consumer, options, timeout)
         self.records_per_poll, self._has_group = most, has_group
         self._starts: Offsets = {}
-        self._held: dict[Partition, list[Any]] = {}
+        self._held: dict[Partition, _Held] = {}
         self._paused: set[Partition] = set()
 
     def first_offsets(self, partitions: Collection[Partition]) -> Offsets:
@@ -56,11 +57,11 @@ class NativeConsumer(Handle):
             if unwanted := self._held.keys() - wanted - self._paused:
                 self._inner.pause([TopicPartition(*partition) for partition in unwanted])
                 self._paused |= unwanted
-        return [self._take(partition) for partition in list(self._held) if partition in wanted]
+        return [self._held.pop(each).records(each) for each in list(self._held) if each in wanted]
 
     def position(self, partition: Partition) -> int:
         if partition in self._held:
-            return int(self._held[partition][0].offset())
+            return self._held[partition].offsets[0]
         with self._explained():
             return max(
                 self._starts[partition], int(self._inner.position([TopicPartition(*partition)])[0].offset)
@@ -100,7 +101,17 @@ class NativeConsumer(Handle):
         return low, high
 
     def _fetch(self, timeout: float) -> None:
-        messages = self._consume(timeout)
+        # `consume` would wait for its full number, so the first record is waited for alone.
+        if (first := self._inner.poll(timeout)) is None:
+            return
+        count, size, helping = 1, self._hold([first]) + 1, _FIRST_HELPING
+        while (helping := min(helping, _HELPING, self.records_per_poll - count)) > 0:
+            more = self._inner.consume(helping, 0)
+            count, size = count + len(more), size + self._hold(more)
+            helping = (_POLL_BYTES - size) * count // size if len(more) == helping else 0
+
+    def _hold(self, messages: list[Any]) -> int:
+        """Return the size of their values."""
         if errors := list(filter(None, map(Message.error, messages))):
             if error := next(filter(self._matters, errors), None):
                 raise KafkaException(error)
@@ -110,39 +121,45 @@ class NativeConsumer(Handle):
             (list(run) for _, run in groupby(messages, Message.topic)) if is_mixed else [messages]
         ):
             for number, run in groupby(of_topic, Message.partition):
-                self._held.setdefault(Partition._make((of_topic[0].topic(), number)), []).extend(run)
-
-    def _consume(self, timeout: float) -> list[Any]:
-        # `consume` would wait for its full number, so the first record is waited for alone.
-        if (first := self._inner.poll(timeout)) is None:
-            return []
-        messages, size, helping = [first], len(first) + 1, _FIRST_HELPING
-        while (helping := min(helping, self.records_per_poll - len(messages))) > 0:
-            messages += (more := self._inner.consume(helping, 0))
-            size += sum(map(len, more))
-            helping = (_POLL_BYTES - size) * len(messages) // size if len(more) == helping else 0
-        return messages
+                self._held.setdefault(Partition._make((of_topic[0].topic(), number)), _Held()).add(list(run))
+        return sum(map(len, messages))
 
     def _resume(self, partitions: set[Partition]) -> None:
         if partitions:
             self._inner.resume([TopicPartition(*partition) for partition in partitions])
             self._paused -= partitions
 
-    def _take(self, partition: Partition) -> Records:
-        messages = self._held.pop(partition)
-        times = map(itemgetter(1), map(Message.timestamp, messages))
+
+class _Held:
+    """The records of one partition, in columns."""
+
+    def __init__(self) -> None:
+        self.offsets: list[int] = []
+        self._values: list[bytes | None] = []
+        self._keys: list[bytes | None] = []
+        self._times: list[int] = []
+        self._headers: list[Any] = []
+
+    def add(self, messages: list[Any]) -> None:
+        self.offsets += map(Message.offset, messages)
+        self._values += map(Message.value, messages)
+        self._keys += map(Message.key, messages)
+        self._times += map(itemgetter(1), map(Message.timestamp, messages))
+        self._headers += _headers(messages)
+
+    def records(self, partition: Partition) -> Records:
         return Records(
             source=str(partition),
-            values=list(map(Message.value, messages)),
-            places=np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
-            keys=list(map(Message.key, messages)),
-            times=np.fromiter(times, np.int64, len(messages)).clip(0),
+            values=self._values,
+            places=np.fromiter(self.offsets, np.int64, len(self.offsets)),
+            keys=self._keys,
+            times=np.fromiter(self._times, np.int64, len(self._times)).clip(0),
             partition=partition.number,
-            headers=_headers(messages),
+            headers=self._headers if any(self._headers) else None,
         )
 
 
-def _headers(messages: list[Any]) -> list[Any] | None:
+def _headers(messages: list[Any]) -> list[Any]:
     """Ask each message only once. The library fails on a name that is not UTF-8, and then keeps a list
     with a null pointer in it for the next to ask.
     """
@@ -153,7 +170,7 @@ def _headers(messages: list[Any]) -> list[Any] | None:
             found.extend(remaining)
         except (SystemError, UnicodeDecodeError):
             found.append(None)
-    return found if any(found) else None
+    return found
 
 
 class NativeMember(Handle):

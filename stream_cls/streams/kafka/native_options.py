@@ -69,7 +69,7 @@ def producer_options(
     timeout_ms = int(1000 * settings.timeout_seconds)
     tuning = {
         "linger.ms": 20,  # A flush cuts it short.
-        "batch.size": 256 << 10,
+        "batch.size": 1_000_000,  # Its thread spins while further batches wait for their turn.
         "message.max.bytes": 4 << 20,
         "queue.buffering.max.messages": 0,  # No limit, for the caller sends one batch at a time.
         "message.timeout.ms": timeout_ms,
