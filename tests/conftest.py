@@ -1,5 +1,6 @@
 """The Apache Kafka broker that tests marked `kafka` share."""
 
+import gc
 import logging
 import os
 import shutil
@@ -17,6 +18,12 @@ def pytest_collection_modifyitems(items):
         own = [path for path in paths if (path in waits) == kind]
         place |= {path: i / len(own) * (0.8 if kind else 1) for i, path in enumerate(own)}
     items.sort(key=lambda item: place[item.path])
+
+
+def pytest_collection_finish():
+    """As the command does. Or each full collection would look through all that the tests import."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

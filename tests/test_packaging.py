@@ -1,5 +1,6 @@
 """The package as users get it: installed in a new environment, and run far from the checkout."""
 
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ from tests.programs import need
 
 ROOT = Path(__file__).parents[1]
 PINS = ROOT / "tools/requirements.txt"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EVENTS = [
     {"text": "win a free prize", "label": "spam"},
     {"text": "see you at lunch", "label": "ham"},
@@ -53,16 +55,34 @@ def git_url(folder):
 @pytest.fixture(scope="module")
 def elsewhere(tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
-    run(sys.executable, "-m", "venv", "venv", cwd=folder)
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    [site] = folder.glob("venv/lib/*/site-packages")
+    # Unpacking them again would take most of this test's time. pip still installs any that is missing.
+    for each in needed_by(map(Requirement, PROJECT["dependencies"])):
+        for name in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
+            if not (site / name).exists():
+                (site / name).symlink_to(each.locate_file(name))
     return folder
+
+
+def needed_by(requirements):
+    """Yield the installed distributions that these name, and those that they need in turn."""
+    for wanted in requirements:
+        yield (found := importlib.metadata.distribution(wanted.name))
+        extras = [{"extra": extra} for extra in ("", *wanted.extras)]
+        further = map(Requirement, found.requires or ())
+        yield from needed_by(
+            each for each in further if not each.marker or any(map(each.marker.evaluate, extras))
+        )
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_package_runs_the_main_job(package, elsewhere):
     programs = elsewhere / "venv/bin"
-    run(programs / "pip", "uninstall", "--yes", "stream-cls", cwd=elsewhere)
-    run(programs / "pip", "install", "--no-compile", "--constraint", PINS, package(elsewhere), cwd=elsewhere)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    run(*pip, "uninstall", "--yes", "stream-cls", cwd=elsewhere)
+    run(*pip, "install", "--no-compile", "--constraint", PINS, package(elsewhere), cwd=elsewhere)
 
     events = "".join(json.dumps(event) + "\n" for event in EVENTS)
     flags = ["--input", "-", "--state", package.__name__, "--http", "127.0.0.1:0"]
@@ -79,9 +99,8 @@ def files_in(folder):
 
 
 def test_every_dependency_is_pinned_within_its_range():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     pins = dict(line.split("==") for line in PINS.read_text().splitlines() if not line.startswith("#"))
-    extras = [each for extra in project["optional-dependencies"].values() for each in extra]
-    for wanted in map(Requirement, project["dependencies"] + extras):
-        if wanted.name != project["name"]:
+    extras = [each for extra in PROJECT["optional-dependencies"].values() for each in extra]
+    for wanted in map(Requirement, PROJECT["dependencies"] + extras):
+        if wanted.name != PROJECT["name"]:
             assert pins[canonicalize_name(wanted.name)] in wanted.specifier
