@@ -117,7 +117,7 @@ def test_every_codec_is_read(broker):
 
 
 def test_a_batch_that_cannot_be_decoded_is_an_error_and_not_silence(broker, monkeypatch):
-    topic, client = broker.topic(), client_for([broker.address], KafkaSettings())
+    topic, client = broker.topic(), client_for([broker.address], KafkaSettings(client="kafka-python"))
     broker.publish(topic, [b"compressible " * 100] * 10, compression_type="snappy")
     monkeypatch.setattr("kafka.codec.has_snappy", lambda: False)
     with pytest.raises(StreamError, match="UnsupportedCodec"):

@@ -50,7 +50,7 @@ def test_a_crash_before_or_after_any_step_loses_and_repeats_nothing(
     pipeline, monkeypatch, library, checkpoint_seconds
 ):
     pipeline.changes["kafka__client"] = library
-    steps = ["stream_cls.engine:Engine.process", f"{JOURNAL}.append"]
+    steps = ["stream_cls.worker.local:LocalRuntime._process", f"{JOURNAL}.append"]
     steps += INSIDE_A_COMMIT[library]
     checkpoint_steps = [SAVE, "stream_cls.join:Join.release", f"{JOURNAL}.keep"]
     for step in steps + (checkpoint_steps if checkpoint_seconds < 1 else []):

@@ -64,8 +64,8 @@ def test_a_group_goes_on_after_a_quiet_partition_is_emptied(broker, tmp_path, li
         assert [prediction["id"] for prediction in team.predictions(4)] == ["d0", "d1", "d2", "d3"]
 
 
-def test_a_lone_worker_commits_and_saves_a_position_that_only_markers_moved(broker, tmp_path):
-    pipeline = Pipeline(broker, tmp_path, 1, state__checkpoint_seconds=0.1)
+def test_a_lone_worker_commits_and_saves_a_position_that_only_markers_moved(broker, tmp_path, library):
+    pipeline = Pipeline(broker, tmp_path, 1, state__checkpoint_seconds=0.1, kafka__client=library)
     topic = pipeline.input
     with pipeline.running(kafka__name=topic) as running:
         running.until_ready()

@@ -132,6 +132,7 @@ def test_a_wrong_password_ends_the_command_and_stays_out_of_its_log(
 ):
     monkeypatch.setenv("TEST_PASSWORD", "wrong-horse")
     kafka = SIGN_IN | {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "SCRAM-SHA-512"}
+    kafka["client"] = "kafka-python"  # Whose own log goes into the command's.
     flags = [f"--set=kafka.{key}={value}" for key, value in kafka.items()]
     job = ["--input", broker.url("docs", "SASL"), "--state", tmp_path, "--http", "127.0.0.1:0"]
     done = command("run", *job, *flags, "--set=log.format=json", "--set=kafka.timeout_seconds=2")
