@@ -17,6 +17,7 @@ from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
     from stream_cls.settings.stored import Configure
+    from stream_cls.teacher.counts import TeacherCounts
     from stream_cls.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -126,6 +127,8 @@ def run(
 
 
 def _summarise(worker: "Worker", seconds: float) -> None:
+    from stream_cls.settings.decide import AbstainSettings
+
     status, report = worker.status, worker.report().model
     rejected, read = status.rejected.total(), status.events + status.skipped
     summary = (
@@ -139,14 +142,30 @@ def _summarise(worker: "Worker", seconds: float) -> None:
         summary += f", {status.skipped:,} skipped"
     if status.events and (accuracy := report.accuracy["served"]) is not None:
         unit = "due answer" if worker.settings.quality.confirm_after_seconds else "label"
-        summary += f"; accuracy {accuracy:.1%} over the last {_counted(report.window, unit)}"
+        quality = f"accuracy {accuracy:.1%}"
+        if worker.settings.abstain != AbstainSettings() and report.answered_accuracy is not None:
+            quality = f"accuracy {report.answered_accuracy:.1%} among the {report.coverage:.1%} answered,"
+        summary += f"; {quality} over the last {_counted(report.window, unit)}"
     log.info("%s", summary)
+    if status.teacher:
+        log.info("%s", _teachers_summary(status.teacher))
     first, used = (
         worker.status.first_rejection,
         status.predictions or status.learned or status.events > rejected,
     )
     if first and not used and not worker.job.endless:
         raise StreamError(f"no event was usable; at {first.source}: {first.detail}")
+
+
+def _teachers_summary(counts: "TeacherCounts") -> str:
+    calls, documents = _counted(counts.calls, "call"), _counted(counts.documents, "unlabelled document")
+    tokens = _counted(counts.prompt_tokens + counts.completion_tokens, "token")
+    summary = f"the teacher: {calls} for {documents}, {tokens}"
+    if failures := ", ".join(f"{n:,} {reason}" for reason, n in counts.failures.most_common() if n):
+        summary += f", {_counted(counts.failures.total(), 'failure')} ({failures})"
+    if counts.agreement is not None:
+        summary += f"; the model already agreed with {counts.agreement:.1%} of its replies"
+    return f"{summary}; paused: {counts.paused}" if counts.paused else summary
 
 
 def _counted(number: int, noun: str) -> str:

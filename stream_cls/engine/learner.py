@@ -60,6 +60,7 @@ from stream_cls.settings.stored import describe, settings_from
 _UNKNOWN = -1
 TAUGHT_WEIGHT = 0.7  # Of a label of the teacher's, where a person's usually has 1.
 _SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
+_LEAST_SLICE = 512  # Operations. Fewer cost more in calls than the cache saves.
 _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 
 
@@ -387,7 +388,7 @@ class Learner:
                 candidate.model.discard(self.removed.rank(serial))
 
     def _slice_end(self, documents: Documents, start: int) -> int:
-        end = min(documents.size, start + _SLICE_SCORES // max(len(self.classes), 8))
+        end = min(documents.size, start + max(_SLICE_SCORES // max(len(self.classes), 8), _LEAST_SLICE))
         return _end_within_bytes(documents, start, end, _SLICE_BYTES)
 
     def _featurise(self, documents: Documents) -> ByModel:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_cls.batch import (
     LEARN,
+    TAUGHT,
     UNLEARN,
     Answers,
     Bytes,
@@ -46,6 +47,7 @@ class Reading(msgspec.Struct):
     examples: int = 0
     unlabelled: int = 0  # Documents that never had a label.
     blank: int = 0
+    taught: int = 0  # Left out, since only the teacher labelled them.
     corrections: int = 0
     retractions: int = 0
     repeats: int = 0
@@ -68,6 +70,7 @@ class Reading(msgspec.Struct):
             "retractions applied": self.retractions,
             "repeated labels counted once": self.repeats,
             "unlabelled documents left out": self.unlabelled,
+            "labels of the teacher left out": self.taught,
             "blank documents left out": self.blank,
             "events skipped by skip_when or missing_texts": self.skipped,
         } | {f"events rejected as {reason}": count for reason, count in self.rejected.items()}
@@ -83,16 +86,18 @@ class _Labelled(NamedTuple):
     weights: Floats
     times: Ints
     blank: Flags
+    taught: Flags
     lengths: Ints  # (labels, strings): of the id, the label, the labeller, and each part of the document.
     data: Bytes  # Those strings, one after another.
 
 
 def read_examples(
-    path: str | os.PathLike[str], settings: Settings, erased: list[str] | None = None
+    path: str | os.PathLike[str], settings: Settings, erased: list[str] | None = None, *, taught: bool = True
 ) -> tuple[Dataset, Reading]:
     """Return the documents that end with a label, in the order of the file. No label is too late.
 
-    The ids of `erase` events are added to `erased`.
+    The ids of `erase` events are added to `erased`. The teacher's labels are kept only if `taught`: a model
+    can learn from them, but not be scored against them.
     """
     reading, join = Reading(), Join(changed(settings, _NO_EXPIRY), MemoryStore())
     blanks = {"max_tokens": 1, "html": settings.features.html}
@@ -124,6 +129,10 @@ def read_examples(
     labelled = _Labelled(*map(np.concatenate, zip(*batches, strict=True)))
     batches.clear()
     standing = ~np.isin(labelled.serials, np.concatenate(taken_back))
+    of_teacher = int(np.count_nonzero(standing & labelled.taught))
+    reading.unlabelled -= of_teacher
+    if not taught:
+        reading.taught, standing = of_teacher, standing & ~labelled.taught
     reading.blank = int(np.count_nonzero(standing & labelled.blank))
     kept = np.flatnonzero(standing & ~labelled.blank)
     examples = _examples(source, labelled, kept[np.argsort(labelled.places[kept])], settings, reading)
@@ -155,6 +164,7 @@ def _match(
         operations.weights[rows],
         plan.times[rows],
         featuriser.transform(title_and_text).blank.copy(),
+        operations.actions[rows] & TAUGHT > 0,
         *_interleave(
             [
                 events.ids.take(plan.events[rows]),

@@ -13,16 +13,12 @@ import msgspec
 import numpy as np
 
 from stream_cls.batch import (
-    AUDITED,
-    DOUBTED,
-    LABEL_ACTIONS,
     LEARN,
-    Answers,
     Records,
 )
 from stream_cls.decide.decider import Decisions
 from stream_cls.decode import Decoder
-from stream_cls.engine import Learner, Outcome, warm_up
+from stream_cls.engine import Learner, warm_up
 from stream_cls.engine.engine import answer
 from stream_cls.engine.output import Output
 from stream_cls.engine.review_queue import Claim, ReviewQueue
@@ -362,9 +358,6 @@ class GroupRuntime:
         for each in work.answered:
             publisher.count(each)
         publisher.count_letters(work.letters)
-        for joined in work.joined:
-            if (joined.plan.operations.actions & LABEL_ACTIONS).any():
-                publisher.show(joined.events, self._labels_alone(joined))
         self._budget.succeeded(work.size, seconds)
         if self._failure and self._restoring_since is None and (had_input or work.joined or self._is_idle()):
             self._status.trouble = self._failure = None
@@ -424,14 +417,6 @@ class GroupRuntime:
             lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
         )
         return joined
-
-    def _labels_alone(self, joined: Joined) -> Outcome:
-        """Observers have seen the predictions and reviews as those were made."""
-        classes, confidences, flags = joined.served
-        served = Answers(classes, confidences, flags & ~np.uint8(DOUBTED | AUDITED))
-        actions, known = joined.plan.operations.actions & np.uint8(LABEL_ACTIONS), self.learner.classes
-        decisions = Decisions.blank(actions, self.settings, served, known.names, None)
-        return self._output.of(joined.events, joined.plan, decisions, known)
 
     def _report_rejected(self) -> list[DeadLetter]:
         """The owner of task 0 writes these letters, and commits with them how far it has come."""

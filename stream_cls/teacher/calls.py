@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
+from stream_cls.errors import SettingsError
 from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.teacher.breaker import Breaker
 from stream_cls.teacher.client import Client, Read, Result, Unanswered
@@ -35,17 +36,18 @@ class Caller:
         self._settings, self._store, self._counts, self._waiting = settings, store, counts, waiting
         self._client, self._breaker = Client(settings), Breaker()
         self._trial: tuple[Future[Result], Question] | None = None
-        self._claimed_documents, self._warned_at = 0, -math.inf
+        self._claimed_documents, self._warned_at, self._is_first = 0, -math.inf, True
 
     def verify(self) -> None:
         try:
             self._client.verify()
         except Unanswered as error:
             self._breaker.open(str(error), time.monotonic())
+            self._is_first = False
 
     def share(self) -> float:
         """A stream that would pass the cap gets a smaller share, so that calls go to the most doubtful."""
-        documents = self._store.ledger.hour_before(_now_ms()).documents
+        documents = self._store.ledger.hour_before(now_ms()).documents
         return min(self._settings.most_share, self._settings.calls_per_hour / max(documents, 1))
 
     def room(self) -> int:
@@ -54,7 +56,7 @@ class Caller:
             (future, question), self._trial = self._trial, None
             self._note([self._keep(future.result(), question)])
         cap, breaker = self._settings.calls_per_hour, self._breaker
-        left = max(cap - self._store.ledger.hour_before(_now_ms()).calls, 0)
+        left = max(cap - self._store.ledger.hour_before(now_ms()).calls, 0)
         capped = None if left else f"teacher.calls_per_hour ({cap:,}) is used up"
         if capped and not self._counts.paused:
             self._warn(f"{capped}; the model answers alone")
@@ -85,6 +87,7 @@ class Caller:
             if pending:
                 self._waiting()
         self._note(results)
+        self._is_first &= not calls
         return len(calls)
 
     def close(self) -> None:
@@ -93,16 +96,18 @@ class Caller:
     def _claim(self, calls: int) -> int:
         before, self._claimed_documents = self._claimed_documents, self._counts.documents
         cap, documents = self._settings.calls_per_hour, self._counts.documents - before
-        return self._store.claim(Claim(secrets.randbits(63), _now_ms(), calls, cap, documents))
+        return self._store.claim(Claim(secrets.randbits(63), now_ms(), calls, cap, documents))
 
     def _keep(self, result: Result, question: Question) -> Result:
         counts, blank = self._counts, question.blank
+        if result.is_of_settings and self._is_first:  # Some servers list their models to anyone, or to none.
+            raise SettingsError(result.detail)
         counts.prompt_tokens += result.prompt_tokens
         counts.completion_tokens += result.completion_tokens
         if result.failure:
             counts.failures[result.failure] += 1
         else:
-            counts.replies += 1
+            counts.replies, self._is_first = counts.replies + 1, False
             counts.agreed += set(result.labels or ()) == question.answer
         self._store.record([Reply(blank.record, blank.question, blank.id, result.labels)])
         return result
@@ -123,5 +128,5 @@ def _for_no_record(reply: Reply) -> Reply:
     return Reply(0, reply.question, reply.id, reply.labels)
 
 
-def _now_ms() -> int:
+def now_ms() -> int:
     return time.time_ns() // 10**6

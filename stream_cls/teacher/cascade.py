@@ -23,7 +23,7 @@ from stream_cls.examples_log.standing import took_effect
 from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.spans import hashes
 from stream_cls.teacher.budget import Budget
-from stream_cls.teacher.calls import Caller, Question
+from stream_cls.teacher.calls import Caller, Question, now_ms
 from stream_cls.teacher.counts import TeacherCounts
 from stream_cls.teacher.doubt import Doubts, doubts_about
 from stream_cls.teacher.examples import Examples, shown_for
@@ -88,15 +88,15 @@ class Cascade:
         """Observe the labels from before this start."""
         self._examples = Examples()
         try:
-            for *_, block in examples.read() if self._settings.examples or self._store.ledger else ():
-                self.observe(learner, block.operations(()), block.ids)
+            for _, written, block in examples.read() if self._settings.examples or self._store.ledger else ():
+                self.observe(learner, block.operations(()), block.ids, written)
         except StateError as error:
             log.warning("the teacher is shown only some of the earlier examples: %s", error)
 
-    def observe(self, learner: Learner, operations: Operations, ids: Strings) -> None:
+    def observe(self, learner: Learner, operations: Operations, ids: Strings, time: int = 0) -> None:
         """Take operations that the learner has been given, each with its document's id."""
         if self._settings.examples:
-            self._examples.observe(learner, operations, ids)
+            self._examples.observe(learner, operations, ids, time or now_ms())
         actions = operations.actions
         rows = np.flatnonzero((actions & (LEARN | REPEAT) > 0) & (actions & TAUGHT == 0))
         if len(rows) and self._store.ledger:
@@ -117,7 +117,7 @@ class Cascade:
                 )
                 covered, left = [*runs[:number], head], [tail, *runs[number + 1 :]]
                 break
-        self._examples.prune(learner, self._erasing)
+        self._examples.prune(learner, self._erasing, now_ms())
         self._ask(own)
         return [each for each in covered if len(each.places)], [each for each in left if len(each.places)]
 

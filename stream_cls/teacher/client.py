@@ -25,6 +25,7 @@ _MOST_LISTED_BYTES = 16 << 20
 _LISTING_SECONDS = 5.0
 _USUAL_RETRY_AFTER, _LONGEST_RETRY_AFTER = 1.0, 3600.0
 _QUOTED_CHARACTERS, _ECHO_CHARACTERS = 200, 16
+_TO_CHECK = {401: "teacher.key_from", 404: "teacher.url and teacher.model"}
 
 Read = Callable[[str], tuple[str, ...] | None]
 """Turns the content of a reply into labels, or None if it is invalid."""
@@ -37,6 +38,7 @@ class Result(NamedTuple):
     retry_after: float = 0.0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    is_of_settings: bool = False  # The failure means a wrong key, address or model.
 
 
 class Unanswered(Exception):
@@ -174,14 +176,15 @@ class Client:
         self, path: str, request: dict[str, Any] | None, seconds: float, most: int
     ) -> tuple[httpx.Response, bytes]:
         url = self._base.copy_with(path=f"{self._base.path.rstrip('/')}/{path}")
-        key = self._key = self._read_key()
-        headers, body = {"Authorization": f"Bearer {key}"} if key else {}, bytearray()
+        self._key, body = self._read_key(), bytearray()
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if request:
+            headers["Content-Type"] = "application/json"
+        method, content = ("POST", msgspec.json.encode(request)) if request else ("GET", None)
         try:
             async with (
                 asyncio.timeout(seconds),
-                self._http.stream(
-                    "POST" if request else "GET", url, json=request, headers=headers
-                ) as response,
+                self._http.stream(method, url, content=content, headers=headers) as response,
             ):
                 async for piece in response.aiter_raw():  # Never unpacked, so the limit holds.
                     body += piece
@@ -202,6 +205,8 @@ class Client:
         # The message tells what to fix. But it may quote the key, or a document, which no log may hold.
         if said and status not in (401, 403) and not _echoes(said, request):
             detail += f": {said!r}"
+        if status in _TO_CHECK:
+            return Result(None, Failure.REJECTED, f"{detail}; check {_TO_CHECK[status]}", is_of_settings=True)
         wait = retry_after(response.headers.get("Retry-After", ""), time.time())
         if status == 429:
             return Result(None, Failure.RATE_LIMITED, detail, _USUAL_RETRY_AFTER if wait is None else wait)

@@ -15,17 +15,20 @@ from stream_cls.engine import Learner
 from stream_cls.engine.removed import IntSet
 from stream_cls.examples_log.standing import took_effect
 from stream_cls.labels import class_id
+from stream_cls.settings.retention import examples_age_ms
 from stream_cls.spans import hashes
 from stream_cls.teacher.ledger import text_of
 from stream_cls.teacher.prompt import Example, Prompt, present_name
 
 _PER_CLASS = 3
 _MOST_CHARACTERS = 600
+_CHECK_MILLISECONDS = 60_000
 
 
 class _Kept(NamedTuple):
     serial: int
     id: int  # Its key.
+    time: int  # When it was learned, in milliseconds since 1970.
     text: str
     labels: list[str]
 
@@ -35,7 +38,7 @@ class Examples:
         self._by_label: dict[int, list[_Kept]] = {}  # By class id, oldest first.
         self._checked: object = None  # What `prune` last saw of a learner.
 
-    def observe(self, learner: Learner, operations: Operations, ids: Strings) -> None:
+    def observe(self, learner: Learner, operations: Operations, ids: Strings, time: int) -> None:
         """Take operations that the learner has been given, each with its document's id."""
         rows = np.flatnonzero(operations.actions & (LEARN | TAUGHT) == LEARN)
         rows = rows[
@@ -48,19 +51,27 @@ class Examples:
                 text = text_of(operations.documents, i)[:_MOST_CHARACTERS]
                 for label in labels if text.strip() else ():
                     own = self._by_label.setdefault(class_id(label), [])
-                    kept = _Kept(operations.serials.item(i), key, text, labels)
+                    kept = _Kept(operations.serials.item(i), key, time, text, labels)
                     own[:] = sorted([*own, kept])[-_PER_CLASS:]
         if (replacing := operations.actions & UNLEARN > 0).any():
             self._drop(set(operations.previous_serials[replacing].tolist()))
 
-    def prune(self, learner: Learner, erasing: IntSet) -> None:
-        """Drop whatever has been undone, rolled back or erased, or is about to be erased."""
-        removed = learner.removed
-        seen = id(learner), learner.changes, len(removed.serials), len(removed.erased), len(erasing)
+    def prune(self, learner: Learner, erasing: IntSet, now: int) -> None:
+        """Drop what is undone, rolled back, erased or about to be, or past the examples log's age limit."""
+        removed, settings = learner.removed, learner.settings
+        seen = (
+            id(learner),
+            len(removed.serials),
+            len(removed.erased),
+            len(erasing),
+            now // _CHECK_MILLISECONDS,
+        )
         if self._checked != seen:
             self._checked, kept = seen, chain.from_iterable(self._by_label.values())
-            serials, keys = np.array([each[:2] for each in kept], np.int64).reshape(-1, 2).T
+            serials, keys, times = np.array([each[:3] for each in kept], np.int64).reshape(-1, 3).T
             gone = ~took_effect(learner, serials) | removed.erased.has(keys) | erasing.has(keys)
+            if max_age := examples_age_ms(settings.examples, settings.join):
+                gone |= times < now - max_age
             self._drop(set(serials[gone].tolist()))
 
     def by_class(self, learner: Learner, prompt: Prompt) -> dict[str, list[Example]]:

@@ -56,7 +56,9 @@ class Prompt:
         parts = "You classify documents.", self._settings.instructions, "\n".join(["The classes:", *listed])
         self._system = "\n\n".join(filter(None, (*parts, f"{_DATA} {_MANY if self._multi_label else _ONE}")))
         one = {"type": "string", "enum": list(classes)}
-        members = {"labels": {"type": "array", "items": one}} if self._multi_label else {"label": one}
+        # Without a limit, a small model may repeat one class until its context is full.
+        many = {"type": "array", "items": one, "maxItems": min(len(classes), self._most_labels)}
+        members = {"labels": many} if self._multi_label else {"label": one}
         schema = {
             "type": "object",
             "properties": members,

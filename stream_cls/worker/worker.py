@@ -3,11 +3,10 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from stream_cls.batch import Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.reporting import report_of
 from stream_cls.engine.review_queue import ReviewQueue
@@ -142,9 +141,6 @@ class Worker(Answering):
         with self._lock:
             learner = self._serving()
             yield self.runtime.reviews, learner
-
-    def has_erased(self, ids: Sequence[str | None]) -> list[bool]:
-        return list(self.runtime.learner.removed.has_erased(Strings.of(ids)).tolist())
 
     def _expect_requests(self) -> None:
         self._splitter.expect_requests()

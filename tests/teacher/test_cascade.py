@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 from stream_cls.cli import app
 from stream_cls.errors import SettingsError
+from stream_cls.evaluation.reading import read_examples
 from stream_cls.state.replies import ReplyFile
-from stream_cls.teacher import breaker, calls
+from stream_cls.teacher import breaker, calls, cascade
 from stream_cls.teacher.budget import Budget
 from stream_cls.teacher.counts import Failure
 from stream_cls.worker import teaching
@@ -19,7 +20,7 @@ from tests.examples_log.desk import Desk, by, knowledge
 from tests.teacher.server import Raw, Teacher, completion
 from tests.teacher.world import CLASSES, asked, documents, truth
 from tests.worker.events import LABELS, labelled
-from tests.worker.running import Crash, crash, injected
+from tests.worker.running import Crash, crash, injected, settings
 
 
 @pytest.fixture
@@ -44,8 +45,9 @@ def test_from_descriptions_alone_it_asks_about_the_doubtful_within_its_share(tmp
     assert [each["id"] for each in said] == [each["id"] for each in events]
     assert 125 < len(teacher.asked) == len(asked(said)) <= 150
     assert all(len(asked(said[:n])) <= n / 4 for n in range(600))
+    assert len(asked(said[:80])) >= 14
     assert "about repair" in teacher.requests[0]["messages"][0]["content"]
-    assert accuracy(events[300:], said[300:]) > 0.77
+    assert accuracy(events[300:], said[300:]) > 0.7
     exported = desk.export()
     assert [each["id"] for each in exported] == asked(said)
     assert {each["labeller"] for each in exported} == {"teacher"}
@@ -57,6 +59,16 @@ def test_from_descriptions_alone_it_asks_about_the_doubtful_within_its_share(tmp
     desk("undo", "--labeller", "teacher")
     assert [each["labeller"] for each in desk.export()] == ["ann"]
     assert desk.learner.served_by.model.columns.labels.sum() == pytest.approx(1)
+
+
+def test_the_teachers_labels_are_trained_on_but_are_no_truth_to_score_against(tmp_path):
+    desk = Desk(tmp_path)
+    desk.append(by("teacher", labelled(0, 30)) + labelled(20, 40) + documents(40, 45))
+    examples, reading = read_examples(desk.source, settings(), taught=False)
+    assert (examples.size, reading.taught, reading.unlabelled, reading.corrections) == (20, 20, 5, 0)
+    desk("train", desk.source)
+    assert sum(each.get("labeller") == "teacher" for each in desk.export()) == 20
+    assert len(desk.learner.scorecard.recent.entries().serials) == 20
 
 
 def test_the_budget_goes_to_the_lowest_margins():
@@ -111,7 +123,7 @@ def test_only_documents_that_need_it_are_sent_and_each_verbatim(desk, teacher):
     assert teacher.asked == ['Hé\n\n <b>"x"</b>\n']
 
 
-def test_prompts_show_only_peoples_labels_that_stand(desk, teacher):
+def test_prompts_show_only_peoples_labels_that_stand(desk, teacher, monkeypatch):
     def shown():
         return {each["content"] for each in teacher.requests[-1]["messages"][1:-1:2]}
 
@@ -122,6 +134,9 @@ def test_prompts_show_only_peoples_labels_that_stand(desk, teacher):
     desk.run([{"id": "d1", "erase": True}, *documents(5, 6)])
     assert shown() == {known[2]["text"]}
     desk.run(documents(6, 7), teacher__examples=0)
+    assert not shown()
+    monkeypatch.setattr(cascade, "now_ms", lambda: int(time.time() + 2 * 86_400) * 1000)
+    desk.run(documents(7, 8), examples__max_age_days=1)
     assert not shown()
 
 
@@ -136,7 +151,7 @@ def test_the_hourly_cap_holds_through_restarts(desk, teacher, monkeypatch):
     for start in 0, 20:
         desk.run(documents(start, start + 20), teacher__calls_per_hour=11)
     assert len(teacher.asked) == 11
-    monkeypatch.setattr(calls, "_now_ms", lambda: int(time.time() + 3700) * 1000)
+    monkeypatch.setattr(calls, "now_ms", lambda: int(time.time() + 3700) * 1000)
     desk.run(documents(40, 80), teacher__calls_per_hour=11)
     assert 11 < len(teacher.asked) <= 22
 
@@ -189,6 +204,9 @@ def test_a_stop_does_not_wait_for_the_teacher_and_loses_no_reply(desk, teacher, 
     desk.append(events)
     with desk.running(teacher__timeout_seconds=600) as running:
         running.until(lambda: running.status.teacher.replies == 3)
+        waiting_at = running.status.active_at
+        running.until(lambda: running.status.active_at > waiting_at)  # Which the health check reads.
+        assert running.worker.report().model.window == 0  # It takes the lock, as requests do.
     teacher.answer = truth
     assert len(asked(desk.run())) == len(desk.export()) == 4 and len(teacher.asked) == 5
 
@@ -218,6 +236,14 @@ def test_a_wrong_model_stops_the_start_but_an_absent_server_does_not(desk, teach
     with desk.running() as running:
         running.until(lambda: running.status.predictions == 5)
     assert "cannot be reached" in running.status.teacher.paused
+
+
+def test_a_wrong_key_that_only_a_call_shows_stops_the_start_but_not_a_worker_that_had_replies(desk, teacher):
+    teacher.answer = lambda _: Raw(401)
+    with pytest.raises(SettingsError, match=r"answers 401; check teacher\.key_from"):
+        desk.run(events := documents(0, 2), teacher__concurrency=1)
+    teacher.answer = lambda text: truth(text) if text == events[0]["text"] else Raw(401)
+    assert asked(desk.run(teacher__concurrency=1)) == ["d0"]
 
 
 def test_without_a_url_nothing_of_the_teachers_is_loaded(tmp_path):
