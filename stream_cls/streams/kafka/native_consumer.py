@@ -61,7 +61,7 @@ class NativeConsumer(Handle):
 
     def position(self, partition: Partition) -> int:
         if partition in self._held:
-            return self._held[partition].offsets[0]
+            return int(self._held[partition].offsets[0])
         with self._explained():
             return max(
                 self._starts[partition], int(self._inner.position([TopicPartition(*partition)])[0].offset)
@@ -134,7 +134,7 @@ class _Held:
     """The records of one partition, in columns."""
 
     def __init__(self) -> None:
-        self.offsets: list[int] = []
+        self.offsets: list[Any] = []
         self._values: list[bytes | None] = []
         self._keys: list[bytes | None] = []
         self._times: list[int] = []
