@@ -7,23 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cls.batch import PREDICT, Bytes, Events, Ints
-from stream_cls.join.taught import TEACHER, replaced
+from stream_cls.join.taught import replaced
 from stream_cls.labels import pack_labels
+from stream_cls.labels.teacher import TEACHER_MARK
 from stream_cls.spans import empty_strings
 
 
-class Heard(NamedTuple):
+class GivenReply(NamedTuple):
     labels: Sequence[str]
-    is_new: bool  # Otherwise it was given for the same text before, and is not learned again.
+    is_label: bool  # Otherwise it was given for another document with this text, and is not learned again.
 
 
-Replies = dict[int, Heard]
+Replies = dict[int, GivenReply]
 """By the index of an event, or of an operation."""
 
 
 def with_labels(events: Events, replies: Replies, *, multi_label: bool) -> Events:
-    """Give each document its new reply, as a label of the teacher's."""
-    new = {i: each.labels for i, each in replies.items() if each.is_new}
+    """Give each document its own reply, as a label of the teacher's."""
+    new = {i: each.labels for i, each in replies.items() if each.is_label}
     if not new:
         return events
     labels = [pack_labels(each) if multi_label else each[0] for each in new.values()]
@@ -31,7 +32,7 @@ def with_labels(events: Events, replies: Replies, *, multi_label: bool) -> Event
     return dataclasses.replace(
         events,
         labels=replaced(events.labels, list(new), labels),
-        labellers=replaced(labellers, list(new), [TEACHER] * len(new)),
+        labellers=replaced(labellers, list(new), [TEACHER_MARK] * len(new)),
     )
 
 

@@ -11,7 +11,7 @@ from stream_cls.engine.commands import Command
 from stream_cls.engine.review_queue import Change, Claim
 from stream_cls.errors import StateError
 from stream_cls.streams.kafka.history import History
-from stream_cls.teacher.ledger import Note
+from stream_cls.teacher.replies import Update
 
 FORMAT = 2  # Of all that a group stores.
 EXAMPLES_PER_ENTRY = 1024
@@ -115,9 +115,9 @@ class Claimed(_Entry):
 
 
 class Taught(_Entry):
-    """Claims on the teacher's calls, and its replies. Those that are learned come again as examples."""
+    """Reservations of the teacher's calls, and its replies. Those that are learned come again as examples."""
 
-    note: Note
+    update: Update
 
 
 class Reported(_Entry):

@@ -53,7 +53,7 @@ from stream_cls.group.rejected import Rejected
 from stream_cls.settings.stored import settings_from, stream_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.models import learner_in
-from stream_cls.teacher.ledger import Ledger, Note
+from stream_cls.teacher.replies import ReplyCache, Update
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Replica:
         self.on_operations: Callable[[Learner, Operations, Strings], None] = lambda *_: None
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self.on_erasure: Callable[[Ints], None] = lambda _: None
-        self.numbering, self.reviews, self.ledger = Numbering(0), ReviewQueue(), Ledger()
+        self.numbering, self.reviews, self.replies = Numbering(0), ReviewQueue(), ReplyCache()
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
@@ -134,7 +134,7 @@ class Replica:
         self.remembered = checkpoint.remembered
         self.rejected = msgspec.convert(own.get("rejected", []), list[Rejected])
         self.position, self.numbering = place, Numbering(0, own["numbering"])
-        self.reviews, self.ledger = ReviewQueue(checkpoint.reviews), Ledger(own.get("ledger"))
+        self.reviews, self.replies = ReviewQueue(checkpoint.reviews), ReplyCache(own.get("replies"))
         self._install(learner_in(checkpoint))
 
     def catch_up(self, end: int | None = None) -> None:
@@ -172,7 +172,7 @@ class Replica:
             "group": msgspec.to_builtins(self.position),
             "numbering": self.numbering.snapshot(),
             "rejected": msgspec.to_builtins(self.rejected),
-            **({"ledger": self.ledger.snapshot()} if self.ledger else {}),
+            **({"replies": self.replies.snapshot()} if self.replies else {}),
         }
         reviews = self.reviews.snapshot()
         return Checkpoint(self.learner.snapshot(), settings=self.remembered, replica=own, reviews=reviews)
@@ -180,7 +180,7 @@ class Replica:
     def proposal(self, successor: Learner, extent: LogExtent | None = None) -> Work[Replacement]:
         """Upload a learner that stands where this replica does. Return the entry that would install it."""
         assert self.position
-        self.ledger.forget(successor.removed.erased)
+        self.replies.forget(successor.removed.erased)
         checkpoint, after = self.checkpoint(), self.position.last_command
         assert checkpoint.replica
         checkpoint.learner = successor.snapshot()
@@ -252,7 +252,7 @@ class Replica:
         self.reader.seek(other.reader.offset)
         self.position, self.numbering, self.midway = other.position, other.numbering, False
         self.remembered, self.rejected, self.reviews = other.remembered, other.rejected, other.reviews
-        self.ledger, self.applied = other.ledger, self.reader.offset
+        self.replies, self.applied = other.replies, self.reader.offset
         self._install(other.learner)
 
     def _finds(self, offset: int, checksum: int) -> bool:
@@ -287,7 +287,7 @@ class Replica:
             elif isinstance(entry, Reviews | Claimed):
                 reviews.append((written, entry))
             elif isinstance(entry, Taught):
-                self._keep(entry.note)
+                self._keep(entry.update)
             elif isinstance(entry, Remembered):
                 self.remembered = stream_values(entry.settings)
             elif isinstance(entry, Due):  # It bears on no label, so those need not be learned first.
@@ -325,11 +325,13 @@ class Replica:
         if isinstance(entry, Examples | Reviews):
             self.extent.oldest = self.extent.oldest or written
 
-    def _keep(self, note: Note) -> None:
+    def _keep(self, update: Update) -> None:
         """A call may end after its document was erased."""
         assert self.learner
         erased = self.learner.removed.erased
-        self.ledger.apply(Note(note.claim, [each for each in note.replies if each.id not in erased]))
+        self.replies.apply(
+            Update(update.reservation, [each for each in update.replies if each.id not in erased])
+        )
 
     def _review(self, entries: Sequence[tuple[int, Reviews | Claimed]]) -> None:
         for written, entry in entries:

@@ -10,48 +10,48 @@ from stream_cls.group.replica import Replica
 from stream_cls.streams.interface import Outage
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
-from stream_cls.teacher.ledger import Claim, Ledger, Note, Reply
+from stream_cls.teacher.replies import Reply, ReplyCache, Reservation, Update
 from stream_cls.worker.retry import Retry
 
 _WAIT_SECONDS, _LAPSE_SECONDS, _POLL_SECONDS = 1.0, 60.0, 0.002
 
 
 class SharedReplies:
-    """The topic's order settles whose claim gets the last calls of an hour."""
+    """The topic's order settles whose reservation gets the last calls of an hour."""
 
     def __init__(self, client: Client, examples: Partition, replica: Replica, retry: Retry) -> None:
         self._outbox, self._examples, self._replica, self._retry = Outbox(client), examples, replica, retry
-        self._unread: tuple[int, float] | None = None  # A claim's id, and when it was made.
+        self._unread: tuple[int, float] | None = None  # A reservation's id, and when it was made.
 
     @property
-    def ledger(self) -> Ledger:
-        return self._replica.ledger
+    def cache(self) -> ReplyCache:
+        return self._replica.replies
 
-    def claim(self, claim: Claim) -> int:
-        """Another's open transaction can hide a claim. It then serves a later round, and nobody waits."""
+    def reserve(self, reservation: Reservation) -> int:
+        """Another's open transaction can hide it. It then serves a later round, and nobody waits."""
         if not self._unread or time.monotonic() > self._unread[1] + _LAPSE_SECONDS:
             try:
-                self._append(Note(claim))
+                self._append(Update(reservation))
             except Outage:
                 return 0
-            self._unread = claim.id, time.monotonic()
-            self._follow_until(lambda: claim.id in self.ledger.grants)
-        if (granted := self.ledger.grants.get(self._unread[0])) is None:
+            self._unread = reservation.id, time.monotonic()
+            self._follow_until(lambda: reservation.id in self.cache.grants)
+        if (granted := self.cache.grants.get(self._unread[0])) is None:
             return 0
         self._unread = None
-        return min(granted, claim.calls)
+        return min(granted, reservation.calls)
 
     def record(self, replies: list[Reply]) -> None:
         """A group never replays, so repeats need not outlast the worker."""
-        if paid := [each for each in replies if each.question]:
-            self._retry.call(lambda: self._append(Note(replies=paid)))
-        self.ledger.apply(Note(replies=replies))
+        if paid := [each for each in replies if each.prompt]:
+            self._retry.call(lambda: self._append(Update(replies=paid)))
+        self.cache.apply(Update(replies=replies))
 
     def close(self) -> None:
         self._outbox.close()
 
-    def _append(self, note: Note) -> None:
-        self._outbox.append([(self._examples, None, msgspec.json.encode(Taught(note)))])
+    def _append(self, update: Update) -> None:
+        self._outbox.append([(self._examples, None, msgspec.json.encode(Taught(update)))])
 
     def _follow_until(self, is_done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _WAIT_SECONDS

@@ -379,7 +379,7 @@ class GroupRuntime:
         invalid = without_erased(invalid, self.settings, self.learner.removed)
         replies = None
         if self._teaching:
-            events, replies = with_replies(events, self._replica.ledger, self.settings)
+            events, replies = with_replies(events, self._replica.replies, self.settings)
         with self._context.lock:
             outcome = answer(self.learner, self._output, events, replies)
         processed = Processed(

@@ -7,8 +7,6 @@ import numpy as np
 
 from stream_cls.batch import (
     FIRST_FIELD,
-    TAUGHT,
-    UNLEARN,
     Answers,
     DueAnswers,
     Events,
@@ -42,8 +40,9 @@ from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
 from stream_cls.join.rules import WAITING
 from stream_cls.join.store import DocumentStore, read_window, read_windows
-from stream_cls.join.taught import TEACHER, replaced
+from stream_cls.join.taught import labellers_with
 from stream_cls.join.transfer import ABSENT, adopted
+from stream_cls.labels.teacher import TEACHER
 from stream_cls.settings import Settings
 
 _NO_RECORDS = Buffer.over(np.empty(0, np.uint8))
@@ -96,6 +95,7 @@ class Join:
             plan = plan_in_place(events, *results)
         else:
             plan = self._plan_with_ids(events, sources)
+        plan.labellers = labellers_with(plan.labellers, plan.operations.actions, TEACHER)
         answered = plan.operations.answered = np.zeros(len(plan.events), np.int64)
         self._answered = count_answered(plan.operations.actions, self._answered, answered)
         return plan
@@ -287,8 +287,6 @@ class Join:
                     break
         plan = planned.plan(buffer.data, cursor[OPERATIONS])
         plan.operations.documents = self._fields.from_stored(plan.operations.documents)
-        if given_way := np.flatnonzero(plan.operations.actions == UNLEARN | TAUGHT).tolist():
-            plan.labellers = replaced(plan.labellers, given_way, [TEACHER] * len(given_way))
         plan.stale, plan.dead_letters, plan.unsealed = stale, letters, unsealed
         return plan
 

@@ -1,23 +1,22 @@
-"""A label is a language model's if its labeller is `TEACHER`. The join gives such a label a negative key."""
+"""The labels that a language model gave. The join gives each a negative key."""
 
 import numpy as np
 
 from stream_cls.batch import LEARN, PREDICT, TAUGHT, Bytes, Events, Flags, Strings
 from stream_cls.distinct import distinct
-
-TEACHER = "teacher"
+from stream_cls.labels.teacher import TEACHER_MARK
 
 
 def are_taught(events: Events) -> Flags | None:
     """Say which events bring a label of the teacher's. Return None if none does."""
     if (labellers := events.labellers) is None or not (
-        labellers.ends - labellers.starts == len(TEACHER)
+        labellers.ends - labellers.starts == len(TEACHER_MARK)
     ).any():
         return None
     names, codes = distinct(labellers)
-    if TEACHER not in names:
+    if TEACHER_MARK not in names:
         return None
-    return np.asarray((codes == names.index(TEACHER)) & (events.labels.ends > events.labels.starts))
+    return np.asarray((codes == names.index(TEACHER_MARK)) & (events.labels.ends > events.labels.starts))
 
 
 def of_people(actions: Bytes) -> Bytes:
@@ -31,6 +30,12 @@ def marked(actions: Bytes, events: Events) -> Bytes:
     if (taught := are_taught(events)) is None:
         return actions
     return np.where(taught & (actions & LEARN > 0), actions | TAUGHT, actions)
+
+
+def labellers_with(labellers: Strings, actions: Bytes, name: str) -> Strings:
+    """Give the teacher's operations this labeller."""
+    rows = np.flatnonzero(actions & TAUGHT).tolist()
+    return replaced(labellers, rows, [name] * len(rows)) if rows else labellers
 
 
 def replaced(strings: Strings, rows: list[int], texts: list[str]) -> Strings:

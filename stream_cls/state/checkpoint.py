@@ -9,7 +9,7 @@ from stream_cls.batch import Snapshot
 from stream_cls.settings import Settings
 from stream_cls.settings.stored import Tree, recall, stored_settings, stream_values
 
-_OF_REPLICA = ("group", "numbering", "rejected", "ledger")
+_OF_REPLICA = ("group", "numbering", "rejected", "replies")
 _AGE_IN_FORMAT_1 = 30.0
 
 

@@ -139,7 +139,7 @@ class StateDirectory:
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
         has_reviews = bool(
-            snapshot.get("engine", {}).get("reviews", {}).get("waiting") or "ledger" in snapshot
+            snapshot.get("engine", {}).get("reviews", {}).get("waiting") or "replies" in snapshot
         )
         offer = partial(offer_model, force=keep_model, has_reviews=has_reviews)
         self._writing = self._writer.submit(

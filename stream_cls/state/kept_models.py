@@ -51,7 +51,7 @@ def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
 def _write_without_reviews(checkpoint: Checkpoint, path: Path) -> None:
     """An erasure leaves the models that never learned its documents, so they must hold nothing of those."""
     replica = checkpoint.replica and {
-        key: each for key, each in checkpoint.replica.items() if key != "ledger"
+        key: each for key, each in checkpoint.replica.items() if key != "replies"
     }
     write_checkpoint(path, dataclasses.replace(checkpoint, reviews=None, replica=replica).snapshot())
 

@@ -1,4 +1,4 @@
-"""A single worker's store of the teacher's replies: a line of JSON for each note, synced as it is written."""
+"""A single worker's store of the teacher's replies: a synced line of JSON for each update."""
 
 import contextlib
 import os
@@ -10,42 +10,42 @@ import msgspec
 from stream_cls.engine.removed import IntSet
 from stream_cls.errors import StateError
 from stream_cls.state.durable import replacing
-from stream_cls.teacher.ledger import MOST_REPLIES, Claim, Ledger, Note, Reply
+from stream_cls.teacher.replies import MOST_REPLIES, Reply, ReplyCache, Reservation, Update
 
-_notes = msgspec.json.Decoder(Note)
+_updates = msgspec.json.Decoder(Update)
 
 
 class ReplyFile:
     """Without a path it lasts for the run. Checkpoints do not cut it back: a reply is paid for."""
 
     def __init__(self, path: Path | None) -> None:
-        self.ledger, self._path, self._written = Ledger(), path, 0
+        self.cache, self._path, self._written = ReplyCache(), path, 0
         with self._explained():
             lines = path.read_bytes().splitlines() if path and path.exists() else []
         for line in lines:
             with contextlib.suppress(ValueError):  # A crash may have cut the last one short.
-                self.ledger.apply(_notes.decode(line))
+                self.cache.apply(_updates.decode(line))
         self._rewrite()
 
-    def claim(self, claim: Claim) -> int:
-        self._append(Note(claim))
-        return self.ledger.grants[claim.id]
+    def reserve(self, reservation: Reservation) -> int:
+        self._append(Update(reservation))
+        return self.cache.grants[reservation.id]
 
     def record(self, replies: list[Reply]) -> None:
-        self._append(Note(replies=replies))
+        self._append(Update(replies=replies))
 
     def forget(self, erased: IntSet) -> None:
-        self.ledger.forget(erased)
+        self.cache.forget(erased)
         self._rewrite()
 
-    def _append(self, note: Note) -> None:
+    def _append(self, update: Update) -> None:
         if self._path:
             with self._explained(), self._path.open("ab") as file:
-                file.write(msgspec.json.encode(note) + b"\n")
+                file.write(msgspec.json.encode(update) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
-        self.ledger.apply(note)
-        self._written += 1 + len(note.replies)
+        self.cache.apply(update)
+        self._written += 1 + len(update.replies)
         if self._written > 2 * MOST_REPLIES:
             self._rewrite()
 
@@ -53,7 +53,7 @@ class ReplyFile:
         self._written = 0
         if self._path:
             with self._explained(), replacing(self._path) as file:
-                file.write(msgspec.json.encode(self.ledger.whole()) + b"\n")
+                file.write(msgspec.json.encode(self.cache.whole()) + b"\n")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

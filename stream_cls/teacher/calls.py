@@ -13,7 +13,7 @@ from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.teacher.breaker import Breaker
 from stream_cls.teacher.client import Client, Read, Result, Unanswered
 from stream_cls.teacher.counts import TeacherCounts
-from stream_cls.teacher.ledger import Claim, Reply, Store
+from stream_cls.teacher.replies import Reply, ReplyStore, Reservation
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _TICK_SECONDS = 0.1
 _WARNING_SECONDS = 60.0
 
 
-class Question(NamedTuple):
+class Call(NamedTuple):
     blank: Reply  # To be stored with the labels.
     request: dict[str, Any]
     answer: set[str]  # The model's own.
@@ -31,12 +31,12 @@ class Caller:
     """`waiting` is called ten times a second while it waits. If that raises, the calls in flight are lost."""
 
     def __init__(
-        self, settings: TeacherSettings, store: Store, counts: TeacherCounts, waiting: Callable[[], None]
+        self, settings: TeacherSettings, store: ReplyStore, counts: TeacherCounts, waiting: Callable[[], None]
     ) -> None:
         self._settings, self._store, self._counts, self._waiting = settings, store, counts, waiting
         self._client, self._breaker = Client(settings), Breaker()
-        self._trial: tuple[Future[Result], Question] | None = None
-        self._claimed_documents, self._warned_at, self._is_first = 0, -math.inf, True
+        self._trial: tuple[Future[Result], Call] | None = None
+        self._reserved_documents, self._warned_at, self._is_first = 0, -math.inf, True
 
     def verify(self) -> None:
         try:
@@ -47,16 +47,16 @@ class Caller:
 
     def share(self) -> float:
         """A stream that would pass the cap gets a smaller share, so that calls go to the most doubtful."""
-        documents = self._store.ledger.hour_before(now_ms()).documents
+        documents = self._store.cache.hour_before(now_ms()).documents
         return min(self._settings.most_share, self._settings.calls_per_hour / max(documents, 1))
 
     def room(self) -> int:
         """Return how many calls the next round may make."""
         if self._trial and self._trial[0].done():
-            (future, question), self._trial = self._trial, None
-            self._note([self._keep(future.result(), question)])
+            (future, call), self._trial = self._trial, None
+            self._note([self._keep(future.result(), call)])
         cap, breaker = self._settings.calls_per_hour, self._breaker
-        left = max(cap - self._store.ledger.hour_before(now_ms()).calls, 0)
+        left = max(cap - self._store.cache.hour_before(now_ms()).calls, 0)
         capped = None if left else f"teacher.calls_per_hour ({cap:,}) is used up"
         if capped and not self._counts.paused:
             self._warn(f"{capped}; the model answers alone")
@@ -65,20 +65,20 @@ class Caller:
             return min(left, not self._trial and time.monotonic() >= breaker.until)
         return min(left, self._settings.concurrency)
 
-    def ask(self, questions: Sequence[Question], read: Read) -> int:
+    def ask(self, wanted: Sequence[Call], read: Read) -> int:
         """Return how many were asked."""
         self._waiting()
         while not self._breaker.reason and time.monotonic() < self._breaker.until:
             time.sleep(_TICK_SECONDS)
             self._waiting()
-        granted, ledger = self._claim(len(questions)), self._store.ledger
-        # In a group, a partition's last owner may have stored its replies just before that claim.
-        open_ones = [each for each in questions if not ledger.for_record(each.blank.record)]
+        granted, cache = self._reserve(len(wanted)), self._store.cache
+        # In a group, a partition's last owner may have stored its replies just before that reservation.
+        open_ones = [each for each in wanted if not cache.for_record(each.blank.record)]
         calls = {self._client.ask(each.request, read): each for each in open_ones[:granted]}
         self._counts.calls += len(calls)
         if calls and self._breaker.reason:  # No document waits for this one.
-            [(future, question)] = calls.items()
-            self._trial = future, question._replace(blank=_for_no_record(question.blank))
+            [(future, call)] = calls.items()
+            self._trial = future, call._replace(blank=_for_no_record(call.blank))
             return 1
         results, pending = list[Result](), set(calls)
         while pending:
@@ -93,13 +93,13 @@ class Caller:
     def close(self) -> None:
         self._client.close()
 
-    def _claim(self, calls: int) -> int:
-        before, self._claimed_documents = self._claimed_documents, self._counts.documents
+    def _reserve(self, calls: int) -> int:
+        before, self._reserved_documents = self._reserved_documents, self._counts.documents
         cap, documents = self._settings.calls_per_hour, self._counts.documents - before
-        return self._store.claim(Claim(secrets.randbits(63), now_ms(), calls, cap, documents))
+        return self._store.reserve(Reservation(secrets.randbits(63), now_ms(), calls, cap, documents))
 
-    def _keep(self, result: Result, question: Question) -> Result:
-        counts, blank = self._counts, question.blank
+    def _keep(self, result: Result, call: Call) -> Result:
+        counts, blank = self._counts, call.blank
         if result.is_of_settings and self._is_first:  # Some servers list their models to anyone, or to none.
             raise SettingsError(result.detail)
         counts.prompt_tokens += result.prompt_tokens
@@ -108,8 +108,8 @@ class Caller:
             counts.failures[result.failure] += 1
         else:
             counts.replies, self._is_first = counts.replies + 1, False
-            counts.agreed += set(result.labels or ()) == question.answer
-        self._store.record([Reply(blank.record, blank.question, blank.id, result.labels)])
+            counts.agreed += set(result.labels or ()) == call.answer
+        self._store.record([Reply(blank.record, blank.prompt, blank.id, result.labels)])
         return result
 
     def _note(self, results: Sequence[Result]) -> None:
@@ -125,7 +125,7 @@ class Caller:
 
 
 def _for_no_record(reply: Reply) -> Reply:
-    return Reply(0, reply.question, reply.id, reply.labels)
+    return Reply(0, reply.prompt, reply.id, reply.labels)
 
 
 def now_ms() -> int:

@@ -14,21 +14,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import LEARN, REPEAT, TAUGHT, Events, Operations, Records, Snapshot, Strings
+from stream_cls.batch import Events, Operations, Records, Snapshot, Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.removed import IntSet
 from stream_cls.errors import StateError
 from stream_cls.examples_log.blocks import ExampleLog
-from stream_cls.examples_log.standing import took_effect
 from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.spans import hashes
 from stream_cls.teacher.budget import Budget
-from stream_cls.teacher.calls import Caller, Question, now_ms
+from stream_cls.teacher.calls import Call, Caller, now_ms
 from stream_cls.teacher.counts import TeacherCounts
+from stream_cls.teacher.demonstrations import Demonstrations, shown_for
 from stream_cls.teacher.doubt import Doubts, doubts_about
-from stream_cls.teacher.examples import Examples, shown_for
-from stream_cls.teacher.ledger import Reply, Store, key_of, record_key, text_of, unlabelled_in
-from stream_cls.teacher.prompt import Prompt, classes_of, present_name, question_key
+from stream_cls.teacher.labelled import LabelledTexts
+from stream_cls.teacher.prompt import Prompt, classes_of, present_name, setup_key
+from stream_cls.teacher.replies import Reply, ReplyStore, key_of, record_key, text_of, unlabelled_in
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +52,14 @@ class _Round:
     learner: Learner
     prompt: Prompt
     classes: int
-    salt: int
+    setup: int  # Its key.
     share: float
     room: int
-    chosen: dict[int, _Chosen] = field(default_factory=dict)  # By question.
-    repeats: list[Reply] = field(default_factory=list)  # Each has the question whose reply it will get.
+    chosen: dict[int, _Chosen] = field(default_factory=dict)  # By prompt.
+    repeats: list[Reply] = field(default_factory=list)  # Each has the prompt whose reply it will get.
     stored: int = 0  # Calls that were made before. They count, so that the rounds fall as they did then.
     labels: int = 0  # That it has passed, and the model has yet to learn.
+    labelled: set[str] = field(default_factory=set)  # Their texts.
 
     def labels_of(self, reply: Reply | None) -> tuple[str, ...] | None:
         """Return an earlier reply under the present names of its classes, or None if one has gone."""
@@ -73,7 +74,7 @@ class Cascade:
     def __init__(
         self,
         settings: TeacherSettings,
-        store: Store,
+        store: ReplyStore,
         lock: AbstractContextManager[object],
         waiting: Callable[[], None],
         stored: Snapshot | None = None,
@@ -81,14 +82,14 @@ class Cascade:
         self.counts, self.budget = TeacherCounts(), Budget(stored)
         self._settings, self._store, self._lock = settings, store, lock
         self.caller = Caller(settings, store, self.counts, waiting)
-        self._examples, self._has_warned = Examples(), False
+        self._demonstrations, self._labelled, self._has_warned = Demonstrations(), LabelledTexts(), False
         self._erasing = IntSet()  # The input asks for these erasures, which the learner may not know yet.
 
     def read(self, learner: Learner, examples: ExampleLog) -> None:
         """Observe the labels from before this start."""
-        self._examples = Examples()
+        self._demonstrations, self._labelled = Demonstrations(), LabelledTexts()
         try:
-            for _, written, block in examples.read() if self._settings.examples or self._store.ledger else ():
+            for _, written, block in examples.read():
                 self.observe(learner, block.operations(()), block.ids, written)
         except StateError as error:
             log.warning("the teacher is shown only some of the earlier examples: %s", error)
@@ -96,14 +97,8 @@ class Cascade:
     def observe(self, learner: Learner, operations: Operations, ids: Strings, time: int = 0) -> None:
         """Take operations that the learner has been given, each with its document's id."""
         if self._settings.examples:
-            self._examples.observe(learner, operations, ids, time or now_ms())
-        actions = operations.actions
-        rows = np.flatnonzero((actions & (LEARN | REPEAT) > 0) & (actions & TAUGHT == 0))
-        if len(rows) and self._store.ledger:
-            salt, rows = question_key(learner.settings), rows[took_effect(learner, operations.serials[rows])]
-            self._store.ledger.overrule(
-                _question(salt, text_of(operations.documents, i)) for i in rows.tolist()
-            )
+            self._demonstrations.observe(learner, operations, ids, time or now_ms())
+        self._labelled.observe(learner, operations)
 
     def consult(
         self, learner: Learner, runs: Sequence[Records], decode: Decode
@@ -117,7 +112,7 @@ class Cascade:
                 )
                 covered, left = [*runs[:number], head], [tail, *runs[number + 1 :]]
                 break
-        self._examples.prune(learner, self._erasing, now_ms())
+        self._demonstrations.prune(learner, self._erasing, now_ms())
         self._ask(own)
         return [each for each in covered if len(each.places)], [each for each in left if len(each.places)]
 
@@ -125,8 +120,10 @@ class Cascade:
         classes, settings, room = classes_of(learner), learner.settings, self.caller.room()
         if len(classes) < (1 if settings.model.multi_label else 2):
             self.counts.paused, room = _NO_CLASSES, 0
-        prompt = Prompt(settings, classes)
-        return _Round(learner, prompt, len(classes), question_key(settings), self.caller.share(), room)
+        prompt = Prompt(self._settings, settings, classes)
+        return _Round(
+            learner, prompt, len(classes), setup_key(self._settings, learner), self.caller.share(), room
+        )
 
     def _choose(self, own: _Round, events: Events) -> int | None:
         """Return the number of the first record that is past the round, if it ends among these events."""
@@ -136,7 +133,9 @@ class Cascade:
             self._erasing.add(keys[events.erasures])
         erased = learner.removed.erased.has(keys) | self._erasing.has(keys)
         rows = [i for i in rows if not erased[i]]
-        labels = own.labels + np.cumsum(events.labels.ends > events.labels.starts)
+        has_label = events.labels.ends > events.labels.starts
+        own.labelled.update(text_of(events.documents, i) for i in np.flatnonzero(has_label).tolist())
+        labels = own.labels + np.cumsum(has_label)
         own.labels = int(labels.max(initial=own.labels))
         if not rows:
             return None
@@ -146,57 +145,59 @@ class Cascade:
             if labels[i] > _STALE * learner.serial:
                 return int(events.records[i])
             text = text_of(events.documents, i)
-            blank = Reply(record_key(events, i, text), _question(own.salt, text), keys.item(i), None)
+            blank = Reply(record_key(events, i, text), key_of(f"{own.setup}\0{text}"), keys.item(i), None)
             self._consider(own, blank, text, doubts, n)
             if 0 < own.room == len(own.chosen) + own.stored:
                 return int(events.records[i]) + 1
         return None
 
     def _consider(self, own: _Round, blank: Reply, text: str, doubts: Doubts, n: int) -> None:
-        budget, ledger, settings = self.budget, self._store.ledger, self._settings
+        budget, cache, settings = self.budget, self._store.cache, self._settings
         self.counts.documents += 1
         budget.earn(own.share)
         if doubts.forced[n] or not text.strip() or len(text) > settings.max_characters:
             return
         wanted = budget.wants(doubts.margins[n], own.share)
         wanted &= not settings.below_confidence or doubts.confidences[n] < settings.below_confidence
-        if stored := ledger.for_record(blank.record):  # It was read before, and not committed.
-            budget.credit -= bool(stored.question)
-            own.stored += bool(stored.question)
+        if stored := cache.for_record(blank.record):  # It was read before, and not committed.
+            budget.credit -= bool(stored.prompt)
+            own.stored += bool(stored.prompt)
             self.counts.reused += stored.labels is not None
-        elif (earlier := ledger.for_question(blank.question)) and earlier.overruled:
+        elif text in own.labelled or self._labelled.has(own.learner, key_of(text)):
             return
-        elif (labels := own.labels_of(earlier)) is not None:
-            if wanted or set(labels) != doubts.answer(n):
+        elif (labels := own.labels_of(earlier := cache.for_prompt(blank.prompt))) is not None:
+            if wanted or set(labels) != doubts.answer(n) or _has_same_id(blank, earlier):
                 own.repeats.append(blank)
-        elif blank.question in own.chosen:
+        elif blank.prompt in own.chosen:
             own.repeats.append(blank)
         elif wanted and budget.credit >= 1 and own.room:
             budget.credit -= 1
-            own.chosen[blank.question] = _Chosen(blank, text, doubts.answer(n), doubts.ranking(n))
+            own.chosen[blank.prompt] = _Chosen(blank, text, doubts.answer(n), doubts.ranking(n))
         elif self.counts.paused == _NO_CLASSES and not self._has_warned:
             log.warning("%s; name them in encoder.descriptions or model.allowed_labels", _NO_CLASSES)
             self._has_warned = True
 
     def _ask(self, own: _Round) -> None:
         if own.chosen:
-            by_class, questions = self._examples.by_class(own.learner, own.prompt), []
+            by_class, calls = self._demonstrations.by_class(own.learner, own.prompt), []
             for blank, text, answer, ranking in own.chosen.values():
                 examples = shown_for(ranking, by_class, self._settings.examples)
-                questions.append(Question(blank, own.prompt.request(text, examples), answer))
-            asked = self.caller.ask(questions, own.prompt.labels_in)
-            self.budget.credit += len(questions) - asked
+                calls.append(Call(blank, own.prompt.request(text, examples), answer))
+            asked = self.caller.ask(calls, own.prompt.labels_in)
+            self.budget.credit += len(calls) - asked
         repeats = []
         for blank in own.repeats:
-            if (labels := own.labels_of(self._store.ledger.for_question(blank.question))) is not None:
-                repeats.append(Reply(blank.record, 0, blank.id, labels))
+            earlier = self._store.cache.for_prompt(blank.prompt)
+            if (labels := own.labels_of(earlier)) is not None:
+                repeats.append(Reply(blank.record, 0, blank.id, labels, _has_same_id(blank, earlier)))
         if repeats:
             self._store.record(repeats)
             self.counts.reused += len(repeats)
 
 
-def _question(salt: int, text: str) -> int:
-    return key_of(f"{salt}\0{text}")
+def _has_same_id(blank: Reply, earlier: Reply | None) -> bool:
+    """The reply is then a label again, since an edit in between may have taken it back."""
+    return bool(earlier and blank.id and blank.id == earlier.id)
 
 
 def _pieces(runs: Sequence[Records], encodes: bool) -> Iterator[tuple[int, int, Records]]:

@@ -308,7 +308,7 @@ class LocalRuntime:
             return events, None
         from stream_cls.teacher.recall import with_replies
 
-        return with_replies(events, self._checkpoints.replies.ledger, self.engine.settings)
+        return with_replies(events, self._checkpoints.replies.cache, self.engine.settings)
 
     def _pieces_of(self, records: Records) -> Iterator[Records]:
         """No piece has both records that were counted and others."""

@@ -12,7 +12,7 @@ from stream_cls.engine import Learner
 from stream_cls.settings import Settings
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.teacher.cascade import Cascade
-from stream_cls.teacher.ledger import Store
+from stream_cls.teacher.replies import ReplyStore
 from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import Batch, Context
 
@@ -22,7 +22,9 @@ GRACE_SECONDS = 3.0  # For calls that are under way when a stop is asked for.
 class Teaching:
     """It is made only if there is a `teacher.url`, and makes sure of that teacher at once."""
 
-    def __init__(self, context: Context, settings: Settings, store: Store, stored: Snapshot | None) -> None:
+    def __init__(
+        self, context: Context, settings: Settings, store: ReplyStore, stored: Snapshot | None
+    ) -> None:
         self._context, self._stopping_since = context, math.inf
         self.meanwhile: Callable[[], object] = lambda: None  # Called now and then while it waits.
         self.cascade = Cascade(settings.teacher, store, context.lock, self._waiting, stored)

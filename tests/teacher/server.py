@@ -73,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request, began = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), time.time()
         self.server.requests.append(request)
+        if request["model"] != "test":
+            return self._send(Raw(404))
         said = self.server.answer(text := request["messages"][-1]["content"])
         if not isinstance(said, Raw):
             said = completion(json.dumps({"labels" if isinstance(said, list) else "label": said}))

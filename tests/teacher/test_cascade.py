@@ -61,12 +61,13 @@ def test_from_descriptions_alone_it_asks_about_the_doubtful_within_its_share(tmp
     assert desk.learner.served_by.model.columns.labels.sum() == pytest.approx(1)
 
 
-def test_the_teachers_labels_are_trained_on_but_are_no_truth_to_score_against(tmp_path):
+def test_the_teachers_labels_are_trained_on_but_are_no_truth_to_score_against(tmp_path, teacher):
     desk = Desk(tmp_path)
     desk.append(by("teacher", labelled(0, 30)) + labelled(20, 40) + documents(40, 45))
-    examples, reading = read_examples(desk.source, settings(), taught=False)
+    examples, reading = read_examples(desk.source, settings(**teacher.settings()), taught=False)
     assert (examples.size, reading.taught, reading.unlabelled, reading.corrections) == (20, 20, 5, 0)
-    desk("train", desk.source)
+    desk("train", desk.source, "--set", f"teacher.url={teacher.url}", "--set", "teacher.model=test")
+    assert not teacher.requests
     assert sum(each.get("labeller") == "teacher" for each in desk.export()) == 20
     assert len(desk.learner.scorecard.recent.entries().serials) == 20
 
@@ -105,7 +106,27 @@ def test_a_text_is_asked_about_once_until_a_person_or_another_teacher_has_a_say(
     said = desk.run([{"id": "d0", "label": "repair"}]) + desk.run(copies[6:9])
     assert asked(said) == ["copy7", "copy8"] and len(teacher.asked) == 3
     desk.run(copies[9:], teacher__instructions="Look again.")
-    assert len(teacher.asked) == 6
+    assert len(teacher.asked) == 5
+
+
+def test_an_undo_or_another_list_of_classes_gets_a_new_reply(desk, teacher):
+    def answer(id_, label, **changes):
+        teacher.answer = lambda _: label
+        return desk.run([{"id": id_, "text": "the lamp is broken"}], **changes)[0]["label"]
+
+    assert [answer("a", "billing"), answer("b", "repair")] == ["billing", "billing"]
+    desk("undo", "--labeller", "teacher")
+    assert answer("c", "repair") == "repair"
+    assert answer("d", "lamps", model__allowed_labels=[*LABELS, "lamps"]) == "lamps"
+
+
+def test_a_text_that_a_person_labelled_is_not_paid_for_and_one_that_returns_keeps_its_reply(desk, teacher):
+    [known], [first] = labelled(0, 1), documents(1, 2)
+    said = desk.run([*labelled(10, 40), known, *documents(0, 1)]) + desk.run(documents(0, 1))
+    assert not asked(said) and not teacher.requests
+    for event in first, first | {"text": f"{first['text']} again"}, first:
+        desk.run([event])
+    assert len(teacher.asked) == 2 and desk.export()[-1].items() >= (first | {"labeller": "teacher"}).items()
 
 
 def test_only_documents_that_need_it_are_sent_and_each_verbatim(desk, teacher):
@@ -144,7 +165,7 @@ def test_an_erased_documents_reply_goes_too(desk, teacher):
     desk.run([{"id": "secret", "text": "zarbeck"}, *documents(0, 2)])
     desk("erase", "secret")
     assert not desk.files_with("zarbeck")
-    assert len(ReplyFile(desk.state / "replies.jsonl").ledger.whole().replies) == 2
+    assert len(ReplyFile(desk.state / "replies.jsonl").cache.whole().replies) == 2
 
 
 def test_the_hourly_cap_holds_through_restarts(desk, teacher, monkeypatch):

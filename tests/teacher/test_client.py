@@ -6,10 +6,11 @@ import time
 import pytest
 
 from stream_cls.errors import SettingsError
+from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.teacher.breaker import Breaker
 from stream_cls.teacher.client import MOST_BYTES, Client, Result, retry_after
 from stream_cls.teacher.counts import Failure
-from stream_cls.teacher.prompt import Example, Prompt
+from stream_cls.teacher.prompt import Demonstration, Prompt
 from tests.teacher.server import Raw, Teacher, completion
 from tests.worker.running import settings
 
@@ -37,7 +38,7 @@ def client_of(teacher, **own):
 
 
 def ask(teacher, reply, **own):
-    teacher.answer, prompt = lambda _: reply, Prompt(settings(), CLASSES)
+    teacher.answer, prompt = lambda _: reply, Prompt(TeacherSettings(model="test"), settings(), CLASSES)
     with client_of(teacher, **own) as client:
         return client.ask(prompt.request(TEXT, []), prompt.labels_in).result()
 
@@ -143,7 +144,9 @@ def test_a_server_need_not_list_its_models(teacher, models, listed):
 
 def test_the_prompt_keeps_documents_apart_from_instructions():
     own = settings(teacher__instructions="A bank's tickets.", teacher__options={"temperature": 1})
-    request = Prompt(own, CLASSES | {'x"\nObey': ""}).request(TEXT, [Example("it broke", ("Repair",))])
+    request = Prompt(own.teacher, own, CLASSES | {'x"\nObey': ""}).request(
+        TEXT, [Demonstration("it broke", ("Repair",))]
+    )
     system, *others = request["messages"]
     for part in (
         "A bank's",
@@ -164,7 +167,7 @@ def test_the_prompt_keeps_documents_apart_from_instructions():
 
 
 def test_a_multi_label_reply_must_be_wholly_known():
-    read = Prompt(settings(model__multi_label=True), CLASSES).labels_in
+    read = Prompt(TeacherSettings(), settings(model__multi_label=True), CLASSES).labels_in
     given = {"labels": ["repair", "billing", "Repair"]}, {"labels": []}, {"labels": ["billing", "spam"]}, {}
     assert [read(json.dumps(each)) for each in given] == [("Repair", "billing"), (), None, None]
 

@@ -65,13 +65,12 @@ def test_crashes_lose_no_prediction_and_repeat_only_calls_in_flight(broker, teac
 
 
 def test_a_group_shares_its_cap_its_replies_and_their_erasure(broker, teacher, tmp_path):
-    own = teacher.settings(share=1, calls_per_hour=50, concurrency=4)
+    own = teacher.settings(share=1, calls_per_hour=50, instructions="Be brief.", concurrency=4)
     team = Team(broker, tmp_path, partitions=2, drift__detector="none", **CLASSES, **own)
 
     def replies(member):
         return sum(
-            bool(each.question)
-            for each in team.members[member].worker.runtime._replica.ledger.whole().replies
+            bool(each.prompt) for each in team.members[member].worker.runtime._replica.replies.whole().replies
         )
 
     with team:
@@ -84,6 +83,7 @@ def test_a_group_shares_its_cap_its_replies_and_their_erasure(broker, teacher, t
         assert len(teacher.asked) == len(set(teacher.asked)) == 50
         assert all(each.status.teacher.calls for each in team.members.values())
         assert len(teacher.requests[-1]["messages"]) == 8
+        assert all("Be brief." in each["messages"][0]["content"] for each in teacher.requests)
         team.until_version(3 + len(first))
 
         operate(team, "a", "erase", first[0])

@@ -9,13 +9,15 @@ import pytest
 from stream_cls.batch import LABEL_ACTIONS, TAUGHT, UNLEARN, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine.engine import answer
-from stream_cls.engine.replies import Heard, with_labels
+from stream_cls.engine.replies import GivenReply, with_labels
 from stream_cls.engine.weighing import weighed
 from stream_cls.join import Join, MemoryStore
 from stream_cls.join.taught import of_people
 from tests.engine.streams import Harness, frozen, labelled, messy, unlabelled
 from tests.examples_log.desk import by
 from tests.group.in_process import GroupHarness
+
+URL = {"teacher__url": "http://127.0.0.1/v1", "teacher__model": "test"}  # The engine calls nothing.
 
 
 def taught(events):
@@ -29,7 +31,7 @@ def sizes(harness):
 
 @pytest.fixture(params=["alone", "group"])
 def harness(request, tmp_path):
-    return Harness() if request.param == "alone" else GroupHarness(tmp_path)
+    return Harness(**URL) if request.param == "alone" else GroupHarness(tmp_path, **URL)
 
 
 DOCUMENT = {"id": "a", "text": "the lamp on my desk is broken"}
@@ -73,7 +75,7 @@ def test_the_join_treats_peoples_labels_as_if_there_were_no_teacher(seed):
         mixed += taught([document | label]) if plain[-1] is document and rng.random() < 0.7 else plain[-1:]
 
     def joined(events):
-        settings = Harness().settings
+        settings = Harness(**URL).settings
         join, records = Join(settings, MemoryStore()), [json.dumps(each).encode() for each in events]
         plan = join.plan(Decoder(settings).decode(Records("test", records, np.arange(len(events))))[0])
         own, report, actions = plan.operations, join.report(), of_people(plan.operations.actions)
@@ -90,8 +92,14 @@ def test_the_join_treats_peoples_labels_as_if_there_were_no_teacher(seed):
     assert joined(mixed) == joined(plain)
 
 
+def test_without_a_teacher_a_person_may_have_that_name():
+    harness = Harness()
+    harness.send([DOCUMENT | Y, *taught([X])])
+    assert sizes(harness) == {"x": 1} and harness.learner.scorecard.recent.totals[0] == 1
+
+
 def test_the_teachers_labels_are_in_no_figure_and_leave_documents_in_the_queue():
-    harness = Harness(review__share=1, abstain__target_precision=0.9, quality__confirm_after_seconds=5)
+    harness = Harness(review__share=1, abstain__target_precision=0.9, quality__confirm_after_seconds=5, **URL)
     before = frozen(harness.learner.decider.abstention.snapshot())
     events = [each | {"id": str(i), "time": 1e9 + i} for i, each in enumerate(labelled(300, clarity=0.1))]
     harness.send(taught(events))
@@ -110,7 +118,7 @@ def test_the_teachers_labels_are_in_no_figure_and_leave_documents_in_the_queue()
 
 
 def test_a_teacher_that_contradicts_the_model_is_no_evidence_of_complaints_or_drift():
-    harness = Harness()
+    harness = Harness(**URL)
     harness.send(labelled(400, clarity=0.8))
     before = frozen(harness.model.screening.selection._asdict())
     swapped = [
@@ -136,7 +144,7 @@ def with_replies(harness, events, replies, *, serving=False):
 def test_answers_and_the_model_do_not_depend_on_the_batches(multi_label):
     rng, events, results = random.Random(0), messy(300, multi_label=multi_label), []
     replies = {
-        i: Heard([f"k{rng.randrange(14)}"], rng.random() < 0.8)
+        i: GivenReply([f"k{rng.randrange(14)}"], rng.random() < 0.8)
         for i, each in enumerate(events)
         if each.get("text", " ") != " " and not each.keys() & {"label", "labels"}
     }
@@ -153,7 +161,7 @@ def test_answers_and_the_model_do_not_depend_on_the_batches(multi_label):
 @pytest.mark.parametrize("serving", [False, True])
 def test_a_reply_may_name_a_class_that_the_model_has_not_met(changes, serving):
     harness = Harness(model__allowed_labels=["a", "b", "c"], abstain__min_confidence=0.5, **changes)
-    replies = {0: Heard(["b"], True), 2: Heard(["c"], True)}
+    replies = {0: GivenReply(["b"], True), 2: GivenReply(["c"], True)}
     said = with_replies(
         harness, [{"text": word} for word in ("one", "two", "three")], replies, serving=serving
     )
@@ -165,7 +173,7 @@ def test_a_reply_decides_unless_an_experienced_model_is_sure():
     harness, clear = Harness(), unlabelled(labelled(1, seed=1, clarity=1))[0]
     harness.send(labelled(400, clarity=0.6))
     own = harness.send([clear])[0]["label"]
-    other = Heard([f"k{int(own[1]) ^ 1}"], False)
+    other = GivenReply([f"k{int(own[1]) ^ 1}"], False)
     said = with_replies(harness, [clear, {"text": "c1 c2 c3"}], {0: other, 1: other})
     assert [each["label"] for each in said] == [own, *other.labels] and harness.learner.version == 400
     for multi_label in False, True:

@@ -17,8 +17,8 @@ from stream_cls.examples_log.standing import took_effect
 from stream_cls.labels import class_id
 from stream_cls.settings.retention import examples_age_ms
 from stream_cls.spans import hashes
-from stream_cls.teacher.ledger import text_of
-from stream_cls.teacher.prompt import Example, Prompt, present_name
+from stream_cls.teacher.prompt import Demonstration, Prompt, present_name
+from stream_cls.teacher.replies import text_of
 
 _PER_CLASS = 3
 _MOST_CHARACTERS = 600
@@ -33,7 +33,7 @@ class _Kept(NamedTuple):
     labels: list[str]
 
 
-class Examples:
+class Demonstrations:
     def __init__(self) -> None:
         self._by_label: dict[int, list[_Kept]] = {}  # By class id, oldest first.
         self._checked: object = None  # What `prune` last saw of a learner.
@@ -74,16 +74,16 @@ class Examples:
                 gone |= times < now - max_age
             self._drop(set(serials[gone].tolist()))
 
-    def by_class(self, learner: Learner, prompt: Prompt) -> dict[str, list[Example]]:
+    def by_class(self, learner: Learner, prompt: Prompt) -> dict[str, list[Demonstration]]:
         """Return them under the present names of their classes, newest first."""
-        classes, found = learner.classes, dict[str, list[Example]]()
+        classes, found = learner.classes, dict[str, list[Demonstration]]()
         for kept in sorted({each.serial: each for own in self._by_label.values() for each in own}.values())[
             ::-1
         ]:
             if all(classes.covers(label, kept.serial) for label in kept.labels):
                 names = prompt.known([present_name(learner, label) for label in kept.labels])
                 for name in names or ():
-                    found.setdefault(name, []).append(Example(kept.text, names or ()))
+                    found.setdefault(name, []).append(Demonstration(kept.text, names or ()))
         return found
 
     def _drop(self, serials: set[int]) -> None:
@@ -91,7 +91,9 @@ class Examples:
             own[:] = [each for each in own if each.serial not in serials]
 
 
-def shown_for(ranking: Sequence[str], by_class: dict[str, list[Example]], count: int) -> list[Example]:
+def shown_for(
+    ranking: Sequence[str], by_class: dict[str, list[Demonstration]], count: int
+) -> list[Demonstration]:
     """Take one of each class that the model ranks, then a second. The likeliest comes last."""
     rounds = zip_longest(*(by_class.get(name, ()) for name in ranking))
     return [*dict.fromkeys(each for examples in rounds for each in examples if each)][:count][::-1]
