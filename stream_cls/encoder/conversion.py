@@ -68,5 +68,8 @@ def _convert(files: ModelFiles, prompt: str, folder: Path) -> None:
         if done.returncode:
             said = done.stderr.strip().rpartition("\n")[2].replace(str(source), files.name)
             cause = said if done.returncode > 0 else f"signal {-done.returncode} ended it, perhaps for memory"
-            raise SettingsError(f"features.encoder: cannot convert {files.name}: {cause}")
+            raise SettingsError(
+                f"features.encoder: cannot convert {files.name} from its safetensors alone, "
+                f"with no pickle and no code of its own: {cause}"
+            )
         target.rename(folder)

@@ -26,7 +26,7 @@ class Embedder:
     """An embedding is a few unit vectors end to end, whose `sizes` are listed: see `Network.embed`.
 
     Each is taken from the `centre` of many texts, since some encoders put all texts in one narrow cone.
-    A `plain` embedding, as format 1 learned from, is the model's own vector alone, with no centre.
+    For a `linear` head, which is what format 1 stored, it is the model's own vector alone, with no centre.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Embedder:
         stored: Snapshot | None = None,
         centre: Doubles | None = None,
         *,
-        plain: bool = False,
+        linear: bool = False,
     ) -> None:
         try:
             from stream_cls.encoder.files import ModelFiles
@@ -52,7 +52,7 @@ class Embedder:
             own = msgspec.structs.replace(own, max_tokens=max(_DEFAULT_MAX_TOKENS, learned_with))
         if not own.prefix:
             own = msgspec.structs.replace(own, prefix=stored["prefix"] if stored else files.prompt())
-        self._network, self._prefix = open_network(files, own, inner_layers=not plain), own.prefix
+        self._network, self._prefix = open_network(files, own, inner_layers=not linear), own.prefix
         self.sizes, self._cleaner = self._network.sizes, Cleaner(settings.features)
         self.identity: Snapshot = {
             "name": name,
@@ -68,7 +68,7 @@ class Embedder:
         if stored:
             self._refuse_another(stored)
         self.centre = centre
-        if centre is None and not plain:
+        if centre is None and not linear:
             self.centre = np.mean([self._uncentred(text) for text in TEXTS], axis=0)
 
     def text(self, text: str) -> Doubles:

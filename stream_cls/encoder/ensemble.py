@@ -16,6 +16,10 @@ class EncoderScores(NamedTuple):
     ridges: list[Doubles]  # On the model's own vector, and then on its inner layers.
     nearness: list[Doubles]  # By the neighbours and by the centroids, or empty for a linear head.
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.nearness
+
 
 class Ensemble:
     """`sizes` are those of an embedding's parts. A ridge on each is as accurate as one on all.

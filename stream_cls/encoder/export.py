@@ -44,13 +44,20 @@ class Pipeline(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         self.eval()
 
     def forward(self, input_ids: Any) -> tuple[Any, ...]:
-        given = {"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)}
-        made = self.model(given | ({"prompt_length": self.skipped} if self.skipped else {}))
+        """The library's own way to leave a prompt out of the pooling cannot be exported."""
+        network, *steps = self.model
+        made = network({"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)})
+        made["attention_mask"] = (torch.arange(input_ids.shape[1]) >= self.skipped).long()[None]
+        for step in steps:
+            made = step(made)
         return tuple(made[name] for name in _OUTPUTS)
 
     def vectors(self, texts: list[Any]) -> Vectors:
+        """Return what the library itself makes of these token ids."""
+        prompt = {"prompt_length": self.skipped} if self.skipped else {}
+        given = ({"input_ids": ids, "attention_mask": torch.ones_like(ids)} | prompt for ids in texts)
         with torch.no_grad():
-            return np.array([self(ids)[1][0].numpy() for ids in texts])
+            return np.array([self.model(each)["sentence_embedding"][0].numpy() for each in given])
 
 
 def export(source: str, target: Path, prompt: str, texts: list[str]) -> None:
@@ -108,4 +115,5 @@ if __name__ == "__main__":
     try:
         export(sys.argv[1], Path(sys.argv[2]), sys.argv[3], sys.argv[4:])
     except Exception as error:  # The libraries' errors share no narrower base.
-        sys.exit(f"\n{' '.join(str(error).split())[:500] or repr(error)}")
+        cause = error.__cause__ if isinstance(error, torch.onnx.OnnxExporterError) else None
+        sys.exit(f"\n{' '.join(str(cause or error).split())[:500] or repr(error)}")

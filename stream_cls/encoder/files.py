@@ -1,6 +1,7 @@
 """Finds an encoder's files, in a folder or on the Hugging Face Hub, and reads what they say about it."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import onnx
 from google.protobuf.message import DecodeError, Message
-from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
+from huggingface_hub import constants, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from stream_cls.errors import SettingsError
@@ -90,7 +91,13 @@ class ModelFiles:
 
     def prompt(self) -> str:
         """Return what the model's makers put before a text that is to be classified."""
+        self._unreachable = None
         config = self._json(_PROMPTS) if self._fetch(_PROMPTS) else {}
+        # The cache also records the files that a model is known not to have.
+        if self._unreachable and try_to_load_from_cache(self.name, _PROMPTS, revision=self.revision) is None:
+            logging.getLogger(__name__).warning(
+                "cannot ask Hugging Face whether %s has a prompt; if it has, set encoder.prefix", self.name
+            )
         prompts = {name.lower(): text for name, text in (config.get("prompts") or {}).items()}
         stated = prompts.get("classification") or prompts.get(str(config.get("default_prompt_name")).lower())
         return str(stated or ("query: " if _E5.search(Path(self.name).name.lower()) else ""))

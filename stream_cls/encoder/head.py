@@ -63,10 +63,9 @@ class EncoderHead:
     def __init__(self, words: WordModel, settings: Settings, stored: Snapshot | None = None) -> None:
         own = stored["encoder"] if stored else {}
         self._words, self._multi_label = words, settings.model.multi_label
-        linear = (
-            "head" in own and "centre" not in own
-        )  # As format 1 stored it. It stays so until it is remade.
-        self.embedder = Embedder(settings, own.get("identity"), own.get("centre"), plain=linear)
+        # The head of format 1 is linear, and stays so until its model is made again.
+        linear = "head" in own and "centre" not in own
+        self.embedder = Embedder(settings, own.get("identity"), own.get("centre"), linear=linear)
         self.ensemble = Ensemble(self.embedder.sizes, words.classes, own, linear=linear)
         self.mixture = Mixture(self._multi_label, len(self.embedder.sizes) - 1, own.get("mixture"))
         self.labelled_budget = EncodingBudget(settings.encoder.budget, own.get("labelled_gate"))

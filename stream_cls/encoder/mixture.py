@@ -14,6 +14,7 @@ from stream_cls.models.selection import EarlierValues, note_step, undo_steps
 # A linear head has only the first six inputs, and a network may have no inner layers to give the last two.
 WORDS, PRIOR, CONSTANT, HEAD, BALANCED_HEAD, DESCRIPTION, NEIGHBOURS, CENTROID, LOWER, UPPER = range(10)
 OF_ENCODER = slice(HEAD, None)
+_LINEAR_INPUTS = 6
 
 _FIRST_THETA = (0.2, 0.0, 0.0, 0.0, 1.0, 20.0, 1.5, 1.5, 0.4, 0.8)
 _FIRST_MULTI_LABEL_THETA = (1.0, 0.0, 0.0, 1.0, 0.0, 15.0, 1.0, 0.0, 0.25, 0.25)
@@ -42,7 +43,7 @@ def inputs_of(words: WordScores, own: EncoderScores, likeness: Doubles, multi_la
     (head, *inner), labelled = own.ridges, words.labelled
     sizes = (own.weights + 1) / ((own.weights[labelled] + 1).mean() if labelled.any() else 1)
     further = [*own.nearness, *(each if multi_label else each / np.sqrt(sizes) for each in inner)]
-    inputs = np.vstack([np.zeros((NEIGHBOURS, len(head))), *further])
+    inputs = np.vstack([np.zeros((_LINEAR_INPUTS, len(head))), *further])
     inputs[WORDS] = np.where(trusted(words, multi_label), words.scores, 0)
     inputs[PRIOR], inputs[CONSTANT], inputs[DESCRIPTION] = words.priors, multi_label, likeness
     inputs[HEAD], inputs[BALANCED_HEAD] = head, head / np.sqrt(sizes)
@@ -51,7 +52,7 @@ def inputs_of(words: WordScores, own: EncoderScores, likeness: Doubles, multi_la
     else:
         learned = [HEAD, BALANCED_HEAD, *range(NEIGHBOURS, len(inputs))]
         inputs[[WORDS, *learned]] = centred(inputs[[WORDS, *learned]], labelled)
-        if further:
+        if not own.is_linear:
             # To be as sure among more classes, a softmax needs a lead that grows with their log.
             inputs[learned] *= np.log(max(labelled.sum(), 2))
             # Without this, each first label of a described class would count against all that was learned.
@@ -65,7 +66,7 @@ class Mixture:
         inputs = len(stored["theta"]) if stored else LOWER + inner_parts
         self._first_theta = np.array((_FIRST_MULTI_LABEL_THETA if multi_label else _FIRST_THETA)[:inputs])
         curvature = _FIRST_MULTI_LABEL_CURVATURE if multi_label else _FIRST_CURVATURE
-        self._first_curvature = np.diag(curvature[:inputs] if inputs > NEIGHBOURS else _LINEAR_CURVATURE)
+        self._first_curvature = np.diag(_LINEAR_CURVATURE if inputs == _LINEAR_INPUTS else curvature[:inputs])
         parts = (
             (stored["theta"], stored["curvature"]) if stored else (self._first_theta, self._first_curvature)
         )

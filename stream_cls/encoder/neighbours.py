@@ -58,6 +58,9 @@ class Neighbours:
     def unlearn(self, serial: int) -> None:
         self._free(self._serials == serial)
 
+    def drop_through(self, serial: int) -> None:
+        self._free(self._serials <= serial)
+
     def scale(self, factor: float) -> None:
         self._weights *= factor
         self._free(self._weights < LEAST_WEIGHT)

@@ -39,6 +39,14 @@ class Candidate:
     def encodes(self) -> bool:
         return bool(self.settings.features.encoder)
 
+    def drop_vectors_through(self, serial: int) -> None:
+        """An erasure cannot tell whose the vectors are of the labels that the examples log no longer has."""
+        if self.encodes:
+            from stream_cls.encoder.head import EncoderHead
+
+            if isinstance(self.head, EncoderHead) and self.head.ensemble.neighbours:
+                self.head.ensemble.neighbours.drop_through(serial)
+
     def snapshot(self) -> Snapshot:
         return {
             "settings": describe(self.settings),

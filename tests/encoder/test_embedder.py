@@ -30,7 +30,7 @@ def folder(tmp_path):
 
 
 def embedder(name, **changes):
-    return Embedder(settings_with(features__encoder=str(name), **changes), plain=True)
+    return Embedder(settings_with(features__encoder=str(name), **changes), linear=True)
 
 
 @pytest.mark.parametrize(

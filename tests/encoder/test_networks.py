@@ -48,7 +48,7 @@ def export(folder, table=TABLE, *, kind=TensorProto.INT64, weights=None):
 
 
 def embedder(name, stored=None, **changes):
-    return Embedder(settings_with(features__encoder=str(name), **changes), stored, plain=True)
+    return Embedder(settings_with(features__encoder=str(name), **changes), stored, linear=True)
 
 
 def test_other_external_weights_are_another_encoder(tmp_path):

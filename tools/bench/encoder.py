@@ -1,5 +1,6 @@
 """Measures what a sentence encoder gains and costs, on files of labelled JSON Lines, plain or gzipped.
 
+    python tools/bench/encoder.py accuracy trec.jsonl mr.jsonl --set features.encoder=intfloat/e5-small-v2
     python tools/bench/encoder.py cascade trec.jsonl mr.jsonl --plot docs/encoders.svg
     python tools/bench/encoder.py few-labels banking77.jsonl
 
@@ -72,6 +73,19 @@ class Runner:
 def read(path: Path) -> list[Row]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
         return [json.loads(line) for line in lines if line.strip()]
+
+
+@app.command()
+def accuracy(files: list[Path], documents: int = 1500, changes: Changes = None) -> None:
+    """Online accuracy over the first `documents` of each file, without the encoder and with it."""
+    runner = Runner(changes)
+    print(f"{'set':16}   words encoder ms/document")
+    for path in files:
+        rows = read(path)[:documents]
+        alone, _, _ = runner.run(runner.words_only, rows, [])
+        right, seconds, _ = runner.run(runner.settings, rows, [])
+        figures = 100 * alone.mean(), 100 * right.mean(), 1000 * seconds / len(rows)
+        print(f"{path.name.partition('.')[0]:16}", *(f"{each:7.1f}" for each in figures), flush=True)
 
 
 @app.command()
