@@ -62,3 +62,5 @@ def warm_up(settings: Settings) -> None:
     table.vocabulary.unassign(features.keys[:0], np.zeros(0, np.int32), table.vocabulary.rows)
     table.vocabulary.grow(table.capacity)
     table.prune(3)
+    table.scale("counts", 1)
+    table.plane("counts", [0])

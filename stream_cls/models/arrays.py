@@ -129,6 +129,7 @@ class Vector(NamedTuple):
     """Scratch for one document, with an entry for each feature, padded to whole lanes with unknown ones."""
 
     cells: Ints  # Where its row starts.
+    coming: Ints  # The same for the next document, if runs are pooled. They are fetched one by one.
     held: Floats  # 1 if it has a row of its own, and else 0.
     counts: Floats
     scales: Floats
@@ -147,7 +148,9 @@ class Vector(NamedTuple):
     @staticmethod
     def blank(features: int) -> "Vector":
         size = padded(features) + padded(0)
-        return Vector(np.zeros(size, np.int64), *np.zeros((len(Vector._fields) - 1, size), np.float32))
+        return Vector._make(
+            (*np.zeros((2, size), np.int64), *np.zeros((len(Vector._fields) - 2, size), np.float32))
+        )
 
     @property
     def room(self) -> int:
@@ -164,12 +167,14 @@ class Work(NamedTuple):
     probabilities: Floats
     gradient: Floats
     rates: Floats
-    active: Ints  # The classes that a step changes.
+    prior_labels: Floats  # The sizes of the classes from which the priors were last computed.
+    active: Ints  # The classes that a step changes. The others have a gradient of 0.
+    stepped: Ints  # Their entries in one run.
 
     @staticmethod
     def blank(classes: int) -> "Work":
         size = padded(classes)
-        inputs, vectors = np.zeros((INPUTS, size), np.float32), np.zeros((5, size), np.float32)
+        inputs, vectors = np.zeros((INPUTS, size), np.float32), np.zeros((6, size), np.float32)
         return Work(
             inputs,
             vectors[0],
@@ -178,5 +183,7 @@ class Work(NamedTuple):
             vectors[2],
             vectors[3],
             vectors[4],
+            vectors[5],
+            np.zeros(size, np.int64),
             np.zeros(size, np.int64),
         )

@@ -4,10 +4,10 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import INPUTS, PRIORS, WEIGHT, Columns, Work
+from stream_cls.models.arrays import INPUTS, LIKELIHOODS, LOGITS, PRIORS, WEIGHT, Columns, Work
 from stream_cls.models.hyperparameters import COMPLEMENT, NO_BAYES, Hyperparameters
 from stream_cls.models.losses import probabilities_of
-from stream_cls.models.simd import LANES, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.simd import LANES, bits_above, load, log, maximum, spread, store, total, where_above
 
 THETA, THETA_SQUARES = range(2)
 _RATE = 0.1
@@ -43,14 +43,20 @@ def mix(
     One class against the rest, the prior is ln(n[c] / (n - n[c])) and p is the sigmoid.
     """
     smoothing = 1.0 if params.blends or params.multi_label else 0.0
+    theta = (
+        spread(mixture[THETA, LOGITS]),
+        spread(mixture[THETA, LIKELIHOODS]),
+        spread(mixture[THETA, PRIORS]),
+    )
     for c in range(0, len(work.blended), LANES):
-        labels = load(columns.labels, c)
-        others = maximum(totals[WEIGHT] - labels, 0) + 1 if params.multi_label else spread(1)
-        prior = where_above(labels, 0, log((labels + smoothing) / others), 0)
-        store(work.inputs[PRIORS], c, prior)
-        blended = spread(0)
-        for i in range(INPUTS):
-            blended += load(work.inputs[i], c) * mixture[THETA, i]
+        labels, before = load(columns.labels, c), load(work.prior_labels, c)
+        if params.multi_label or bits_above(labels, before) | bits_above(before, labels):  # Few have changed.
+            others = maximum(totals[WEIGHT] - labels, 0) + 1 if params.multi_label else spread(1)
+            store(work.inputs[PRIORS], c, where_above(labels, 0, log((labels + smoothing) / others), 0))
+            store(work.prior_labels, c, labels)
+        prior = load(work.inputs[PRIORS], c)
+        blended = load(work.inputs[LOGITS], c) * theta[0] + load(work.inputs[LIKELIHOODS], c) * theta[1]
+        blended += prior * theta[2]
         store(work.blended, c, blended)
         served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * params.balance
         doubted = where_above(served, 0, served * trust, served) if params.multi_label else served * trust
@@ -61,10 +67,13 @@ def mix(
 @inlined
 def learn(mixture: Doubles, beliefs: Floats, target: int, weight: float, work: Work) -> None:
     """h[i] = Σ_c beliefs[c] · inputs[i, c] - inputs[i, y], and θ[i] -= 0.1 · h[i] / √Σ h[i]²."""
-    for i in range(INPUTS):
-        expected = spread(0)
-        for c in range(0, len(work.blended), LANES):
-            expected += load(beliefs, c) * load(work.inputs[i], c)
-        slope = min(weight, _MOST_WEIGHT) * (total(expected) - work.inputs[i, target])
+    logit = likelihood = prior = spread(0)
+    for c in range(0, len(beliefs), LANES):
+        belief = load(beliefs, c)
+        logit += belief * load(work.inputs[LOGITS], c)
+        likelihood += belief * load(work.inputs[LIKELIHOODS], c)
+        prior += belief * load(work.inputs[PRIORS], c)
+    for i, expected in enumerate((total(logit), total(likelihood), total(prior))):
+        slope = min(weight, _MOST_WEIGHT) * (expected - work.inputs[i, target])
         mixture[THETA_SQUARES, i] += slope * slope
         mixture[THETA, i] -= _RATE * slope / np.sqrt(mixture[THETA_SQUARES, i])

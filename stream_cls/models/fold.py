@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_cls.batch import LEARN, NO_CLASS, PREDICT, UNLEARN, Doubles, Features, Floats, Int32s
+from stream_cls.batch import LEARN, NO_CLASS, PREDICT, TAUGHT, UNLEARN, Doubles, Features, Floats, Int32s
 from stream_cls.compiled import inlined, long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.models import (
@@ -12,12 +12,12 @@ from stream_cls.models import (
     naive_bayes,
     newcomers,
     replay,
+    runs,
     selection,
 )
 from stream_cls.models.arrays import (
     CLOCK,
     LEARNED,
-    LIKELIHOODS,
     LOGITS,
     MASS,
     NEW_LABEL,
@@ -35,6 +35,7 @@ from stream_cls.models.arrays import (
 from stream_cls.models.disputes import weigh_support
 from stream_cls.models.hyperparameters import NO_BAYES, Hyperparameters
 from stream_cls.models.losses import judge, probabilities_of
+from stream_cls.models.runs import CELLS_PER_LINE
 from stream_cls.models.screening import COMPLAINT, DISPUTED, LOPSIDED, NEAR_COPY, belief_of, screen, withdraw
 from stream_cls.models.simd import LANES, load, store, where_above
 from stream_cls.models.state import ModelState
@@ -45,14 +46,14 @@ from stream_cls.models.weighting import locate, weigh
 FROZEN, LEARNING, REHEARSING, RELEASING = range(4)
 
 # Why the fold stopped: rare work that `WordModel` does between two documents.
-FADE_DUE, HALVING_DUE, MINI_BATCH_DUE, THINNING_DUE, VERDICT_DUE, REPLAY_DUE = 1, 2, 4, 8, 16, 32
-
-_CELLS_PER_LINE = 16
+FADE_DUE, HALVING_DUE, MINI_BATCH_DUE, THINNING_DUE, VERDICT_DUE, REPLAY_DUE, ROOM_DUE = (
+    1 << bit for bit in range(7)
+)
 
 
 @inlined
 def _prefetch_rows(cells: Floats, stride: int, rows: Int32s) -> None:
-    if stride <= _CELLS_PER_LINE:  # An inner loop would cost more than the prefetches.
+    if stride <= CELLS_PER_LINE:  # An inner loop would cost more than the prefetches.
         for row in rows:
             prefetch(cells, row * stride)
             prefetch(cells, row * stride + stride - 1)
@@ -61,8 +62,25 @@ def _prefetch_rows(cells: Floats, stride: int, rows: Int32s) -> None:
         at, last = row * stride, row * stride + stride - 1
         while at < last:
             prefetch(cells, at)
-            at += _CELLS_PER_LINE
+            at += CELLS_PER_LINE
         prefetch(cells, last)
+
+
+@inlined
+def _prefetch_ahead(state: ModelState, batch: FoldInput, i: int, end: int, vector: Vector) -> None:
+    """Start loading what the next document needs. Rows that point to runs must come one document earlier."""
+    table, offsets, stride = state.table, batch.features.offsets, state.table.layout.stride
+    ahead = i + 1 + table.layout.pooled
+    if ahead < end:
+        _prefetch_rows(table.cells, stride, batch.rows[offsets[ahead] : offsets[ahead + 1]])
+    if not table.layout.pooled:
+        return
+    rows = batch.rows[offsets[i + 1] : offsets[min(i + 2, end)]]
+    left_to_bayes = 0 if state.params.bayes == NO_BAYES else offsets[i + 1] - offsets[i]
+    for j in range(left_to_bayes):
+        vector.coming[j] = rows[j] * stride if j < len(rows) else 0
+    for j in range(left_to_bayes, len(rows)):
+        runs.prefetch_run(table, rows[j] * stride)
 
 
 @inlined
@@ -87,21 +105,20 @@ def _keep_still_learned(targets: Int32s, serial: int, columns: Columns) -> int:
 @inlined
 def assess(state: ModelState, vector: Vector, size: int, work: Work) -> float:
     """Weigh and score the located document. Return the share of it that is known."""
-    params, layout, cells, _, columns, totals = state[:6]
+    params, table, columns, totals = state[:4]
     naive_bayes.find_inverse_shares(columns, totals[MASS], work.inverse_shares)
-    known_share = weigh(params, layout, cells, totals[LEARNED], work.inverse_shares, vector, size)
+    known_share = weigh(params, table, totals[LEARNED], work.inverse_shares, vector, size)
     score(state, vector, size, blend.trust_in(params, known_share), work)
     return known_share
 
 
 @inlined
 def score(state: ModelState, vector: Vector, size: int, trust: float, work: Work) -> None:
-    params, layout, cells, clocks, columns, totals = state[:6]
-    if layout.weights:
-        log_linear.logits(params, layout, cells, clocks, columns, totals, vector, size, work.inputs[LOGITS])
+    params, table, columns, totals = state[:4]
+    if table.layout.weights:
+        log_linear.logits(params, table, columns, totals, vector, size, work)
     if params.bayes != NO_BAYES:
-        shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
-        naive_bayes.likelihoods(params, layout, cells, columns, totals, shares, vector, size, scores)
+        naive_bayes.likelihoods(params, table, columns, totals, vector, size, work)
     blend.mix(params, state.mixture, columns, totals, trust, work)
 
 
@@ -128,14 +145,19 @@ def _screen_label(
     params, columns, totals, screening = state.params, state.columns, state.totals, state.screening
     weight, found, verdict_due = update.weight if len(update.targets) or params.multi_label else 0.0, 0, False
     beliefs, live = work.gradient, work.live  # Before class weights, which bend them on purpose.
+    taught = batch.steps.actions[i] & TAUGHT != 0  # A language model's label is no evidence of what is right.
     if weight and mode == LEARNING and (params.screens or params.drift_threshold):
         probabilities_of(work.blended, live, params.multi_label, beliefs)
-        answer = belief_of(params, beliefs, live, update.targets, familiar)
-        found, verdict_due = screen(params, screening, columns, totals, features, i, update, answer, answered)
+        if not taught:
+            answer = belief_of(params, beliefs, live, update.targets, familiar)
+            found, verdict_due = screen(
+                params, screening, columns, totals, features, i, update, answer, answered
+            )
     if params.screens and mode == RELEASING and selection.are_complaints(screening.selection):
         found = COMPLAINT | LOPSIDED  # What was held back is one side of a dispute.
-    if params.screens:
-        weight = importance.relative(screening.importance, weight)
+    if params.screens:  # A taught label's weight is relative to the usual one already.
+        given = weight * screening.importance.usual[0] if taught else weight
+        weight = importance.relative(screening.importance, given)
     update = _with_weight(update, 0.0 if found & (NEAR_COPY | DISPUTED) else weight)
     importance.record(screening.importance, update.serial, update.weight)
     if update.weight and params.blends:
@@ -154,7 +176,7 @@ def _keep_for_replay(state: ModelState, features: Features, i: int, update: Upda
 
 @inlined
 def _step(state: ModelState, vector: Vector, size: int, update: Update, work: Work) -> None:
-    cells, columns, totals = state.cells, state.columns, state.totals
+    _, table, columns, totals = state[:4]
     for c in update.targets:
         work.live[c] = 1  # In play, even at its first label.
     new = (
@@ -162,13 +184,13 @@ def _step(state: ModelState, vector: Vector, size: int, update: Update, work: Wo
         and update.kind != REHEARSAL
         and newcomers.is_newcomer(columns, totals, update.targets[0])
     )
-    at = state.layout.weights + update.targets[0] if new else 0
-    before = newcomers.average_score(cells, at, totals, vector, size * new)
+    target = int(update.targets[0]) if new else 0
+    before = newcomers.average_score(table, target, totals, vector, size * new)
     log_linear.descend(state, vector, size, update, work)
     if new:
-        added = newcomers.average_score(cells, at, totals, vector, size) - before
-        handicap = columns.handicaps[update.targets[0]] + state.mixture[blend.THETA, LOGITS] * added
-        columns.handicaps[update.targets[0]] = max(handicap, 0.0)
+        added = newcomers.average_score(table, target, totals, vector, size) - before
+        handicap = columns.handicaps[target] + state.mixture[blend.THETA, LOGITS] * added
+        columns.handicaps[target] = max(handicap, 0.0)
 
 
 @inlined
@@ -177,6 +199,35 @@ def _tick(params: Hyperparameters, totals: Doubles, update: Update) -> int:
     if len(update.targets) == 0:
         totals[SAW_EMPTY] = 1
     return FADE_DUE if params.fade_every and totals[CLOCK] % params.fade_every == 0 else 0
+
+
+@inlined
+def _take_in(
+    state: ModelState, features: Features, i: int, vector: Vector, size: int, update: Update, found: int
+) -> tuple[float, int]:
+    """Count a label that screening let through. Return the weight of its step, and the work that is due."""
+    params, table, columns, totals = state[:4]
+    due = _tick(params, totals, update)
+    due |= HALVING_DUE * naive_bayes.count(params, table, columns, totals, vector, size, update)
+    if params.screens:
+        due |= _keep_for_replay(state, features, i, update, found)
+    if not found & LOPSIDED:
+        return update.weight, due
+    complaint = found & COMPLAINT != 0
+    if complaint or replay.is_incomplete(state.screening.replay):
+        replay.mute_common_features(vector, size, totals[LEARNED])
+    return update.weight * replay.step_share(state.screening.replay, complaint), due
+
+
+@inlined
+def _withdraw(state: ModelState, update: Update, replaced: bool) -> int:
+    """Tell screening that a label is taken back. Return the work that is due."""
+    withdraw(state.screening, state.columns, update.serial)
+    if replaced:  # A correction disputes a swap as any label does.
+        return 0
+    return VERDICT_DUE * weigh_support(
+        state.screening.disputes, state.columns, update.targets, update.serial, -2
+    )
 
 
 @inlined
@@ -223,12 +274,11 @@ def fold(
 
     The three actions share one body, so that scoring and the gradient step are compiled in once.
     """
-    params, layout, cells, _, columns, totals = state[:6]
-    features, rows, steps, due = batch.features, batch.rows, batch.steps, 0
+    params, table, columns, totals = state[:4]
+    features, steps, due = batch.features, batch.steps, 0
     for i in range(start, end):
-        if i + 1 < end:
-            _prefetch_rows(cells, layout.stride, rows[features.offsets[i + 1] : features.offsets[i + 2]])
-        size, scored, familiar = locate(features, rows, i, layout.stride, vector), False, False
+        _prefetch_ahead(state, batch, i, end, vector)
+        size, scored, familiar = locate(features, batch.rows, i, table.layout.stride, vector), False, False
 
         for action in (PREDICT, UNLEARN, LEARN):
             if not steps.actions[i] & action or (action == UNLEARN and mode == FROZEN):
@@ -236,14 +286,11 @@ def fold(
             update = _unlearning(state, batch, i) if action == UNLEARN else _learning(batch, i, mode)
             has_classes = len(update.targets) > 0 or params.multi_label
             if action == UNLEARN:
-                withdraw(state.screening, columns, update.serial)
-                if steps.targets[i, 0] == NO_CLASS:  # A correction disputes a swap as any label does.
-                    own = state.screening.disputes
-                    due |= VERDICT_DUE * weigh_support(own, columns, update.targets, update.serial, -2)
+                due |= _withdraw(state, update, steps.targets[i, 0] != NO_CLASS)
                 if update.weight == 0 or not has_classes:
                     continue
                 # Counts go first, so that the document gets the values that it was learned with.
-                naive_bayes.count(params, layout, cells, columns, totals, vector, size, update)
+                naive_bayes.count(params, table, columns, totals, vector, size, update)
                 scored = False
 
             if not scored:
@@ -262,26 +309,17 @@ def fold(
                 update, scores.findings[i], due = _with_weight(update, weight), found, due | verdict_due
                 if weight == 0:
                     continue
-                due |= _tick(params, totals, update)
-                full = naive_bayes.count(params, layout, cells, columns, totals, vector, size, update)
-                due |= HALVING_DUE * full
-                if params.screens:
-                    due |= _keep_for_replay(state, features, i, update, found)
-                if found & LOPSIDED:
-                    complaint = found & COMPLAINT != 0
-                    update = _with_weight(
-                        update, weight * replay.step_share(state.screening.replay, complaint)
-                    )
-                    if complaint or replay.is_incomplete(state.screening.replay):
-                        replay.mute_common_features(vector, size, totals[LEARNED])
+                weight, work_due = _take_in(state, features, i, vector, size, update, found)
+                update, due = _with_weight(update, weight), due | work_due
             elif not has_classes:
                 continue
             elif mode == REHEARSING and params.blends:
                 newcomers.ease_others(columns.handicaps, update.targets[0])
 
-            if layout.weights:
+            if table.layout.weights:
                 _step(state, vector, size, update, work)
                 due |= MINI_BATCH_DUE * (totals[PENDING_EXAMPLES] >= params.batch_size)
+            due |= ROOM_DUE * runs.is_crowded(table)
             scored = False
         if due:
             return i + 1, due

@@ -74,6 +74,8 @@ def reverse(
 ) -> tuple[int, float]:
     """Set up the opposite of what is left of a step. Return its number of classes, and -‖g‖²."""
     step, active = history[serial & (LENGTH - 1)], 0
+    for column in range(len(work.gradient)):
+        work.gradient[column] = 0
     for k in range(_CLASSES):
         c = step["classes"][k]
         if step["pushes"][k] != 0 and since[c] <= serial:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Floats, Int32s
+from stream_cls.batch import Doubles, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
-from stream_cls.compiled.intrinsics import trailing_zeros
+from stream_cls.compiled.intrinsics import count_bits, trailing_zeros
 from stream_cls.models import gradient_history, penalty
 from stream_cls.models.arrays import (
     LOGITS,
@@ -22,8 +22,21 @@ from stream_cls.models.arrays import (
 from stream_cls.models.hyperparameters import ADAGRAD, Hyperparameters
 from stream_cls.models.losses import hinge_gradient, log_gradient
 from stream_cls.models.optimisers import step_document, step_row
+from stream_cls.models.runs import (
+    WEIGHTS,
+    Run,
+    TableArrays,
+    add_to_classes,
+    class_of,
+    enter,
+    numbers,
+    overhang,
+    place,
+    run_of,
+)
 from stream_cls.models.simd import (
     LANES,
+    Lanes,
     Real,
     bits_above,
     exp,
@@ -33,92 +46,112 @@ from stream_cls.models.simd import (
     multiply_add,
     spread,
     store,
-    total,
     turned,
     where_above,
 )
 from stream_cls.models.state import ModelState
-from stream_cls.models.table import Layout, overhang
 
 _LOWEST_PRIOR = -3.0
+_ENTERING = 5  # Times `min_gradient`.
+
+
+@inlined
+def _sum_runs(
+    params: Hyperparameters, table: TableArrays, totals: Doubles, vector: Vector, size: int, sums: Floats
+) -> None:
+    """sums[c] = Σ_j x[j] · w[j,c], after any penalty that a row still owes."""
+    for c in range(0, len(sums), LANES):
+        store(sums, c, spread(0))
+    for j in range(size):
+        row, value = vector.cells[j], vector.known_values[j]
+        if value == 0:
+            continue
+        run = run_of(table, row)
+        factor, shrink = penalty.owed(table.clocks, row, totals) if params.lazy_penalty else (1.0, 0.0)
+        for k in range(0, run.size, LANES):
+            weights = numbers(table, run, WEIGHTS, k)
+            if params.lazy_penalty:
+                weights = maximum(weights * factor - shrink, 0) - maximum(0 - weights * factor - shrink, 0)
+            add_to_classes(table, run, k, sums, weights * value)
+
+
+@inlined
+def _sums_in_rows(table: TableArrays, vector: Vector, size: int, c: int) -> Lanes:
+    """The case of `_sum_runs` with few classes and nothing owed, for the classes from c on."""
+    layout, cells, starts, values = table.layout, table.cells, vector.cells, vector.known_values
+    first = layout.header + WEIGHTS * layout.width + c
+    back, even, odd = overhang(layout, first), spread(0), spread(0)
+    at = first - back
+    for pair in range((size + 1) // 2):  # Two sums, since each addition waits for the last.
+        even = multiply_add(load(cells, starts[2 * pair] + at), values[2 * pair], even)
+        odd = multiply_add(load(cells, starts[2 * pair + 1] + at), values[2 * pair + 1], odd)
+    return turned(even + odd, back)
 
 
 @inlined
 def logits(
     params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
+    table: TableArrays,
     columns: Columns,
     totals: Doubles,
     vector: Vector,
     size: int,
-    scores: Floats,
+    work: Work,
 ) -> None:
     """scores[c] = bias[c] + Σ_j x[j] · w[j,c]
 
     One class against the rest, it starts from the class's log odds, but from no lower than -3.
     """
-    starts, values = vector.cells, vector.known_values
+    scores, by_runs = work.inputs[LOGITS], table.layout.pooled or params.lazy_penalty
+    if by_runs:
+        _sum_runs(params, table, totals, vector, size, scores)
     for c in range(0, len(scores), LANES):
-        score, labels = load(columns.bias, c), load(columns.labels, c)
+        score = load(columns.bias, c)
         if params.multi_label:
+            labels = load(columns.labels, c)
             score += maximum(log((labels + 1) / (maximum(totals[WEIGHT] - labels, 0) + 1)), _LOWEST_PRIOR)
-        if params.lazy_penalty:
-            for j in range(size):
-                factor, shrink = penalty.owed(clocks, starts[j], totals)
-                weights = load(cells, starts[j] + layout.weights + c) * factor
-                score += (maximum(weights - shrink, 0) - maximum(0 - weights - shrink, 0)) * values[j]
-        else:
-            back, even, odd = overhang(layout, layout.weights + c), spread(0), spread(0)
-            at = layout.weights + c - back
-            for pair in range((size + 1) // 2):  # Two sums, since each addition waits for the last.
-                even = multiply_add(load(cells, starts[2 * pair] + at), values[2 * pair], even)
-                odd = multiply_add(load(cells, starts[2 * pair + 1] + at), values[2 * pair + 1], odd)
-            score += turned(even + odd, back)
-        store(scores, c, where_above(labels, 0, score, 0))
+        score += load(scores, c) if by_runs else _sums_in_rows(table, vector, size, c)
+        store(scores, c, where_above(load(work.live, c), 0, score, 0))
 
 
 @inlined
-def _set_rates(params: Hyperparameters, columns: Columns, totals: Doubles, work: Work) -> tuple[float, float]:
-    """rates[c] = rate · schedule · ((n + 5k) / 4(n[c] + 5))^rarity_power. Return rate · schedule, and k."""
-    rate, live = params.rate, spread(0)
-    if params.schedule_power:
-        slowing = 1 + totals[STEPS] / params.schedule_steps
-        rate /= slowing if params.schedule_power == 1 else np.sqrt(slowing)
-    for c in range(0, len(work.rates), LANES):
-        live += where_above(load(columns.labels, c), 0, 1, 0)
-    classes = total(live)
-    for c in range(0, len(work.rates), LANES):
-        rarity = (totals[WEIGHT] + 5 * max(classes, 1)) / (4 * (load(columns.labels, c) + 5))
-        store(work.rates, c, rate * exp(log(rarity) * params.rarity_power))
-    return rate, classes
+def _scheduled_rate(params: Hyperparameters, totals: Doubles) -> float:
+    if not params.schedule_power:
+        return params.rate
+    slowing = 1 + totals[STEPS] / params.schedule_steps
+    return float(params.rate / (slowing if params.schedule_power == 1 else np.sqrt(slowing)))
+
+
+@inlined
+def _labelled_classes(columns: Columns) -> int:
+    labelled = 0
+    for c in range(0, len(columns.labels), LANES):
+        labelled += count_bits(bits_above(load(columns.labels, c), 0))
+    return labelled
+
+
+@inlined
+def _set_rates(state: ModelState, rate: float, classes: int, first: int, work: Work) -> None:
+    """rates[c] = rate · ((n + 5k) / 4(n[c] + 5))^rarity_power among k classes, for the lanes from `first`."""
+    rarity = (state.totals[WEIGHT] + 5 * max(classes, 1)) / (4 * (load(state.columns.labels, first) + 5))
+    store(work.rates, first, rate * exp(log(rarity) * state.params.rarity_power))
 
 
 @inlined
 def _step(
-    params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
-    clocks: Doubles,
-    totals: Doubles,
-    row: int,
-    value: Real,
-    work: Work,
-    active: int,
-    squares: Real,
-    rate: float,
+    state: ModelState, row: int, run: Run, stepped: Ints, value: Real, work: Work, squares: Real, rate: float
 ) -> None:
     """With a late penalty: catch up, then w ← shrink(w · decay - step), as if every row were visited."""
-    weights = cells[row + layout.weights : row + layout.weights + layout.width]
+    params, table, _, totals = state[:4]
     if params.lazy_penalty:
-        factor, shrink = penalty.owed(clocks, row, totals)
-        for c in range(len(weights)):
-            weights[c] = penalty.penalised(weights[c], factor, shrink)
-        penalty.mark_paid(clocks, row, totals)
+        factor, shrink = penalty.owed(table.clocks, row, totals)
+        for k in range(run.size):
+            at = place(run, WEIGHTS, k)
+            table.entries[at] = penalty.penalised(table.entries[at], factor, shrink)
+        penalty.mark_paid(table.clocks, row, totals)
         # This step's own decay comes with the next catch-up, and must not touch what is added now.
         value = np.float32(value / penalty.decay_factor(rate, params.l2))
-    step_row(params, layout, cells, row, value, work, active, squares)
+    step_row(params, table, row, run, stepped, value, work, squares)
 
 
 @inlined
@@ -130,10 +163,11 @@ def _end_step(params: Hyperparameters, totals: Doubles, rate: float) -> None:
 
 @inlined
 def _find_gradient(
-    state: ModelState, targets: Int32s, weight: float, classes: float, work: Work
+    state: ModelState, targets: Int32s, weight: float, rate: float, work: Work
 ) -> tuple[int, float]:
     """Set up a step against the loss's gradient times `weight`. Return its number of classes, and ‖g‖²."""
     params, scores, live, gradient = state.params, work.inputs[LOGITS], work.live, work.gradient
+    classes = _labelled_classes(state.columns)
     # A class that is alone is set against a score of 0. It could never catch up on these steps later.
     alone = params.multi_label or classes < 2
     if params.hinge:
@@ -142,50 +176,92 @@ def _find_gradient(
         log_gradient(scores, live, targets, params.margin, alone, gradient)
     # Among very many classes, even a rival that matters has a small gradient.
     least = np.float32(min(params.min_gradient, 2 / max(classes, 1)))
-    active, squares = 0, 0.0
+    active, squares, strongest = 0, 0.0, spread(0)
     for first in range(0, len(gradient), 64):
         large = 0
         for c in range(first, min(first + 64, len(gradient)), LANES):
-            large |= bits_above(maximum(load(gradient, c), 0 - load(gradient, c)), least) << (c - first)
+            magnitudes = maximum(load(gradient, c), 0 - load(gradient, c))
+            store(gradient, c, load(gradient, c) * where_above(magnitudes, least, 1, 0))
+            strongest = maximum(strongest, magnitudes)
+            large |= bits_above(magnitudes, least) << (c - first)
         while large:
             work.active[active] = first + trailing_zeros(large)
             active, large = active + 1, large & (large - 1)
+    if not bits_above(strongest, params.min_gradient):  # The label is known well enough.
+        return 0, 0.0
+    rated = 0  # Classes come in order, and most lanes have none that needs a rate.
     for c in work.active[:active]:
         gradient[c] *= weight
         squares += gradient[c] * gradient[c]
+        if c >= rated:
+            _set_rates(state, rate, classes, c & -LANES, work)
+            rated = (c & -LANES) + LANES
     return active, squares
+
+
+@inlined
+def _enter_rivals(
+    state: ModelState, vector: Vector, size: int, weight: float, work: Work, active: int
+) -> None:
+    """Give each feature an entry for the classes with g > 5 · min_gradient · max(1, Σ|g| / 2).
+
+    Weaker rivals are stepped only where they have one. The last factor is 1 under a softmax. One class
+    against the rest, it keeps a step from entering every class.
+    """
+    summed = 0.0
+    for c in work.active[:active]:
+        summed += abs(work.gradient[c])
+    least = _ENTERING * state.params.min_gradient * max(weight, summed / 2)
+    for c in work.active[:active]:
+        for j in range(size if work.gradient[c] > least else 0):
+            if vector.held[j] and vector.values[j]:
+                enter(state.table, vector.cells[j], c)
+
+
+@inlined
+def _find_stepped(table: TableArrays, run: Run, work: Work) -> int:
+    """Write which of a listed run's entries are of active classes, and count them."""
+    found = 0
+    for k in range(run.size):
+        work.stepped[np.uint64(found)] = k
+        found += work.gradient[class_of(table, run, k)] != 0
+    return found
 
 
 @inlined
 def descend(state: ModelState, vector: Vector, size: int, update: Update, work: Work) -> None:
     """Make the update's step, or add it to the mini-batch."""
-    params, layout, cells, clocks, columns, totals = state[:6]
-    pending, steps = state.pending, state.history
-    rate, classes = _set_rates(params, columns, totals, work)
-    if update.kind == TAKING_BACK and gradient_history.holds(steps, update.serial):
+    params, table, columns, totals = state[:4]
+    layout, history, rate = table.layout, state.history, _scheduled_rate(params, totals)
+    if update.kind == TAKING_BACK and gradient_history.holds(history, update.serial):
         active, squares = gradient_history.reverse(
-            steps, update.serial, columns.since, -update.documents, rate, work
+            history, update.serial, columns.since, -update.documents, rate, work
         )
     else:
-        active, squares = _find_gradient(state, update.targets, update.weight, classes, work)
+        active, squares = _find_gradient(state, update.targets, update.weight, rate, work)
     if update.kind == NEW_LABEL:
-        gradient_history.note(steps, update.serial, work, active, squares, rate)
+        gradient_history.note(history, update.serial, work, active, squares, rate)
     for c in work.active[:active]:
         columns.bias[c] -= params.bias_rate * work.gradient[c]
 
-    if active and params.optimiser == ADAGRAD and params.batch_size == 1 and params.l1 == 0:
-        step_document(params, layout, cells, vector, size, work, active, np.float32(squares))
+    if layout.pooled:
+        if update.kind != TAKING_BACK:
+            _enter_rivals(state, vector, size, update.weight, work, active)
+    elif active and params.optimiser == ADAGRAD and params.batch_size == 1 and params.l1 == 0:
+        step_document(params, layout, table.cells, vector, size, work, active, np.float32(squares))
         active = 0
     for j in range(size if active else 0):
         row, value = vector.cells[j], vector.values[j]
         if row == 0 or value == 0:
             continue
+        run = run_of(table, row)
+        stepped = work.stepped[: _find_stepped(table, run, work)] if run.listed else work.active[:active]
         if params.batch_size == 1:
-            _step(params, layout, cells, clocks, totals, row, value, work, active, np.float32(squares), rate)
+            _step(state, row, run, stepped, value, work, np.float32(squares), rate)
             continue
-        for c in work.active[:active]:
-            cells[row + layout.pending + c] += value * work.gradient[c]
-        pending[int(totals[PENDING_ROWS])] = row // layout.stride
+        for k in stepped:
+            table.entries[place(run, layout.pending, k)] += value * work.gradient[class_of(table, run, k)]
+        state.pending[int(totals[PENDING_ROWS])] = row // layout.stride
         totals[PENDING_ROWS] += 1
     if params.batch_size == 1:
         _end_step(params, totals, rate)
@@ -196,17 +272,21 @@ def descend(state: ModelState, vector: Vector, size: int, update: Update, work: 
 @kernel
 def flush(state: ModelState, work: Work) -> None:
     """Step on the mini-batch's mean gradient. A row that is listed again has nothing left to apply."""
-    params, layout, cells, clocks, columns, totals = state[:6]
-    rate, _ = _set_rates(params, columns, totals, work)
+    params, table, columns, totals = state[:4]
+    rate, classes = _scheduled_rate(params, totals), _labelled_classes(columns)
+    for first in range(0, len(work.rates), LANES):
+        _set_rates(state, rate, classes, first, work)
     value = np.float32(1 / totals[PENDING_EXAMPLES])
     for number in state.pending[: int(totals[PENDING_ROWS])]:
-        row, active, squares = number * layout.stride, 0, np.float32(0)
-        for c in range(min(layout.width, len(work.gradient))):
-            work.gradient[c], cells[row + layout.pending + c] = cells[row + layout.pending + c], 0
-            work.active[active] = c
-            active += work.gradient[c] != 0
+        row, found, squares = number * table.layout.stride, 0, np.float32(0)
+        run = run_of(table, row)
+        for k in range(run.size):
+            at, c = place(run, table.layout.pending, k), class_of(table, run, k)
+            work.gradient[c], table.entries[at] = table.entries[at], 0
+            work.stepped[found] = k
+            found += work.gradient[c] != 0
             squares += work.gradient[c] * work.gradient[c]
-        if active:
-            _step(params, layout, cells, clocks, totals, row, value, work, active, squares, rate)
+        if found:
+            _step(state, row, run, work.stepped[:found], value, work, squares, rate)
     _end_step(params, totals, rate)
     totals[PENDING_EXAMPLES] = totals[PENDING_ROWS] = 0

@@ -47,7 +47,7 @@ from stream_cls.models.arrays import (
     Vector,
     Work,
 )
-from stream_cls.models.attribution import attribute
+from stream_cls.models.attribution import attribute, most_telling
 from stream_cls.models.examples import ExampleStore
 from stream_cls.models.fold import (
     FADE_DUE,
@@ -58,6 +58,7 @@ from stream_cls.models.fold import (
     REHEARSING,
     RELEASING,
     REPLAY_DUE,
+    ROOM_DUE,
     THINNING_DUE,
     VERDICT_DUE,
     fold,
@@ -66,7 +67,7 @@ from stream_cls.models.head import Attribution, Change, Decayed, Released
 from stream_cls.models.hyperparameters import ADAGRAD, FADES_PER_HALF_LIFE, hyperparameters_of, planes_of
 from stream_cls.models.label_decay import LabelDecay
 from stream_cls.models.newcomers import SUSPENDED
-from stream_cls.models.screening import Screening
+from stream_cls.models.screening import TABLE_FULL, Screening
 from stream_cls.models.state import ModelState
 from stream_cls.models.table import DOCUMENTS, SQUARES, TOTAL, Table
 from stream_cls.models.vocabulary import UNKNOWN
@@ -102,31 +103,29 @@ class WordModel:
         self.mixture = blend.first_mixture(self.params)
         self._pending = np.zeros(0, np.int32)
         self._history = gradient_history.opened(stored and stored["trail"])
+        overfull = False
         if stored:
             self.totals[:], self.mixture[:] = stored["totals"], stored["mixture"]
             for name, values in stored["columns"].items():
                 getattr(self.columns, name)[:] = values
             self._pending = stored["pending"].copy()
-            self.table.restore(stored["table"])
-            if self.table.overfull:
-                self._flush()
-            self.table.fit(self.totals[CLOCK])
-            self._count_features()
+            overfull = self.table.restore(stored["table"], self.classes)
         parts = stored or {}
         self.screening = Screening.opened(self.params, self.mixture, parts.get("screening"))
         self.probation = ExampleStore.opened(_PROBATION_FEATURES, False, parts.get("probation"))
+        if overfull:
+            self._flush()
+            self.table.fit(self.totals[CLOCK])
+        self._count_features()
         if stored and "screening" not in stored:
             self._screen_from_now_on()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
 
     @property
     def state(self) -> ModelState:
-        table = self.table
         return ModelState(
             self.params,
-            table.layout,
-            table.cells,
-            table.clocks,
+            self.table.arrays,
             self.columns,
             self.totals,
             self.mixture,
@@ -161,16 +160,22 @@ class WordModel:
         It gives the changes, or None, having done nothing, if the table needs room or has moved.
         It lasts until the model is changed in any other way, and serves neither unlearning nor mini-batches.
         """
-        rows, vocabulary = np.empty(len(features.keys), np.int32), self.table.vocabulary
+        rows, table, vocabulary = np.empty(len(features.keys), np.int32), self.table, self.table.vocabulary
         self._reserve_vector(len(rows))
-        assign, slots = vocabulary.bind(features, steps.actions, self.table.capacity, rows), vocabulary.slots
+        assign = vocabulary.bind(features, steps.actions, table.most_rows, rows)
+        slots, arrays, most_rows = vocabulary.slots, table.arrays, table.most_rows
         given = self.state, FoldInput(features, rows, steps, serials, steps.previous_weights), LEARNING, 0, 1
         fold_all = bound(fold, (*given, self._vector, self._work, scores))
 
         def fold_one() -> list[Change] | None:
-            if vocabulary.slots is not slots or not assign():
+            moved = (
+                vocabulary.slots is not slots or table.arrays is not arrays or table.most_rows != most_rows
+            )
+            if moved or not assign():
                 return None
             _, due = fold_all(())
+            if table.has_lost:
+                self._report_loss(steps.actions, scores.findings)
             return self._attend_to(due) if due else []
 
         return fold_one
@@ -215,25 +220,33 @@ class WordModel:
     ) -> tuple[Doubles, Doubles]:
         return attribute(self.state, features, self.look_up(features), classes, doubting=doubting)
 
+    def most_telling(self, features: Features, count: int) -> tuple[Doubles, list[Ints]]:
+        return most_telling(self.state, features, self.look_up(features), count)
+
     def look_up(self, features: Features) -> Int32s:
         """Return each feature's row, giving out none."""
         size, rows = len(features.blank), np.empty(features.offsets[-1], np.int32)
-        self.table.vocabulary.assign(features, np.zeros(size, np.uint8), 0, size, self.table.capacity, rows)
+        self.table.vocabulary.assign(features, np.zeros(size, np.uint8), 0, size, self.table.most_rows, rows)
         return rows
 
     def add_class(self, serial: int) -> None:
-        if self.classes == self.table.width:
+        widens = self.classes == self.table.layout.width
+        if widens:
             self._flush()
-            self.table.widen(self.classes + 1, self.totals[CLOCK])
+        self.table.add_class(self.totals[CLOCK])
+        if widens:
             self._count_features()
-        self._rearrange_columns(np.arange(self.classes), self.classes + 1)
+        if self.classes < len(self.columns.labels):
+            self.classes += 1
+        else:
+            self._rearrange_columns(np.arange(self.classes), self.classes + 1)
         self.columns.since[self.classes - 1] = serial
 
     def drop_class(self, column: int) -> None:
         self._flush()
         if not self.params.multi_label:
             totals = self.table.rows[:, TOTAL]
-            np.maximum(totals - self.table.plane("counts")[:, column], 0, out=totals)
+            np.maximum(totals - self.table.plane("counts", [column])[:, 0], 0, out=totals)
             own = self.columns.mass[column], self.columns.labels[column]
             self.totals[[MASS, WEIGHT]] = np.maximum(self.totals[[MASS, WEIGHT]] - own, 0)
         self._remove_column(column)
@@ -241,12 +254,14 @@ class WordModel:
     def merge_class(self, column: int, into: int) -> None:
         """Add the counts. Of the two weights of a feature, take the mean, weighted by its counts."""
         self._flush()
-        counts, columns = self.table.plane("counts"), self.columns
-        own = counts[:, column] + 0.01 * columns.labels[column] / max(self.totals[WEIGHT], 1) + 1e-9
-        other = counts[:, into] + 0.01 * columns.labels[into] / max(self.totals[WEIGHT], 1) + 1e-9
-        for plane in self.table.planes()[1:]:
-            plane[:, into] = (own * plane[:, column] + other * plane[:, into]) / (own + other)
-        counts[:, into] += counts[:, column]
+        table, columns, both = self.table, self.columns, [column, into]
+        shares = (
+            table.plane("counts", both) + 0.01 * columns.labels[both] / max(self.totals[WEIGHT], 1) + 1e-9
+        )
+        shares /= shares.sum(axis=1, keepdims=True)
+        for name in table.plane_names[1:]:
+            for c, share in zip(both, shares.T, strict=True):
+                table.scale_class(name, c, share)
         columns.labels[into] += columns.labels[column]
         columns.mass[into] += columns.mass[column]
         columns.bias[into] = max(columns.bias[into], columns.bias[column])
@@ -287,8 +302,9 @@ class WordModel:
             self.screening.importance.take_over(self.totals[LEARNED], median)
 
     def _fold(
-        self, features: Features, steps: Steps, serials: Ints, mode: int
+        self, features: Features, steps: Steps, serials: Ints, mode: int, put_off: int = 0
     ) -> tuple[Scores, list[Change]]:
+        """The work that is `put_off` is left for a later label to ask for again."""
         size, table, offsets = len(steps.actions), self.table, features.offsets
         scores, changes = Scores.blank(size, self.classes), list[Change]()
         rows = np.empty(offsets[-1], np.int32)
@@ -300,12 +316,13 @@ class WordModel:
                 self._reserve(features)
                 first, rows_before = start, table.vocabulary.rows
                 horizon = min(size, start + self._lookahead(size))
-                assigned = table.vocabulary.assign(features, inserting, start, horizon, table.capacity, rows)
+                assigned = table.vocabulary.assign(features, inserting, start, horizon, table.most_rows, rows)
                 if mode == REHEARSING:  # A row without a count was given out ahead, or to a label set aside.
                     own = rows[offsets[start] : offsets[assigned]]
                     own[table.rows[own, DOCUMENTS] == 0] = UNKNOWN
             if assigned == start:
-                self._make_room()
+                if not table.vocabulary.grow(table.most_rows):
+                    self._make_room()
                 continue
             if unlearns:
                 remaining = self.decay.remaining(steps.previous_serials)
@@ -321,7 +338,10 @@ class WordModel:
             began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
             for i in range(began, start) if mode == RELEASING else ():
                 changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))
-            if due & VERDICT_DUE:  # Labels that it releases must get their rows first, whatever the batch.
+            if table.has_lost and mode == LEARNING:
+                self._report_loss(steps.actions[began:start], scores.findings[began:start])
+            due &= ~put_off
+            if due & (VERDICT_DUE | ROOM_DUE):  # These give out rows or take them, whatever the batch.
                 ahead = slice(offsets[start], offsets[assigned])
                 kept = max(rows_before, int(rows[offsets[first] : offsets[start]].max(initial=0)) + 1)
                 table.vocabulary.unassign(features.keys[ahead], rows[ahead], kept)
@@ -355,15 +375,23 @@ class WordModel:
         return min(most, fade_every - int(self.totals[CLOCK]) % fade_every) if fade_every else most
 
     def _make_room(self) -> None:
-        if not self.table.vocabulary.grow(self.table.capacity):
-            self._flush()
-            self.totals[FEATURES] = self.table.prune(self.totals[CLOCK])
+        self._flush()
+        if (counted := self.table.make_room(self.totals[CLOCK])) is not None:
+            self.totals[FEATURES] = counted
+
+    def _report_loss(self, actions: Bytes, findings: Bytes) -> None:
+        """Mark the first label since features made way."""
+        for i in np.flatnonzero(actions & LEARN)[:1]:
+            findings[i] |= TABLE_FULL
+            self.table.has_lost = False
 
     def _attend_to(self, due: int) -> list[Change]:
         changes: list[Change] = []
         screening, serial = self.screening, int(self.screening.importance.serials[importance.LATEST])
         if due & MINI_BATCH_DUE:
             self._flush()
+        if due & ROOM_DUE:
+            self._make_room()
         if due & HALVING_DUE:
             changes.append(self._scale_counts(0.5, serial))
         if due & FADE_DUE:
@@ -373,7 +401,8 @@ class WordModel:
         if due & REPLAY_DUE:
             drawn = replay.draw(screening.replay, self.columns, self.totals, serial)
             drawn.weights[:] *= self.decay.remaining(drawn.serials)
-            self._fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING)
+            # The batch that this interrupts has been told its rows, so they must not move.
+            self._fold(drawn.features, drawn.steps(LEARN), drawn.serials, REHEARSING, put_off=ROOM_DUE)
         return changes + self._decide_disputes(serial) if due & VERDICT_DUE else changes
 
     def _decide_disputes(self, serial: int) -> list[Change]:
@@ -407,8 +436,9 @@ class WordModel:
         self._flush()
         sources = np.flatnonzero(moved != np.arange(len(moved)))
         learned = (each for each in self.columns if each is not self.columns.log_weights)
-        for each in (*self.table.planes(), *learned):
-            each[..., moved[sources]] = each[..., sources]
+        for each in learned:
+            each[moved[sources]] = each[sources]
+        self.table.move_classes(moved)
         gradient_history.move_classes(self._history, moved)
         self.screening.replay.sample.move_classes(moved)
         self.decay.swap(serial, moved)
@@ -422,9 +452,8 @@ class WordModel:
             log_linear.flush(self.state, Work.blank(self.classes))
 
     def _scale_counts(self, factor: float, serial: int) -> Decayed:
-        counts: list[Floats] = [self.table.rows[:, DOCUMENTS : TOTAL + 1], self.table.plane("counts")]
-        for each in counts:
-            each *= factor
+        self.table.rows[:, DOCUMENTS : TOTAL + 1] *= factor
+        self.table.scale("counts", factor)
         self.columns.labels[:] *= factor
         self.columns.mass[:] *= factor
         self.totals[[LEARNED, WEIGHT, MASS]] *= factor
@@ -437,7 +466,7 @@ class WordModel:
         factor = 0.5 ** (self.params.fade_every / self._half_life_labels)
         decayed = self._scale_counts(factor, serial)
         if self.table.layout.weights:
-            self.table.plane("weights")[:] *= factor
+            self.table.scale("weights", factor)
         if self.params.optimiser == ADAGRAD:
             self.table.rows[:, SQUARES] *= factor
         self.mixture[blend.THETA_SQUARES] = 1 + (self.mixture[blend.THETA_SQUARES] - 1) * factor
@@ -450,12 +479,12 @@ class WordModel:
         self.totals[FEATURES] = np.count_nonzero(self.table.rows[:, DOCUMENTS])
 
     def _remove_column(self, column: int, heir: int = NO_CLASS) -> None:
-        for plane in self.table.planes():
-            plane[:, column : self.classes - 1] = plane[:, column + 1 : self.classes]
-            plane[:, self.classes - 1] = 0
+        moved = np.insert(np.arange(self.classes - 1), column, NO_CLASS)
+        new_heir = NO_CLASS if heir == NO_CLASS else int(moved[heir])
+        self.table.move_classes(np.where(moved == NO_CLASS, new_heir, moved), new_heir)
         gradient_history.remove_class(self._history, column)
         self.decay.remove_class(column, heir)
-        self._move_examples(np.insert(np.arange(self.classes - 1), column, NO_CLASS))
+        self._move_examples(moved)
         self._rearrange_columns(np.delete(np.arange(self.classes), column), self.classes - 1)
 
     def _rearrange_columns(self, kept: Ints, classes: int) -> None:

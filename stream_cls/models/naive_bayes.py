@@ -8,8 +8,34 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
-from stream_cls.models.arrays import CLOCK, FEATURES, LEARNED, MASS, WEIGHT, Columns, Update, Vector
+from stream_cls.models.arrays import (
+    CLOCK,
+    FEATURES,
+    LEARNED,
+    LIKELIHOODS,
+    MASS,
+    WEIGHT,
+    Columns,
+    Update,
+    Vector,
+    Work,
+)
 from stream_cls.models.hyperparameters import COMPLEMENT, INTERPOLATED, Hyperparameters
+from stream_cls.models.runs import (
+    ABSENT,
+    COUNTS,
+    Layout,
+    TableArrays,
+    add_count,
+    add_to_classes,
+    enter,
+    find,
+    numbers,
+    of_classes,
+    place,
+    prefetch_run,
+    run_of,
+)
 from stream_cls.models.simd import (
     LANES,
     QUAD,
@@ -21,6 +47,7 @@ from stream_cls.models.simd import (
     log,
     maximum,
     multiply_add,
+    scalar_log,
     scatter,
     spread,
     store,
@@ -29,11 +56,12 @@ from stream_cls.models.simd import (
     totals_of,
     where_above,
 )
-from stream_cls.models.table import DOCUMENTS, TOTAL, Layout
+from stream_cls.models.table import DOCUMENTS, TOTAL
 
 COUNT_LIMIT = 2**23  # A float32 stops counting at 2^24, so all counts are halved before that.
 _PRIOR_MASS = 30
 _TRUST = 0.3
+_ONE = np.float32(1)
 
 
 @inlined
@@ -49,8 +77,7 @@ def _plus(count: Real, change: Real) -> Real:
 @inlined
 def _add_counts(
     params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
+    table: TableArrays,
     now: Real,
     vector: Vector,
     size: int,
@@ -67,23 +94,29 @@ def _add_counts(
         counts = load(vector.counts, j) * held if params.counts_repeats else held
         documents, totals = before + held, load(vector.totals, j) + counts * update.weight
         born = where_above(before, 0, load(vector.born, j), held * now)
-        scatter(cells, vector.cells, j, 0, (documents, totals, load(vector.squares, j), born))
+        scatter(table.cells, vector.cells, j, 0, (documents, totals, load(vector.squares, j), born))
         store(vector.amounts, j, counts * update.weight)
         full |= bits_above(documents, COUNT_LIMIT) | bits_above(totals, most)
         counted += counts
         new += where_above(before, 0, 0, held)
     for c in update.targets:
-        for j in range(size):
-            cells[np.uint64(vector.cells[j] + layout.counts + c)] += vector.amounts[j]
+        if table.layout.pooled:
+            for j in range(size):
+                k = enter(table, vector.cells[j], int(c)) if vector.held[j] else ABSENT
+                if k != ABSENT:
+                    add_count(table, vector.cells[j], k, vector.amounts[j])
+        else:
+            for j in range(size):
+                table.cells[np.uint64(vector.cells[j] + table.layout.header + c)] += vector.amounts[j]
     return update.weight * total(counted), int(total(new)), full != 0
 
 
 @inlined
 def _take_counts(
-    params: Hyperparameters, layout: Layout, cells: Floats, vector: Vector, size: int, update: Update
+    params: Hyperparameters, table: TableArrays, vector: Vector, size: int, update: Update
 ) -> tuple[float, int]:
-    """Take out a document, by a update with negative amounts. Return the change in mass and in features."""
-    counted, features = spread(0), 0
+    """Take out a document, by an update with negative amounts. Return the change in mass and in features."""
+    cells, entries, counted, features = table.cells, table.entries, spread(0), 0
     for j in range(0, size, LANES):  # Rounded just as when it was added.
         counted += load(vector.held, j) * (load(vector.counts, j) if params.counts_repeats else spread(1))
     for j in range(size):
@@ -95,20 +128,22 @@ def _take_counts(
         after = _plus(before, np.float32(update.documents))
         features += int(after > 0) - int(before > 0)
         cells[row + DOCUMENTS], cells[row + TOTAL] = after, _plus(cells[row + TOTAL], amount)
+        run = run_of(table, row)
         for c in update.targets:
-            cells[row + layout.counts + c] = _plus(cells[row + layout.counts + c], amount)
+            k = find(table, run, int(c))
+            if k != ABSENT:
+                entries[place(run, COUNTS, k)] = _plus(entries[place(run, COUNTS, k)], amount)
         if after == 0:  # No document is left, so whatever else is left is rounding.
             cells[row + TOTAL] = 0
-            for c in range(layout.width):
-                cells[row + layout.counts + c] = 0
+            for k in range(run.size):
+                entries[place(run, COUNTS, k)] = 0
     return update.weight * total(counted), features
 
 
 @inlined
 def count(
     params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
+    table: TableArrays,
     columns: Columns,
     totals: Doubles,
     vector: Vector,
@@ -118,11 +153,9 @@ def count(
     """Add a document to its classes, or take it out. Return whether counts must now be halved."""
     _, targets, weight, documents, _ = update
     if documents > 0:
-        mass, features, full = _add_counts(
-            params, layout, cells, np.float32(totals[CLOCK]), vector, size, update
-        )
+        mass, features, full = _add_counts(params, table, np.float32(totals[CLOCK]), vector, size, update)
     else:
-        (mass, features), full = _take_counts(params, layout, cells, vector, size, update), False
+        (mass, features), full = _take_counts(params, table, vector, size, update), False
     for c in targets:
         columns.labels[c], columns.mass[c] = _plus(columns.labels[c], weight), _plus(columns.mass[c], mass)
     totals[LEARNED], totals[WEIGHT] = _plus(totals[LEARNED], documents), _plus(totals[WEIGHT], weight)
@@ -148,16 +181,10 @@ def _interpolated(counts: Lanes, inverse_total: Real | Lanes, inverse_shares: La
 
 
 @inlined
-def _multinomial(counts: Lanes, alpha: float, smoothed_mass: Lanes) -> Lanes:
-    """ln((N[j,c] + α) / (T[c] + αV))"""
-    return log((maximum(counts, 0) + alpha) / smoothed_mass)
-
-
-@inlined
-def _blended_likelihoods(
+def _likelihoods_in_rows(
     layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int, scores: Floats
 ) -> None:
-    """The usual case of `likelihoods`, for four classes and eight features at a time."""
+    """The case of `likelihoods` in a blend of few classes, for four classes and eight features at a time."""
     for c in range(0, min(len(scores), layout.width), QUAD):
         w = x = y = z = spread(0)
         shares = inverse_shares[c : c + QUAD]
@@ -168,7 +195,7 @@ def _blended_likelihoods(
             spread(shares[3]),
         )
         for j in range(0, size, LANES):
-            counts = gather(cells, vector.cells, j, layout.counts + c)
+            counts = gather(cells, vector.cells, j, layout.header + c)
             inverse, values = load(vector.inverse_totals, j), load(vector.known_values, j)
             w = multiply_add(_interpolated(counts[0], inverse, first), values, w)
             x = multiply_add(_interpolated(counts[1], inverse, second), values, x)
@@ -181,40 +208,58 @@ def _blended_likelihoods(
 @inlined
 def likelihoods(
     params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
+    table: TableArrays,
     columns: Columns,
     totals: Doubles,
-    inverse_shares: Floats,
     vector: Vector,
     size: int,
-    scores: Floats,
+    work: Work,
 ) -> None:
     """scores[c] = Σ_j x[j] · ln P(j | c), where x is the value in the blend, and else the count.
 
-    Complement takes -ln P(j | not c) instead; one class against the rest takes both terms.
+    Complement takes -ln P(j | not c) instead; one class against the rest takes both terms. Each is split into
+    a part that is 0 where N[j,c] is, and a rest that needs no entries:
+
+        ln P(j | c)     = ln(1 + N[j,c] / α)                     - ln((T[c] + αV) / α)
+        ln P(j | not c) = ln((N[j] - N[j,c] + α) / (N[j] + α))   - ln(T - T[c] + αV) + ln(N[j] + α)
     """
-    if params.bayes == INTERPOLATED and params.blends:
-        _blended_likelihoods(layout, cells, inverse_shares, vector, size, scores)
+    inverse_shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
+    interpolates, alpha = params.bayes == INTERPOLATED, params.alpha
+    if interpolates and params.blends and not table.layout.pooled:
+        _likelihoods_in_rows(table.layout, table.cells, inverse_shares, vector, size, scores)
         return
-    smoothing = params.alpha * totals[FEATURES]
+    of_own = not interpolates and (params.bayes != COMPLEMENT or params.multi_label)
+    of_others = not interpolates and (params.bayes == COMPLEMENT or params.multi_label)
     for c in range(0, len(scores), LANES):
-        score, inverse, mass = spread(0), load(inverse_shares, c), load(columns.mass, c)
-        own_mass, other_mass = mass + smoothing, maximum(totals[MASS] - mass, 0) + smoothing
-        for j in range(size):
-            if vector.known_values[j] == 0:
-                continue
-            counts, everywhere = load(cells, vector.cells[j] + layout.counts + c), vector.totals[j]
-            if params.bayes == INTERPOLATED:
-                term = _interpolated(counts, vector.inverse_totals[j], inverse)
-            elif params.bayes == COMPLEMENT and not params.multi_label:
-                term = 0 - _multinomial(everywhere - counts, params.alpha, other_mass)
-            else:
-                term = _multinomial(counts, params.alpha, own_mass)
-                if params.multi_label:
-                    term = term - _multinomial(everywhere - counts, params.alpha, other_mass)
-            if params.blends:
-                score += term * vector.known_values[j]
-            else:
-                score += term * vector.counts[j] if params.counts_repeats else term
-        store(scores, c, where_above(inverse, 0, score, 0))
+        store(scores, c, spread(0))
+    length = commonness = 0.0
+    for j in range(size):
+        if table.layout.pooled:  # This is the longest loop, so the memory has time to answer.
+            prefetch_run(table, vector.coming[j])
+        if vector.known_values[j] == 0:
+            continue
+        run, everywhere = run_of(table, vector.cells[j]), spread(vector.totals[j])
+        x = vector.known_values[j] if params.blends else vector.counts[j] if params.counts_repeats else _ONE
+        inverse_total = vector.inverse_totals[j]
+        for k in range(0, run.counted, LANES):
+            counts, term = numbers(table, run, COUNTS, k), spread(0)
+            if interpolates:
+                term = _interpolated(counts, inverse_total, of_classes(table, run, k, inverse_shares))
+            if of_own:
+                term = log(multiply_add(counts, 1 / alpha, 1))
+            if of_others:
+                term = term - log((maximum(everywhere - counts, 0) + alpha) / (everywhere + alpha))
+            add_to_classes(table, run, k, scores, term * x)
+        length += float(x)
+        if of_others:
+            commonness += float(x * scalar_log(vector.totals[j] + alpha))
+    if interpolates and table.layout.pooled:  # It has no rest, and lanes past the last class were 0.
+        return
+    smoothing = alpha * totals[FEATURES]
+    for c in range(0, len(scores), LANES):
+        score, mass = load(scores, c), load(columns.mass, c)
+        if of_own:
+            score = score - log((mass + smoothing) / alpha) * length
+        if of_others:
+            score += multiply_add(log(maximum(totals[MASS] - mass, 0) + smoothing), length, -commonness)
+        store(scores, c, where_above(load(inverse_shares, c), 0, score, 0))

@@ -10,7 +10,8 @@ import numpy as np
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import LEARNED, WEIGHT, Columns, Vector
-from stream_cls.models.simd import LANES, load, scalar_log, store, where_above
+from stream_cls.models.runs import ABSENT, WEIGHTS, TableArrays, find, place, run_of
+from stream_cls.models.simd import LANES, bits_above, load, scalar_log, store, where_above
 
 SUSPENDED = 40.0  # The handicap of a class that is no longer answered. Only a label of its own lifts it.
 _MOST_LABELS = 30
@@ -39,11 +40,14 @@ def first_handicap(columns: Columns, totals: Doubles) -> float:
 
 
 @inlined
-def average_score(cells: Floats, column_at: int, totals: Doubles, vector: Vector, size: int) -> float:
+def average_score(table: TableArrays, c: int, totals: Doubles, vector: Vector, size: int) -> float:
     """Σ_j x[j] · w[j,c] · df[j] / n: what this document's features give the class in an average one."""
     score = 0.0
     for j in range(size):
-        score += vector.values[j] * cells[vector.cells[j] + column_at] * vector.documents[j]
+        run = run_of(table, vector.cells[j])
+        k = find(table, run, c)
+        if k != ABSENT:
+            score += vector.values[j] * table.entries[place(run, WEIGHTS, k)] * vector.documents[j]
     return float(score / np.maximum(totals[LEARNED], 1))
 
 
@@ -52,9 +56,9 @@ def ease_others(handicaps: Floats, target: int) -> None:
     own = handicaps[target]
     for c in range(0, len(handicaps), LANES):
         before = load(handicaps, c)
-        store(
-            handicaps, c, where_above(SUSPENDED, before, where_above(before, 1e-3, before * _KEPT, 0), before)
-        )
+        if bits_above(before, 0):
+            eased = where_above(before, 1e-3, before * _KEPT, 0)
+            store(handicaps, c, where_above(SUSPENDED, before, eased, before))
     handicaps[target] = own
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stream_cls.batch import NO_CLASS, Doubles, Features, Floats, Int32s, Snapshot
 from stream_cls.compiled import inlined
 from stream_cls.models import copies, disputes, examples, importance, newcomers, replay, selection
-from stream_cls.models.arrays import Columns, Update
+from stream_cls.models.arrays import CLOCK, Columns, Update
 from stream_cls.models.hyperparameters import Hyperparameters
 from stream_cls.models.losses import argmax
 
@@ -15,6 +15,7 @@ NEAR_COPY = 2  # It is not learned.
 DISPUTED = 4  # It is held back.
 LOPSIDED = 8  # Others are replayed beside it, and it does not calibrate the model.
 COMPLAINT = 16  # It does not calibrate the model.
+TABLE_FULL = 32  # Features made way since the last label. The model adds this one itself.
 
 
 class Screening(NamedTuple):
@@ -97,7 +98,9 @@ def screen(
         for c in targets:
             found |= LOPSIDED * replay.is_lopsided(columns, totals, c)
     if answer.telling:
-        selection.observe_answer(screening.selection, answer.doubt, right)
+        selection.observe_answer(
+            screening.selection, answer.doubt, right, totals[CLOCK] / len(columns.labels)
+        )
     complaint = selection.are_complaints(screening.selection)
     if complaint and params.screens:
         # Reports of what one class wrongly takes, and never of what it misses, would wear that class away.

@@ -19,6 +19,7 @@ _BAR, _BAR_IN_STREAK, _MOST_EVIDENCE = 11.0, 7.0, 18.0
 _SAVE_EVERY = 16
 _WRONG_IN_A_ROW, _RIGHT_COUNTS = 12, 8  # A right answer makes up for eight wrong ones.
 _LEAST_RIGHT, _MATURE = 100, 300  # Right answers.
+_MATURE_CLASS_SIZE = 10  # Labels.
 _ELSEWHERE_FOR = 256
 
 # The entries of `Selection.doubts`: running means, and how many answers the first two rest on.
@@ -57,7 +58,7 @@ def observe_answered(selection: Selection, answered: int) -> None:
 
 
 @inlined
-def observe_answer(selection: Selection, doubt: float, right: bool) -> None:
+def observe_answer(selection: Selection, doubt: float, right: bool, class_size: float) -> None:
     """A CUSUM of wrong · ln λ - ln(1 + (λ - 1) · doubt): the log likelihood ratio of wrong answers being
     labelled λ = 8 times as often as right ones.
 
@@ -82,7 +83,8 @@ def observe_answer(selection: Selection, doubt: float, right: bool) -> None:
         counts[_ELSEWHERE] = max(counts[_ELSEWHERE] - 1, 0)
     if right or evidence < _BAR / 3:
         mean, count = (_OF_RIGHT, _RIGHT) if right else (_OF_WRONG, _WRONG)
-        doubts[count] = min(doubts[count] + 1, _MATURE)
+        young = right and class_size < _MATURE_CLASS_SIZE  # Among many classes, 100 right answers come early.
+        doubts[count] = min(doubts[count] + 1, _LEAST_RIGHT - 1 if young else _MATURE)
         doubts[mean] += (doubt - doubts[mean]) / doubts[count]
 
 

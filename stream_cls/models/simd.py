@@ -101,10 +101,12 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @instruction_of
 def load(_: Any, array: Any, index: Any) -> Any:
-    """load(array, i) gives the eight values from flat index i of a contiguous array of floats."""
+    """load(array, i) gives the eight values from flat index i of a contiguous array of floats or unsigned."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = builder.load(_address(context, builder, signature, arguments), align=4)
+        values = builder.load(_address(context, builder, signature, arguments), align=2)
+        if isinstance(array.dtype, types.Integer):
+            return builder.uitofp(values, FLOATS)
         return values if array.dtype == types.float32 else builder.fptrunc(values, FLOATS)
 
     return lanes_type(array, types.int64), generate
@@ -135,6 +137,46 @@ def bits_above(_: Any, a: Any, b: Any) -> Any:
         )
 
     return types.int64(a, b), _lowered(emit)
+
+
+def _indexed(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Return the address of array[indices[i + lane]] for each lane."""
+    array, indices = (context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1))
+    addresses, kind = [], arguments[2].type
+    for lane in range(LANES):
+        at = builder.add(arguments[2], kind(lane))
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, at, indices.nitems)
+        index = builder.zext(builder.load(builder.gep(indices.data, [at])), kind)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+        addresses.append(builder.gep(array.data, [index]))
+    return addresses
+
+
+@instruction_of
+def take(_: Any, array: Any, indices: Any, i: Any) -> Any:
+    """take(array, indices, i) has array[indices[i + lane]] in each lane. The indices are unsigned."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = FLOATS(None)
+        for lane, at in enumerate(_indexed(context, builder, signature, arguments)):
+            result = builder.insert_element(result, builder.load(at), _WORD(lane))
+        return result
+
+    return lanes_type(array, indices, types.int64), generate
+
+
+@instruction_of
+def add_at(_: Any, array: Any, indices: Any, i: Any, x: Any) -> Any:
+    """add_at(array, indices, i, x) adds each lane of x where `take` takes it from, one after another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for lane, at in enumerate(_indexed(context, builder, signature, arguments)):
+            amount = builder.extract_element(arguments[3], _WORD(lane))
+            builder.store(builder.fadd(builder.load(at), amount), at)
+
+    return types.none(array, indices, types.int64, lanes_type), generate
 
 
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,20 +1,21 @@
-"""The numbers kept for each feature, in one block of memory whose size is fixed by the budget.
+"""The numbers kept for each feature, within a budget of memory.
 
-A row is a header and then some planes, each with one float32 for every class. More classes make rows
-longer and so fewer. When rows run out, those of the features seen least often make way.
+A feature has a row: a header, and then its numbers by class, as `runs` describes. When the budget is used up,
+the features seen least often make way.
 """
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from stream_cls.batch import Doubles, Flags, Floats, Ints, Snapshot
-from stream_cls.compiled import inlined, long_kernel
+from stream_cls.batch import NO_CLASS, Flags, Floats, Ints, Snapshot
+from stream_cls.compiled import long_kernel
 from stream_cls.compiled.intrinsics import prefetch
 from stream_cls.compiled.memory import aligned_zeros
+from stream_cls.models import runs
+from stream_cls.models.runs import CELLS_PER_LINE, LIMIT, POINTER_CELLS, USED, Layout, TableArrays
 from stream_cls.models.simd import LANES, load, store
 from stream_cls.models.vocabulary import MAX_ROWS, SLOTS_PER_ROW, UNKNOWN, Vocabulary
 
@@ -24,30 +25,16 @@ DOCUMENTS, TOTAL, SQUARES, BORN = range(4)
 HEADER = 4
 CLOCKS = 4  # Two float64 after the header, for a penalty that is applied late.
 
-_KEPT_SHARE = 0.6
+FEW_CLASSES = (
+    128  # Up to here, most of a document's features have met most classes, and a list only costs time.
+)
+
+_OPTIONAL_PLANES = ("weights", "first_moments", "second_moments", "pending")
+_KEPT_SHARE, _MOST_KEPT, _NEARLY_FULL = 0.6, 0.7, 0.9
+_POOL_OVERRUN = 1.25  # A document may pass the pool's limit. Room is made before the next one.
+_LEAST_ROWS = 1024
 _SAMPLE = 1 << 14
 _CELLS_AHEAD = 1024
-
-
-class Layout(NamedTuple):
-    """The lengths of a row and of a plane, and where each plane starts: at 0 if it is not kept."""
-
-    stride: int
-    width: int
-    weights: int
-    counts: int
-    first_moments: int
-    second_moments: int
-    pending: int
-
-
-@inlined
-def overhang(layout: Layout, start: int) -> int:
-    """How far lanes from `start` would reach past the row, into a cache line that was not fetched.
-
-    Reading that much earlier puts each class that many lanes later.
-    """
-    return max(0, min(start + LANES - layout.stride, start))
 
 
 def width_for(classes: int) -> int:
@@ -57,54 +44,87 @@ def width_for(classes: int) -> int:
 
 
 class Table:
+    arrays: TableArrays  # Replaced whenever the table moves or the classes change.
+    most_rows: int  # The rows' share of the budget.
+
     def __init__(self, megabytes: float, planes: tuple[str, ...], *, clocks: bool) -> None:
-        self._planes = planes
+        self.plane_names = planes
         self._header = HEADER + CLOCKS * clocks
         self._budget = int(megabytes * 2**20)
         self.vocabulary = Vocabulary()
-        self._allocate(self._budget)
-        self._set_width(width_for(0))
+        self.has_lost = False  # Features have made way, and that has not been reported yet.
+        self._allocate(self._layout_for(0, width_for(0), pooled=False))
+        self._share_budget()
+
+    @property
+    def layout(self) -> Layout:
+        return self.arrays.layout
 
     @property
     def rows(self) -> Floats:
         """The rows in use, as a matrix. Row 0 stands for unknown features."""
-        return self.cells[: self.vocabulary.rows * self.layout.stride].reshape(-1, self.layout.stride)
+        return self.arrays.cells[: self.vocabulary.rows * self.layout.stride].reshape(-1, self.layout.stride)
 
     @property
     def bytes_used(self) -> int:
-        return self.rows.nbytes + self.vocabulary.slots.nbytes
+        return self.rows.nbytes + self.vocabulary.slots.nbytes + self._pool.nbytes
 
-    def plane(self, name: str) -> Floats:
-        start = getattr(self.layout, name)
-        return self.rows[:, start : start + self.width]
-
-    def planes(self) -> list[Floats]:
-        return [self.plane(name) for name in self._planes]
+    @property
+    def capacity(self) -> int:
+        """How many rows the budget holds, if their runs are as long as the present ones."""
+        return self._capacity_at(self.layout, self._pool.nbytes / self.vocabulary.rows)
 
     @property
     def overfull(self) -> bool:
-        return self.vocabulary.rows > self.capacity
+        return self.vocabulary.rows > self.most_rows or runs.is_crowded(self.arrays)
+
+    def plane(self, name: str, columns: list[int] | None = None) -> Floats:
+        """Return a copy of some classes' numbers, or of all, as a matrix with a row for each feature."""
+        chosen = range(self.layout.width) if columns is None else columns
+        return np.column_stack([self.arrays.entries[self._places(name, c)] for c in chosen])
+
+    def planes(self) -> list[Floats]:
+        return [self.plane(name) for name in self.plane_names]
+
+    def scale(self, name: str, factor: float) -> None:
+        runs.scale_plane(self.arrays, self.vocabulary.rows, self.plane_names.index(name), np.float32(factor))
+
+    def scale_class(self, name: str, column: int, factors: Floats) -> None:
+        """Multiply one class's numbers, by a factor for each row."""
+        self.arrays.entries[self._places(name, column)] *= factors
+
+    def add_class(self, now: float) -> None:
+        classes, width = self.layout.classes + 1, self.layout.width
+        if classes <= width:
+            self.arrays = self.arrays._replace(layout=self.layout._replace(classes=classes))
+            return
+        wider = self._layout_for(classes, width_for(classes), pooled=classes > FEW_CLASSES)
+        if not wider.pooled and self.vocabulary.rows > (capacity := self._capacity_at(wider)):
+            self._prune(capacity, now)
+        self._copy(wider, np.arange(classes))
+        self.fit(now)
+
+    def move_classes(self, moved: Ints, heir: int = NO_CLASS) -> None:
+        """Turn column c into moved[c], or forget it for `NO_CLASS`. Only `heir` may get several, summed."""
+        layout = self.layout._replace(classes=int(moved.max()) + 1)
+        self._copy(layout, moved, heir)
+
+    def make_room(self, now: float) -> int | None:
+        """Share the budget anew between rows and pool. If that gains little, do as `prune` does."""
+        before = self.most_rows
+        self._share_budget()
+        if self.most_rows != before and self.vocabulary.rows < _NEARLY_FULL * self.most_rows:
+            return None
+        return self.prune(now)
 
     def prune(self, now: float) -> int:
         """Return how many of the rows that are left have a count."""
         return self._prune(self.capacity, now)
 
-    def widen(self, classes: int, now: float) -> None:
-        """Make rows long enough for this many classes."""
-        old_width, width = self.width, width_for(classes)
-        if width <= old_width:
-            return
-        capacity = self._capacity_at(width)
-        if self.vocabulary.rows > capacity:
-            self._prune(capacity, now)
-        self._set_width(width)
-        self.vocabulary.fit(capacity)
-        _widen(self.cells, self.vocabulary.rows, self._header, len(self._planes), old_width, width)
-
     def keep(self, kept: Flags) -> None:
         """Forget the features of all other rows."""
         kept[UNKNOWN] = True
-        rows, renumber = self.rows, partial(self.vocabulary.keep, kept, self.capacity)
+        rows, renumber = self.rows, partial(self.vocabulary.keep, kept)
         with ThreadPoolExecutor(1) as thread:  # Both wait on memory, and predictions wait on both.
             try:
                 finish: Callable[[], None] = thread.submit(renumber).result
@@ -112,46 +132,97 @@ class Table:
                 thread.shutdown(cancel_futures=True)
                 finish = renumber
             old_rows = np.flatnonzero(kept)
-            _compact(self.cells, self.layout.stride, old_rows)
-            rows[len(old_rows) :] = 0
+            if self.layout.pooled:
+                self._copy_rows(self.layout, old_rows, np.arange(self.layout.classes), NO_CLASS)
+            else:
+                _compact(self.arrays.cells, self.layout.stride, old_rows)
+                rows[len(old_rows) :] = 0
             finish()
+        self._share_budget()
 
     def snapshot(self) -> Snapshot:
-        return {"width": self.width, "rows": self.rows, "slots": self.vocabulary.slots}
+        stored = {"width": self.layout.width, "rows": self.rows, "slots": self.vocabulary.slots}
+        if self.layout.pooled:
+            share = {"budget": self._budget, "most_rows": self.most_rows, "space": self.arrays.space}
+            stored |= {"pool": self._pool, **share}
+        return stored | {"has_lost": self.has_lost}
 
-    def restore(self, stored: Snapshot) -> None:
-        """Take over stored rows, even if they are more than the budget allows. Call `fit` next."""
-        self._set_width(stored["width"])
+    def restore(self, stored: Snapshot, classes: int) -> bool:
+        """Take over stored rows. Return whether they are more than the budget allows: then call `fit`."""
+        layout = self._layout_for(classes, stored["width"], pooled="pool" in stored)
         self.vocabulary.restore(stored["slots"], len(stored["rows"]))
-        self._allocate(max(self._budget, stored["rows"].nbytes))
-        self.rows[:] = stored["rows"]
+        self._allocate(layout, len(stored["rows"]), len(stored.get("pool", ())))
+        self.rows[:], self.has_lost = stored["rows"], stored.get("has_lost", False)
+        if layout.pooled:
+            self.arrays.space[:] = stored["space"]
+            self._pool[:] = stored["pool"]
+            if stored["budget"] == self._budget:
+                self.most_rows = stored["most_rows"]
+                return False
+        self._share_budget()
+        overfull = self.overfull
+        if layout.width > FEW_CLASSES and not layout.pooled:  # Format 1 had no pool.
+            pooled = self._layout_for(classes, layout.width, pooled=True)
+            self._copy(pooled, np.arange(classes))
+        return overfull
 
     def fit(self, now: float) -> None:
-        """Under a smaller budget than the rows were saved with, the rarest features make way."""
-        if self.overfull:
+        """Let the rarest features make way until the rest are within the budget."""
+        while self.overfull:
             self.prune(now)
-            rows = self.rows
-            self._allocate(self._budget)
-            self.rows[:] = rows
-        self.vocabulary.fit(self.capacity)
+            if not self.layout.pooled:  # Pruning in place gives no memory back.
+                self._copy(self.layout, np.arange(self.layout.classes))
 
-    def _allocate(self, size: int) -> None:
-        """Lanes may be read just past the last row."""
-        self.cells: Floats = aligned_zeros(size // 8 * 2 + 2 * LANES, np.float32)
-        self.clocks: Doubles = self.cells.view(np.float64)
+    @property
+    def _pool(self) -> Floats:
+        return self.arrays.entries[: self.arrays.space[USED]]
 
-    def _stride_at(self, width: int) -> int:
-        return self._header + len(self._planes) * width
+    def _places(self, name: str, column: int) -> Ints:
+        places = np.empty(self.vocabulary.rows, np.int64)
+        runs.find_class(self.arrays, self.plane_names.index(name), column, places)
+        return places
 
-    def _capacity_at(self, width: int) -> int:
-        return min(MAX_ROWS, self._budget // (4 * self._stride_at(width) + 8 * SLOTS_PER_ROW))
-
-    def _set_width(self, width: int) -> None:
-        starts = {name: self._header + width * p for p, name in enumerate(self._planes)}
-        self.width, self.capacity = width, self._capacity_at(width)
-        self.layout = Layout(
-            self._stride_at(width), width, *(starts.get(name, 0) for name in Layout._fields[2:])
+    def _layout_for(self, classes: int, width: int, *, pooled: bool) -> Layout:
+        stride = self._header + (POINTER_CELLS if pooled else len(self.plane_names) * width)
+        numbers = (
+            self.plane_names.index(name) if name in self.plane_names else 0 for name in _OPTIONAL_PLANES
         )
+        return Layout(pooled, stride, self._header, classes, width, len(self.plane_names), *numbers)
+
+    def _capacity_at(self, layout: Layout, run_bytes: float = 0) -> int:
+        if not layout.pooled:
+            return min(MAX_ROWS, self._budget // _row_bytes(layout))
+        each = _row_bytes(layout) + max(run_bytes, 4 * runs.length_of(layout, LANES))
+        return min(MAX_ROWS, max(int(self._budget / each), _LEAST_ROWS))
+
+    def _share_budget(self) -> None:
+        """Set the limits of the rows and of the pool, such that both would be reached together."""
+        self.most_rows = self.capacity
+        if self.layout.pooled:
+            self.arrays.space[LIMIT] = (self._budget - self.most_rows * _row_bytes(self.layout)) // 4
+        self.vocabulary.fit(max(self.most_rows, self.vocabulary.rows))
+
+    def _allocate(self, layout: Layout, rows: int = 0, pool_cells: int = 0) -> None:
+        """Make blank arrays for the whole budget, or more if asked. Lanes may be read just past the end."""
+        cells = aligned_zeros(max(rows, self._capacity_at(layout)) * layout.stride + 2 * LANES, np.float32)
+        entries, space = cells, np.zeros(runs.SPACE, np.int64)
+        if layout.pooled:
+            size = min(
+                max(pool_cells, int(self._budget * _POOL_OVERRUN) // 4) + 2 * CELLS_PER_LINE, runs.MOST_CELLS
+            )
+            entries, space[USED] = aligned_zeros(size, np.float32), CELLS_PER_LINE
+        clocks, pointers, lists = cells.view(np.float64), cells.view(np.uint32), entries.view(np.uint16)
+        self.arrays = TableArrays(layout, cells, clocks, pointers, entries, lists, space)
+
+    def _copy(self, layout: Layout, moved: Ints, heir: int = NO_CLASS) -> None:
+        self._copy_rows(layout, np.arange(self.vocabulary.rows), moved, heir)
+        self._share_budget()
+
+    def _copy_rows(self, layout: Layout, old_rows: Ints, moved: Ints, heir: int) -> None:
+        old = self.arrays
+        cells = len(self._pool) if old.layout.pooled else len(old_rows) * old.layout.stride
+        self._allocate(layout, len(old_rows), -(-cells * layout.width // old.layout.width))
+        runs.copy_rows(old, old_rows, moved, heir, self.arrays)
 
     def _prune(self, capacity: int, now: float) -> int:
         """Keep the features of highest documents / (age + the age of a row nine tenths down the table).
@@ -159,17 +230,35 @@ class Table:
         That is an estimate of how often a feature comes, in which a newcomer's one sighting counts for
         little, and by which a feature that stopped coming gives way in the end.
         """
-        rows = self.rows
+        rows, step = self.rows, self.vocabulary.rows // _SAMPLE + 1
         grace = now - float(rows[len(rows) * 9 // 10, BORN]) + 1
         frequencies = np.empty(len(rows), np.float32)
         _estimate_frequencies(rows, now + 4 * grace, frequencies)
-        wanted = int(capacity * _KEPT_SHARE)
-        sample = frequencies[:: len(rows) // _SAMPLE + 1]
+        sample = frequencies[::step]
+        wanted = self._rows_within_share(sample, step) if self.layout.pooled else int(capacity * _KEPT_SHARE)
         kept = frequencies >= np.quantile(sample, max(0, 1 - wanted / len(rows)))
-        if np.count_nonzero(kept) > capacity * 0.7:  # Ties, or an unlucky sample.
+        most = min(wanted * _MOST_KEPT / _KEPT_SHARE, (wanted + len(rows)) / 2)
+        if np.count_nonzero(kept) > most:  # Ties, or an unlucky sample.
             kept[np.argsort(-frequencies, kind="stable")[wanted:]] = False
+        self.has_lost |= not kept[1:].all()
         self.keep(kept)
         return int(np.count_nonzero(kept & (frequencies > 0)))
+
+    def _rows_within_share(self, sample: Floats, step: int) -> int:
+        """Return how many of the most frequent features fit in the kept share of the budget.
+
+        It counts what the others free. Their runs are short and alike, so a sample tells that well.
+        """
+        layout, rows = self.layout, self.vocabulary.rows
+        sizes = _row_bytes(layout) + 4 * runs.lengths_in(self.rows, layout)
+        freed = step * np.cumsum(sizes[::step][np.argsort(-sample, kind="stable")[::-1]])
+        excess = sizes.sum() - _KEPT_SHARE * self._budget
+        return max(rows - step * (int(np.searchsorted(freed, excess)) + 1), 0) if excess > 0 else rows
+
+
+def _row_bytes(layout: Layout) -> int:
+    """With its share of the index."""
+    return 4 * layout.stride + 8 * SLOTS_PER_ROW
 
 
 @long_kernel
@@ -196,18 +285,3 @@ def _compact(cells: Floats, stride: int, old_rows: Ints) -> None:
             prefetch(cells, coming + at)
             store(cells, target + at, load(cells, source + at))
         store(cells, target + stride - LANES, load(cells, source + stride - LANES))
-
-
-@long_kernel
-def _widen(cells: Floats, rows: int, header: int, planes: int, old_width: int, width: int) -> None:
-    """Spread the rows out in place, from the last number back."""
-    source, target = rows * (header + planes * old_width), rows * (header + planes * width)
-    for _ in range(rows):
-        for plane in range(planes, -1, -1):
-            for _ in range(width - old_width if plane else 0):
-                target -= 1
-                cells[target] = 0
-            for _ in range(old_width if plane else header):
-                source -= 1
-                target -= 1
-                cells[target] = cells[source]

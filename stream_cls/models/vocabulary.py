@@ -71,7 +71,7 @@ class Vocabulary:
         self._resize(size)
         return True
 
-    def keep(self, kept: Flags, capacity: int) -> None:
+    def keep(self, kept: Flags) -> None:
         """Forget the features of all other rows, and close up the numbers.
 
         A word has the flags of 32 rows below the count of those kept before them. So the words stay in the
@@ -82,7 +82,6 @@ class Vocabulary:
         counts = np.bitwise_count(flags).astype(np.uint64)
         _renumber(self.slots, (counts.cumsum() - counts) << np.uint64(32) | flags)
         self.rows = int(counts.sum())
-        self.fit(capacity)
 
     def fit(self, capacity: int) -> None:
         """Give back the memory that `capacity` rows do not need."""

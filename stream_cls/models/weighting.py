@@ -6,6 +6,7 @@ from stream_cls.batch import Features, Floats, Int32s
 from stream_cls.compiled import inlined
 from stream_cls.models.arrays import Vector
 from stream_cls.models.hyperparameters import COUNT, FREQUENCY, LOG_COUNT, Hyperparameters
+from stream_cls.models.runs import COUNTS, Layout, TableArrays, numbers, of_classes, overhang, run_of
 from stream_cls.models.simd import (
     LANES,
     QUAD,
@@ -25,7 +26,6 @@ from stream_cls.models.simd import (
     turned,
     where_above,
 )
-from stream_cls.models.table import Layout, overhang
 
 _LEAST_COUNT = np.float32(1e-6)
 
@@ -69,19 +69,19 @@ def _add_lift(cells: Floats, at: int, inverse_shares: Lanes, so_far: Lanes) -> L
 
 
 @inlined
-def _find_lifts(
+def _find_lifts_in_rows(
     params: Hyperparameters, layout: Layout, cells: Floats, inverse_shares: Floats, vector: Vector, size: int
 ) -> None:
-    """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
+    """The case of `_find_lifts` with few classes, for four features at a time."""
     # Before the counts may lie the float64 clocks. Read as float32 they may be NaN, and 0 · NaN is not 0.
-    back = 0 if params.lazy_penalty else overhang(layout, layout.counts)
+    back = 0 if params.lazy_penalty else overhang(layout, layout.header)
     first_shares, starts = turned(load(inverse_shares, 0), -back), vector.cells
     for j in range(0, size, QUAD):
         w = x = y = z = spread(0)
         c, shares = 0, first_shares
         rows = starts[j], starts[j + 1], starts[j + 2], starts[j + 3]
         while True:  # Only the first lanes are turned.
-            at = layout.counts + c - back
+            at = layout.header + c - back
             w, x = _add_lift(cells, rows[0] + at, shares, w), _add_lift(cells, rows[1] + at, shares, x)
             y, z = _add_lift(cells, rows[2] + at, shares, y), _add_lift(cells, rows[3] + at, shares, z)
             c += LANES
@@ -90,10 +90,28 @@ def _find_lifts(
             shares = load(inverse_shares, c)
         inverse = load(vector.inverse_totals, j)
         store(vector.lifts, j, totals_of(w, x, y, z) * (inverse * inverse))
+
+
+@inlined
+def _find_lifts(
+    params: Hyperparameters, table: TableArrays, inverse_shares: Floats, vector: Vector, size: int
+) -> None:
+    """lift = Σ_c P(c | feature)² / P(c): 1 for a feature that is spread like the classes, and else more."""
+    if table.layout.pooled:
+        for j in range(size):
+            run, lift = run_of(table, vector.cells[j]), spread(0)
+            for k in range(0, run.counted, LANES):
+                counts = numbers(table, run, COUNTS, k)
+                lift = multiply_add(counts * of_classes(table, run, k, inverse_shares), counts, lift)
+            vector.lifts[j] = total(lift) * (vector.inverse_totals[j] * vector.inverse_totals[j])
+    else:
+        _find_lifts_in_rows(params, table.layout, table.cells, inverse_shares, vector, size)
     for j in range(size * params.multi_label):  # There, a count may be in several classes or in none.
-        at, counted = starts[j] + layout.counts, spread(0)
-        for c in range(0, len(inverse_shares), LANES):
-            counted += where_above(load(inverse_shares, c), 0, load(cells, at + c), 0)
+        run, counted = run_of(table, vector.cells[j]), spread(0)
+        for k in range(0, run.counted, LANES):
+            counted += where_above(
+                of_classes(table, run, k, inverse_shares), 0, numbers(table, run, COUNTS, k), 0
+            )
         vector.lifts[j] *= (vector.totals[j] / max(total(counted), _LEAST_COUNT)) ** 2
 
 
@@ -115,8 +133,7 @@ def _specificity(lifts: Lanes, totals: Lanes) -> Lanes:
 @inlined
 def weigh(
     params: Hyperparameters,
-    layout: Layout,
-    cells: Floats,
+    table: TableArrays,
     learned: float,
     inverse_shares: Floats,
     vector: Vector,
@@ -126,12 +143,12 @@ def weigh(
 
     In that share a feature counts by how few documents have it: knowing a full stop is no knowledge.
     """
-    _read_headers(params, cells, learned, vector, size)
+    _read_headers(params, table.cells, learned, vector, size)
     length = np.float32(0)
     for j in range(size if params.term == FREQUENCY else 0):
         length += vector.counts[j]
     if params.specificity:
-        _find_lifts(params, layout, cells, inverse_shares, vector, size)
+        _find_lifts(params, table, inverse_shares, vector, size)
 
     squares, known_squares = spread(0), spread(0)
     for j in range(0, size, LANES):

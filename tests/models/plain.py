@@ -22,7 +22,10 @@ def softmax(scores):
 
 
 class DefaultBlend:
-    def __init__(self):
+    """A word that has met up to `most_listed` classes is stepped only for those."""
+
+    def __init__(self, most_listed=0):
+        self.most_listed, self.entries = most_listed, defaultdict(set)
         self.weights, self.counts = defaultdict(float), Counter()
         self.df, self.squares, self.labels, self.mass = Counter(), Counter(), Counter(), Counter()
         self.handicaps = defaultdict(float)
@@ -76,7 +79,11 @@ class DefaultBlend:
             self.df[word] += 1
             self.counts[word, y] += 1
             self.squares[word] += sum((g * value) ** 2 for g in gradient.values())
+            met = self.entries[word]
+            met |= {y} | {c for c, g in gradient.items() if g > 0.1}
             for c, g in gradient.items():
+                if c not in met and len(met) <= self.most_listed:
+                    continue
                 rarity = (self.labels.total() + 5 * len(self.labels)) / (4 * (self.labels[c] + 5))
                 rate = 2.1 * rarity**0.25 / math.sqrt(self.squares[word] + 0.2)
                 self.weights[word, c] = self.weights[word, c] * (1 - rate * 1e-5) - rate * g * value

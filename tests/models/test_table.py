@@ -29,13 +29,16 @@ def rows_of(table, keys, action):
 @pytest.mark.parametrize("seed", range(5))
 def test_each_key_keeps_its_numbers_through_growth_pruning_and_widening(seed):
     rng, table = np.random.default_rng(seed), Table(1, ("counts", "weights"), clocks=False)
+    for _ in range(2):
+        table.add_class(now=0)
     # Half of the keys crowd the end of the index, so that probes wrap around.
     keys = rng.integers(0, 2**64, 4000, np.uint64) | np.repeat(np.array([0, 0xFF << 56], np.uint64), 2000)
     assert rows_of(table, keys, LEARN).tolist() == list(range(1, 4001))
     table.rows[1:] = numbers = rng.random((4000, HEADER + 4), np.float32)
     kept = rng.random(4001) < 0.5
     table.keep(kept)
-    table.widen(5, now=0)
+    for _ in range(3):
+        table.add_class(now=0)
     rows = rows_of(table, keys, 0)
     assert (rows > 0).tolist() == kept[1:].tolist()
     expected = np.insert(numbers, [6] * 4 + [8] * 4, 0, axis=1) * kept[1:, None]
@@ -105,9 +108,10 @@ def test_a_thousand_classes_and_one_too_many():
     assert harness.learner.version == 1000
 
 
-def test_a_document_larger_than_the_table_is_learned_in_part():
+@pytest.mark.parametrize("classes", [100, 300])
+def test_a_document_larger_than_the_table_is_learned_in_part(classes):
     harness = Harness(model__memory_mib=1)
-    harness.send([{"text": f"w{c}", "label": f"k{c}"} for c in range(300)])
+    harness.send([{"text": f"w{c}", "label": f"k{c}"} for c in range(classes)])
     text = " ".join(f"long{i}" for i in range(3000))
     harness.send([{"text": text, "label": "long"}] * 3)
     assert harness.ask("long1 long2 long3")["label"] == "long"

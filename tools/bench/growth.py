@@ -23,6 +23,8 @@ CASES = (  # Events, words a document, classes.
     (100_000, 1000, 10),
     (100_000, 10, 100),
     (100_000, 10, 1000),
+    (1_000_000, 10, 1000),
+    (1_000_000, 10, 10_000),
 )
 
 
@@ -75,6 +77,8 @@ def main() -> None:
             os.devnull,
             "--set",
             "join.max_mib=64",
+            "--set",
+            "model.max_classes=10000",
         ]
         write_stream(source, 10, 10, 10)
         start_up = min(cost_of(run) for _ in range(3))
