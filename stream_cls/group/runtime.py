@@ -209,7 +209,7 @@ class GroupRuntime:
         """No rebalance waits for this. The partitions' next owner finds the replies in the examples topic."""
         if not (self._teaching and self.committer.assignment):
             return batch
-        covered = self._teaching.first_round(self.learner, self._decoder, batch)
+        covered = self._teaching.round_of(self.learner, self._decoder, batch)
         if self._replica.midway:
             raise Stopped
         if batch:

@@ -138,10 +138,10 @@ class StateDirectory:
             # Pages take memory only once written, and room to grow spares faulting them all in again.
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
-        has_reviews = bool(
+        names_documents = bool(
             snapshot.get("engine", {}).get("reviews", {}).get("waiting") or "replies" in snapshot
         )
-        offer = partial(offer_model, force=keep_model, has_reviews=has_reviews)
+        offer = partial(offer_model, force=keep_model, names_documents=names_documents)
         self._writing = self._writer.submit(
             self._write, image.copied_into(self._buffer), self._last_number, model_version, offer, purge
         )

@@ -45,10 +45,10 @@ def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
             folder.mkdir(exist_ok=True)
         except OSError as error:
             raise StateError(f"cannot keep a model in {folder}: {error.strerror}") from error
-        _write_without_reviews(checkpoint, _path_of(folder, datetime.now(UTC), checkpoint.model_version))
+        _write_without_documents(checkpoint, _path_of(folder, datetime.now(UTC), checkpoint.model_version))
 
 
-def _write_without_reviews(checkpoint: Checkpoint, path: Path) -> None:
+def _write_without_documents(checkpoint: Checkpoint, path: Path) -> None:
     """An erasure leaves the models that never learned its documents, so they must hold nothing of those."""
     replica = checkpoint.replica and {
         key: each for key, each in checkpoint.replica.items() if key != "replies"
@@ -68,7 +68,7 @@ def offer_model(
     settings: StateSettings,
     *,
     force: bool,
-    has_reviews: bool = False,
+    names_documents: bool = False,
 ) -> None:
     """Keep a checkpoint if its model is new and it is time for one, then thin out those kept."""
     models = kept_models(folder)
@@ -81,8 +81,8 @@ def offer_model(
         wanted = model_version > 0
     if wanted and settings.keep_models:
         folder.mkdir(exist_ok=True)
-        if has_reviews:
-            _write_without_reviews(
+        if names_documents:
+            _write_without_documents(
                 Checkpoint.of(read_checkpoint(checkpoint)), _path_of(folder, now, model_version)
             )
         else:

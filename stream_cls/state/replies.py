@@ -38,6 +38,10 @@ class ReplyFile:
         self.cache.forget(erased)
         self._rewrite()
 
+    def forget_records(self) -> None:
+        self.cache.forget_records()
+        self._rewrite()
+
     def _append(self, update: Update) -> None:
         if self._path:
             with self._explained(), self._path.open("ab") as file:

@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from stream_cls.errors import SettingsError
 from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.teacher.breaker import Breaker
 from stream_cls.teacher.client import Client, Read, Result, Unanswered
-from stream_cls.teacher.counts import TeacherCounts
+from stream_cls.teacher.counts import Failure, TeacherCounts
 from stream_cls.teacher.replies import Reply, ReplyStore, Reservation
 
 log = logging.getLogger(__name__)
@@ -78,7 +80,7 @@ class Caller:
         self._counts.calls += len(calls)
         if calls and self._breaker.reason:  # No document waits for this one.
             [(future, call)] = calls.items()
-            self._trial = future, call._replace(blank=_for_no_record(call.blank))
+            self._trial = future, call._replace(blank=replace(call.blank, record=0, is_label=False))
             return 1
         results, pending = list[Result](), set(calls)
         while pending:
@@ -109,7 +111,8 @@ class Caller:
         else:
             counts.replies, self._is_first = counts.replies + 1, False
             counts.agreed += set(result.labels or ()) == call.answer
-        self._store.record([Reply(blank.record, blank.prompt, blank.id, result.labels)])
+        is_retried = result.failure not in (None, Failure.REFUSED, Failure.INVALID)
+        self._store.record([replace(blank, labels=result.labels, is_retried=is_retried)])
         return result
 
     def _note(self, results: Sequence[Result]) -> None:
@@ -122,10 +125,6 @@ class Caller:
         if time.monotonic() > self._warned_at + _WARNING_SECONDS:
             log.warning("%s", message)
             self._warned_at = time.monotonic()
-
-
-def _for_no_record(reply: Reply) -> Reply:
-    return Reply(0, reply.prompt, reply.id, reply.labels)
 
 
 def now_ms() -> int:

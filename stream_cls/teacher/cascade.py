@@ -145,7 +145,8 @@ class Cascade:
             if labels[i] > _STALE * learner.serial:
                 return int(events.records[i])
             text = text_of(events.documents, i)
-            blank = Reply(record_key(events, i, text), key_of(f"{own.setup}\0{text}"), keys.item(i), None)
+            record, prompt = record_key(events, i, text), key_of(f"{own.setup}\0{text}")
+            blank = Reply(record, prompt, keys.item(i), None, is_label=not learner.frozen)
             self._consider(own, blank, text, doubts, n)
             if 0 < own.room == len(own.chosen) + own.stored:
                 return int(events.records[i]) + 1
@@ -165,8 +166,10 @@ class Cascade:
             self.counts.reused += stored.labels is not None
         elif text in own.labelled or self._labelled.has(own.learner, key_of(text)):
             return
-        elif (labels := own.labels_of(earlier := cache.for_prompt(blank.prompt))) is not None:
-            if wanted or set(labels) != doubts.answer(n) or _has_same_id(blank, earlier):
+        elif (earlier := cache.for_prompt(blank.prompt)) and earlier.labels is None:
+            return  # It would be refused again.
+        elif earlier and (labels := own.labels_of(earlier)) is not None:
+            if wanted or set(labels) != doubts.answer(n) or _is_label(blank, earlier):
                 own.repeats.append(blank)
         elif blank.prompt in own.chosen:
             own.repeats.append(blank)
@@ -185,19 +188,24 @@ class Cascade:
                 calls.append(Call(blank, own.prompt.request(text, examples), answer))
             asked = self.caller.ask(calls, own.prompt.labels_in)
             self.budget.credit += len(calls) - asked
-        repeats = []
+        repeats, learned = list[Reply](), dict[int, Reply]()
         for blank in own.repeats:
-            earlier = self._store.cache.for_prompt(blank.prompt)
-            if (labels := own.labels_of(earlier)) is not None:
-                repeats.append(Reply(blank.record, 0, blank.id, labels, _has_same_id(blank, earlier)))
+            earlier = learned.get(blank.prompt) or self._store.cache.for_prompt(blank.prompt)
+            if earlier and (labels := own.labels_of(earlier)) is not None:
+                repeats.append(Reply(blank.record, 0, blank.id, labels, _is_label(blank, earlier)))
+                if blank.is_label and not earlier.is_label:
+                    learned[blank.prompt] = Reply(0, blank.prompt, blank.id, labels)
         if repeats:
-            self._store.record(repeats)
+            self._store.record([*repeats, *learned.values()])
             self.counts.reused += len(repeats)
 
 
-def _has_same_id(blank: Reply, earlier: Reply | None) -> bool:
-    """The reply is then a label again, since an edit in between may have taken it back."""
-    return bool(earlier and blank.id and blank.id == earlier.id)
+def _is_label(blank: Reply, earlier: Reply) -> bool:
+    """Whether a repeat is learned.
+
+    The first may not have been, as in a frozen model. Under the same id, an edit may have taken it back.
+    """
+    return blank.is_label and (not earlier.is_label or 0 != blank.id == earlier.id)
 
 
 def _pieces(runs: Sequence[Records], encodes: bool) -> Iterator[tuple[int, int, Records]]:

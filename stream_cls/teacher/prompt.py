@@ -42,7 +42,7 @@ def classes_of(learner: Learner) -> dict[str, str]:
 def setup_key(teacher: TeacherSettings, learner: Learner) -> int:
     """Return a key of what the operator has chosen or taken back. Under another, texts are asked again."""
     model, descriptions = learner.settings.model, learner.settings.encoder.descriptions
-    chosen = teacher.model, teacher.instructions, descriptions, sorted(model.allowed_labels)
+    chosen = teacher.model, teacher.instructions, teacher.options, descriptions, sorted(model.allowed_labels)
     taken_back = len(learner.removed.fingerprints), learner.abandoned[-1:]  # By undo, and by rollback.
     return key_of(msgspec.json.encode((chosen, taken_back), order="sorted").decode())
 

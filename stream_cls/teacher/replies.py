@@ -20,7 +20,10 @@ class Reply(msgspec.Struct, frozen=True, array_like=True, gc=False):
     prompt: int  # The key of what was asked, or 0 if this repeats an earlier reply.
     id: int  # The key of the document's id, by which it is erased.
     labels: tuple[str, ...] | None  # None if the call failed.
-    is_label: bool = True  # A repeat is not learned, unless it is for the same id.
+    is_label: bool = (
+        True  # It is learned. A repeat is not, unless it is for the same id or the first to count.
+    )
+    is_retried: bool = False  # The failure was not the text's fault, so a copy may be asked about.
 
 
 class Reservation(msgspec.Struct, frozen=True, array_like=True):
@@ -81,7 +84,7 @@ class ReplyCache:
                 put_bounded(
                     self._replies if reply.prompt else self._repeats, reply.record, reply, MOST_REPLIES
                 )
-            if reply.prompt and reply.labels is not None:
+            if reply.prompt and not reply.is_retried:
                 put_bounded(self._by_prompt, reply.prompt, reply, MOST_REPLIES)
 
     def forget(self, erased: IntSet) -> None:
@@ -89,6 +92,11 @@ class ReplyCache:
             gone = erased.has(np.array([each.id for each in replies.values()], np.int64))
             for key in np.array(list(replies), np.int64)[gone].tolist():
                 del replies[key]
+
+    def forget_records(self) -> None:
+        """Keep the replies for repeated texts alone, so that no replay finds one that was not used."""
+        self._replies.clear()
+        self._repeats.clear()
 
     def whole(self) -> Update:
         """Return the one update that gives this cache again."""

@@ -29,6 +29,7 @@ from stream_cls.worker.committer import BatchFailed, OffsetCommitter, committer_
 from stream_cls.worker.history import withheld
 from stream_cls.worker.keeper import Keeper
 from stream_cls.worker.last_line import LastLine, is_provisional
+from stream_cls.worker.partial_reads import DONE, PartialReads
 from stream_cls.worker.publisher import Processed
 from stream_cls.worker.read_ahead import ReadAhead
 from stream_cls.worker.retry import Stopped
@@ -133,6 +134,9 @@ class LocalRuntime:
                 self._adopt()
             if self._last_line:
                 self._last_line.retract_if_continued(self._streams.source, self.engine)
+        opened_at = self._streams.opened_at
+        if not context.job.reads_kafka and (self._teaching or DONE in (opened_at or {})):
+            self._streams.source = PartialReads(self._streams.source, opened_at, follow=context.job.follow)
         if not context.job.endless:
             self._keeper.teach_shadows()
 
@@ -140,6 +144,8 @@ class LocalRuntime:
         job, source = self._context.job, self._streams.source
         if self.committer:
             self.committer.claim()
+            if not self._teaching and self._checkpoints.has_replies:  # This run will not use them.
+                self._checkpoints.replies.forget_records()
         if not (job.endless or self._teaching) and source.position() is not None:
             self._preparer = self._preparer._replace(lookahead=Lookahead(self.learner.candidates))
             self._streams.source = self._ahead = ReadAhead(source, lambda each: self._preparer.prepare(each))
@@ -155,10 +161,9 @@ class LocalRuntime:
             return None
 
     def consult(self, batch: Batch) -> Batch:
-        """A file cannot give its records again, so `process` asks about those as it goes."""
-        if not (self._teaching and self._context.job.reads_kafka):
+        if not self._teaching:
             return batch
-        return self._teaching.first_round(self.learner, self._preparer.decoder, batch)
+        return self._teaching.round_of(self.learner, self._preparer.decoder, batch)
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:
@@ -187,10 +192,7 @@ class LocalRuntime:
                 self._context.status.events += 1
                 self._publisher.reject(without_erased([item], self.settings, self.learner.removed))
             else:
-                for records in self._rounds_of(item):
-                    predictions += sum(
-                        map(self._process, [records] if self._ahead else self._pieces_of(records))
-                    )
+                predictions += sum(map(self._process, [item] if self._ahead else self._pieces_of(item)))
         self._committing_at = time.monotonic()
         return predictions
 
@@ -207,6 +209,11 @@ class LocalRuntime:
         self._checkpoints.is_hurried = True
 
     def finish(self) -> None:
+        source = self._streams.source
+        if isinstance(source, PartialReads) and source.held and source.position() is None:
+            self._context.status.predictions += self.process(
+                source.read(0)
+            )  # No start can read a pipe again.
         if self._streams.source.finished and not self._checkpoints.directory:
             with self._context.lock:
                 unmatched = self.engine.join.drain()
@@ -289,18 +296,6 @@ class LocalRuntime:
             time.sleep(wait / 10)
             return ()
         return source.read(wait)
-
-    def _rounds_of(self, records: Records) -> Iterator[Records]:
-        """A stop leaves the rest to the next start or, if none could read it again, to the model alone."""
-        job, left = self._context.job, [records]
-        try:
-            while left and self._teaching and not job.reads_kafka:
-                covered, left = self._teaching.round_of(self.learner, self._preparer.decoder, left)
-                yield from covered
-        except Stopped:
-            if job.state_folder and self._streams.source.position() is not None:
-                raise
-        yield from left
 
     def _with_replies(self, events: Events, *, replaying: bool) -> tuple[Events, Replies | None]:
         """A replay needs them even if this start has no teacher."""

@@ -90,6 +90,11 @@ class Streams:
         return list(self._sinks.values())
 
     @property
+    def opened_at(self) -> Position | None:
+        """The stored position of a source that is a file."""
+        return self._positions.get(self._source_key)
+
+    @property
     def logs_dead_letters(self) -> bool:
         return isinstance(self.dead_letters, _LogSink)
 

@@ -3,16 +3,19 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 
 from stream_cls.batch import Events, Records, Snapshot
 from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
+from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.teacher.cascade import Cascade
 from stream_cls.teacher.replies import ReplyStore
+from stream_cls.worker.partial_reads import PartialReads
 from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import Batch, Context
 
@@ -32,21 +35,24 @@ class Teaching:
         context.status.teacher = self.cascade.counts
         self.cascade.caller.verify()
 
-    def round_of(
-        self, learner: Learner, decoder: Decoder, runs: Sequence[Records]
-    ) -> tuple[list[Records], list[Records]]:
-        """Return the records that one round covers, and the rest. It may raise `Stopped`."""
-        return self.cascade.consult(learner, runs, partial(self._decode, decoder))
+    def round_of(self, learner: Learner, decoder: Decoder, batch: Batch) -> Batch:
+        """Return what one round covers, and have the source give the rest again, so that commits keep coming.
 
-    def first_round(self, learner: Learner, decoder: Decoder, batch: Batch) -> list[Records]:
-        """Make a batch of one round, and have the topics give the rest again, so that commits keep coming."""
+        A round ends at a dead letter. One that a stop cuts short covers nothing, but its replies are stored.
+        """
         source = self._context.streams.source
-        assert isinstance(source, KafkaSource)
-        covered, left = list[Records](), [each for each in batch if isinstance(each, Records)]
+        letters = list(takewhile(lambda item: isinstance(item, DeadLetter), batch))
+        leading = takewhile(lambda item: isinstance(item, Records), batch[len(letters) :])
+        runs = [each for each in leading if isinstance(each, Records)]
+        covered, left = list[Records](), runs
         with contextlib.suppress(Stopped):
-            covered, left = self.round_of(learner, decoder, left)
-        source.put_back(left)
-        return covered
+            covered, left = self.cascade.consult(learner, runs, partial(self._decode, decoder))
+        if isinstance(source, KafkaSource):
+            source.put_back(left)
+        elif batch:
+            assert isinstance(source, PartialReads)
+            source.put_back([*left, *batch[len(letters) + len(runs) :]])
+        return [*letters, *covered]
 
     def _decode(self, decoder: Decoder, records: Records) -> Events | None:
         if self._context.streams.is_history(records):

@@ -1,5 +1,6 @@
 """A worker on a file, with a teacher on loopback."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -11,15 +12,16 @@ from typer.testing import CliRunner
 from stream_cls.cli import app
 from stream_cls.errors import SettingsError
 from stream_cls.evaluation.reading import read_examples
+from stream_cls.state.models import read_state
 from stream_cls.state.replies import ReplyFile
 from stream_cls.teacher import breaker, calls, cascade
 from stream_cls.teacher.budget import Budget
 from stream_cls.teacher.counts import Failure
-from stream_cls.worker import teaching
+from stream_cls.worker import Job, Worker, teaching
 from tests.examples_log.desk import Desk, by, knowledge
 from tests.teacher.server import Raw, Teacher, completion
 from tests.teacher.world import CLASSES, asked, documents, truth
-from tests.worker.events import LABELS, labelled
+from tests.worker.events import LABELS, as_lines, labelled, read_lines
 from tests.worker.running import Crash, crash, injected, settings
 
 
@@ -230,6 +232,40 @@ def test_a_stop_does_not_wait_for_the_teacher_and_loses_no_reply(desk, teacher, 
         assert running.worker.report().model.window == 0  # It takes the lock, as requests do.
     teacher.answer = truth
     assert len(asked(desk.run())) == len(desk.export()) == 4 and len(teacher.asked) == 5
+
+
+@pytest.mark.parametrize("resumed_with", [{}, {"teacher__url": ""}])
+def test_a_stop_within_a_read_is_clean_and_repeats_nothing(desk, teacher, resumed_with):
+    desk.append([*documents(0, 3), b"{", b"x" * (2 << 20), *documents(3, 40)])
+    running = desk.running(teacher__concurrency=2)
+    teacher.answer = lambda text: (len(teacher.asked) > 6 and running.worker.stop()) or truth(text)
+    with running:
+        running.join(45)
+    state, teacher.answer = read_state(desk.state), truth
+    assert state.clean and 6 < len(desk.predictions()) < 12
+    desk.run(**resumed_with)
+    assert [each["id"] for each in desk.predictions()] == [f"d{i}" for i in range(40)]
+    assert len(teacher.asked) == len(set(teacher.asked)) and desk.run() == []
+    assert len(read_lines(desk.state / "dead-letters.jsonl")) == 2
+
+
+def test_a_stop_answers_all_that_was_read_from_a_pipe(desk, teacher, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pipe.open("r+b", buffering=0) as writer:
+        writer.write(as_lines(documents(0, 40)))
+        worker = Worker(Job([str(pipe)], str(desk.sink)), settings(**desk.changes))
+        teacher.answer = lambda text: worker.stop() or truth(text)
+        worker.run()
+    assert len(desk.predictions()) == worker.status.predictions == 40 > len(teacher.asked)
+
+
+def test_a_refusal_is_paid_for_once_and_a_frozen_models_reply_is_learned_after_the_thaw(desk, teacher):
+    teacher.answer = lambda text: completion(None, refusal="no") if text == "rude" else "repair"
+    events = [{"text": "rude"}, {"text": "the lamp is broken"}]
+    desk.run(events, model__frozen=True)
+    desk.run(events * 2)
+    desk.run(events)
+    assert len(teacher.asked) == 2 and [each["text"] for each in desk.export()] == [events[1]["text"]]
 
 
 def test_after_a_crash_nothing_is_asked_again(desk, teacher, tmp_path, monkeypatch):

@@ -172,6 +172,16 @@ def test_a_multi_label_reply_must_be_wholly_known():
     assert [read(json.dumps(each)) for each in given] == [("Repair", "billing"), (), None, None]
 
 
+def test_rounds_that_keep_timing_out_in_part_open_the_breaker_for_longer_and_longer():
+    breaker, good, pauses = Breaker(), Result(("a",)), []
+    for now in range(0, 500, 100):
+        breaker.note([good, Result(failure=Failure.TIMEOUT, detail="slow")], now)
+        pauses.append(breaker.until - now if breaker.reason else None)
+        if breaker.reason:
+            breaker.note([good], now)
+    assert pauses == [None, None, 1, 2, 4]
+
+
 def test_the_breaker_opens_only_without_replies_and_its_pauses_double():
     breaker, down, now = Breaker(), Result(failure=Failure.SERVER_ERROR, detail="down"), time.monotonic()
     breaker.note([down] * 7 + [Result(("a",))], now)
