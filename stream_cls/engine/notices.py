@@ -21,6 +21,7 @@ _FINDINGS = {
     "excess_weight": screening.EXCESS_WEIGHT,
     "lopsided": screening.LOPSIDED,
     "complaint": screening.COMPLAINT,
+    "table_full": screening.TABLE_FULL,
 }
 _WARNINGS = {
     "new_class": f"{{}} is no class yet: it is on probation until it has {LABELS_NEEDED} labels",
@@ -32,6 +33,8 @@ _WARNINGS = {
     "complaint": "the labels look like complaints: wrong answers get them far more often than right ones. "
     "They are learned, but accuracy, F1 and calibration error then describe them and not the model. "
     "Watch the estimated accuracy, or set quality.confirm_after_seconds",
+    "table_full": "the feature table is full, so the rarest features are being forgotten. "
+    "If accuracy suffers, raise model.memory_mib",
     "one_class": "only one class, {}, has ever been taught, so it is the answer to everything, "
     "and accuracy reads 1. "
     "Label some documents of another class",
