@@ -79,6 +79,8 @@ def _retracted(present: Learner, log: ExampleLog) -> Work[Learner]:
     for taken in retractions:
         taken.serials = np.zeros_like(taken.serials)  # They are no new labels.
         learner.apply(taken)
+    for candidate in learner.candidates.values():
+        candidate.drop_vectors_through(log.start)
     learner.frozen = learner.settings.model.frozen
     succeed(learner, present)
     return learner
