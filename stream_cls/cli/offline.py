@@ -77,7 +77,8 @@ def evaluate(
     start_logging(settings.log)
     if report:
         check_destination(report, file)
-    evaluation = validation.evaluate(*read_examples(file, settings), settings, method, compare=compare)
+    examples, reading = read_examples(file, settings, taught=False)
+    evaluation = validation.evaluate(examples, reading, settings, method, compare=compare)
     if report:
         from stream_cls.evaluation.page import render_page
 
@@ -141,7 +142,7 @@ def tune(
     start = load_settings(config, assignments or ())
     start_logging(start.log)
     check_destination(output, file)
-    examples, reading = read_examples(file, start)
+    examples, reading = read_examples(file, start, taught=False)
     for line in reading.remarks():
         log.log(logging.WARNING if reading.rejected else logging.INFO, "%s", printable(line))
     if examples.grouped_by_label and not shuffle:

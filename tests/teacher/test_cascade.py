@@ -68,7 +68,10 @@ def test_the_teachers_labels_are_trained_on_but_are_no_truth_to_score_against(tm
     desk.append(by("teacher", labelled(0, 30)) + labelled(20, 40) + documents(40, 45))
     examples, reading = read_examples(desk.source, settings(**teacher.settings()), taught=False)
     assert (examples.size, reading.taught, reading.unlabelled, reading.corrections) == (20, 20, 5, 0)
-    desk("train", desk.source, "--set", f"teacher.url={teacher.url}", "--set", "teacher.model=test")
+    flags = "--set", f"teacher.url={teacher.url}", "--set", "teacher.model=test"
+    report = CliRunner().invoke(app, ["evaluate", str(desk.source), *flags]).output
+    assert "labels of the teacher left out: 20" in report
+    desk("train", desk.source, *flags)
     assert not teacher.requests
     assert sum(each.get("labeller") == "teacher" for each in desk.export()) == 20
     assert len(desk.learner.scorecard.recent.entries().serials) == 20
