@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 import onnx
 from google.protobuf.message import DecodeError, Message
-from huggingface_hub import constants, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from stream_cls.errors import SettingsError
 from stream_cls.settings.features import Pooling
+
+log = logging.getLogger(__name__)
 
 # The client reads the variable of this name only once, which may have been before this import.
 constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -91,13 +93,12 @@ class ModelFiles:
 
     def prompt(self) -> str:
         """Return what the model's makers put before a text that is to be classified."""
-        self._unreachable = None
-        config = self._json(_PROMPTS) if self._fetch(_PROMPTS) else {}
-        # The cache also records the files that a model is known not to have.
-        if self._unreachable and try_to_load_from_cache(self.name, _PROMPTS, revision=self.revision) is None:
-            logging.getLogger(__name__).warning(
-                "cannot ask Hugging Face whether %s has a prompt; if it has, set encoder.prefix", self.name
-            )
+        try:
+            if self.revision:
+                self._download(self.revision, [TOKENISER, _PROMPTS])  # The client warns if nothing matches.
+        except SettingsError:  # A cache that has all else should still serve.
+            log.warning("cannot fetch the prompts of %s; if it needs one, set encoder.prefix", self.name)
+        config = self._json(_PROMPTS)
         prompts = {name.lower(): text for name, text in (config.get("prompts") or {}).items()}
         stated = prompts.get("classification") or prompts.get(str(config.get("default_prompt_name")).lower())
         return str(stated or ("query: " if _E5.search(Path(self.name).name.lower()) else ""))
@@ -161,7 +162,7 @@ class ModelFiles:
 
     def _fetch_parts(self) -> dict[str, str]:
         if self.revision:
-            self._download(self.revision, _PARTS)
+            self._download(self.revision, [TOKENISER, *_PARTS])
         return {file: file for file in self._present(_PARTS)}
 
     def _fetch_external_weights(self) -> dict[str, str]:

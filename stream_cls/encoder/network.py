@@ -65,7 +65,7 @@ class Network:
         """Return vectors of length 1: the model's own, then those of its lower and its upper inner layers."""
         ids = np.array([self._tokenise(text) or [0]], np.int32)
         key = hashlib.blake2b(ids.tobytes(), digest_size=16).digest()  # The ids would spell out the text.
-        parts = self._remembered[key] = self._remembered.pop(key, None) or self._run(ids)
+        parts = self._remembered[key] = self._remembered.pop(key, []) or self._run(ids)
         if len(self._remembered) > _REMEMBERED_VECTORS:
             self._remembered.popitem(last=False)
         return parts
