@@ -178,8 +178,9 @@ def test_the_most_telling_features_are_found_a_part_at_a_time(multi_label, monke
 
 
 def test_the_mistakes_of_a_young_model_are_not_taken_for_complaints():
-    harness = Harness()
-    harness.send(labelled(4000, 1000, clarity=0.3))
+    """Eight classes share each topic's words, so the first of them is answered too surely."""
+    harness, rng = Harness(), random.Random(0)
+    harness.send([e | {"label": f"{e['label']}/{rng.randrange(8)}"} for e in labelled(2000, 60, clarity=0.8)])
     assert harness.learner.notices.counts["complaint"] == 0
 
 
