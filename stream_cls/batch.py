@@ -140,7 +140,7 @@ class Events:
     places: Ints
     kinds: Bytes  # DOCUMENT (with or without a label), LABEL or RETRACTION.
     ids: Strings  # Empty when there is none.
-    documents: Documents  # A LABEL that has one counts only for that text, and only as its first label.
+    documents: Documents  # A conditional LABEL may have one, in case the join has forgotten it.
     labels: Strings  # See `stream_cls.labels`. Empty when there is none.
     weights: Floats  # 0 when the event gives none.
     times: Ints  # Milliseconds since 1970; 0 when unknown.
@@ -148,6 +148,7 @@ class Events:
     labellers: Strings | None = None
     erasures: Flags | None = None  # The retractions that also ask for their document to be erased.
     kept: Strings | None = None  # JSON members to copy into the event's prediction.
+    conditions: Strings | None = None  # See `stream_cls.labels.condition`. Empty when there is none.
 
     def take(self, chosen: Ints | slice) -> "Events":
         return Events(
@@ -163,6 +164,7 @@ class Events:
             self.labellers and self.labellers.take(chosen),
             None if self.erasures is None else self.erasures[chosen],
             self.kept and self.kept.take(chosen),
+            self.conditions and self.conditions.take(chosen),
         )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from stream_cls.batch import (
     DOCUMENT,
-    FIRST_FIELD,
     LABEL,
     RETRACTION,
     Bytes,
@@ -28,12 +27,14 @@ from stream_cls.decode.keys import KeyReader
 from stream_cls.decode.label_reader import LabelReader
 from stream_cls.decode.parser import Column, Parsed, Parser
 from stream_cls.events import MAX_ID_BYTES, MAX_LABEL_CHARACTERS, Reason
+from stream_cls.labels.condition import is_condition
 from stream_cls.labels.teacher import TEACHER, TEACHER_MARK
 from stream_cls.settings import Settings
 from stream_cls.spans import empty_strings
 
 _USUAL_ROLES = ("id", "title", "text", "label", "labeller")
-_NOT_WHOLE = Fault("if_unchanged needs an id, a label, and the text that was labelled", role="if_unchanged")
+_BAD_CONDITION = Fault("if_unchanged is not one that the review queue wrote", role="if_unchanged")
+_NO_LABEL = Fault("the label is blank, or among input.missing_labels", role="label")
 
 logger = logging.getLogger(__name__)
 
@@ -72,8 +73,9 @@ class Mapping:
             erasures |= ruled["erase"]
         bare = erasures | ruled["retract"] if "retract" in ruled else erasures  # They may bring a text along.
         retracts |= bare
-        conditional = self._switch(parsed, "if_unchanged")
-        is_document &= ~conditional | retracts  # Its text is only what its labeller saw.
+        if conditions := self._label_conditions(parsed):
+            conditional = conditions.ends > conditions.starts
+            is_document &= ~conditional | retracts  # Its text is only what its labeller saw.
         if refusals:
             refused = list(refusals)
             labels.ends[refused], weights[refused] = labels.starts[refused], 0
@@ -81,10 +83,8 @@ class Mapping:
             faults |= {i: fault for i, fault in refusals.items() if not is_document[i] and i not in faults}
         if partial is not None:
             _blame(partial & ~retracts & (labels.ends == labels.starts), None, faults)
-        if conditional.any():
-            is_whole = (ids.ends > ids.starts) & (labels.ends > labels.starts)
-            is_whole &= (documents.ends > documents.starts)[:, :FIRST_FIELD].any(axis=1)
-            _blame(conditional & ~retracts & ~is_whole, _NOT_WHOLE, faults)
+        if conditions:
+            _blame(conditional & ~retracts & (labels.ends == labels.starts), _NO_LABEL, faults)
         kinds = self._kinds(is_document & ~bare, retracts, ids, labels, faults)
         if retracts.any():
             labels = labels._replace(ends=np.where(retracts, labels.starts, labels.ends))
@@ -95,7 +95,7 @@ class Mapping:
             records.source, np.arange(size), places, kinds, ids, documents, labels, weights, times, labellers
         )
         events.erasures = erasures if erasures.any() else None
-        events.kept = kept
+        events.kept, events.conditions = kept, conditions
         if "skip" in ruled:
             faults |= dict.fromkeys(np.flatnonzero(ruled["skip"]).tolist())
         if faults:
@@ -160,6 +160,17 @@ class Mapping:
         if (labellers.ends - labellers.starts).max() > MAX_LABEL_CHARACTERS:
             return Strings.of([name and name[:MAX_LABEL_CHARACTERS] for name in names])
         return labellers
+
+    def _label_conditions(self, parsed: Parsed) -> Strings | None:
+        if not (column := self._column(parsed, "if_unchanged")):
+            return None
+        valid = [value if is_condition(value) else None for value in column]
+        _blame(
+            np.array([bool(value) and not own for value, own in zip(column, valid, strict=True)]),
+            _BAD_CONDITION,
+            parsed.faults,
+        )
+        return Strings.of(valid)
 
     def _ids(self, parsed: Parsed, records: Records) -> Strings:
         column = self._strings(parsed, "id")

@@ -1,6 +1,6 @@
 """What a batch does to the review queue. It follows the join, which knows the text that a label is for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 import numpy as np
@@ -9,7 +9,7 @@ from stream_cls.batch import (
     ABSTAINED,
     AUDITED,
     DOUBTED,
-    FIRST_FIELD,
+    LABEL,
     LABEL_ACTIONS,
     LEARN,
     REPEAT,
@@ -29,100 +29,132 @@ from stream_cls.engine.output import further_fields
 from stream_cls.engine.review_queue import (
     Added,
     Change,
+    Dropped,
     Edited,
     Labelled,
-    Reason,
-    Refused,
     Review,
+    Served,
+    Settled,
     Text,
+    Verdict,
 )
 from stream_cls.engine.scoring import score_rows
-from stream_cls.join import Plan
-from stream_cls.join.taught import of_people
+from stream_cls.join import Plan, counters
+from stream_cls.join.conditions import conditions_of, revisions
+from stream_cls.join.taught import are_taught, of_people
 from stream_cls.spans import hashes, texts
 
-_ODD = np.int64(0x2545F4914F6CDD1D)
 MISTAKES = 20  # The most that one batch adds, since each takes as long as ten documents do.
 _SCORED_AT_ONCE = 256
+_REFUSALS: dict[int, Verdict] = {
+    counters.FORGOTTEN: "forgotten",
+    counters.TEXT_CHANGED: "edited",
+    counters.LABEL_CHANGED: "labelled",
+    counters.LABEL_STANDS: "labelled",
+}
+_SET_ASIDE: tuple[Verdict, ...] = ("near_copy", "disputed")
+
+Knows = Callable[[list[int]], set[int]]
+"""Picks the keys that the queue may hold."""
+_Changes = Iterator[tuple[int, Change]]  # Each with its event.
 
 
 def review_changes(
-    events: Events, plan: Plan, answers: Answers, learner: Learner, knows: Callable[[list[int]], set[int]]
+    events: Events, plan: Plan, answers: Answers, learner: Learner, knows: Knows
 ) -> list[Change]:
-    """`answers` has a row for each operation, and `knows` picks the keys that the queue may hold."""
-    operations, documents, classes = plan.operations, plan.operations.documents, learner.classes
-    sampled = plan.unlabelled & (answers.flags & (DOUBTED | AUDITED) > 0) & (answers.flags & UNSERVED == 0)
-    ids = events.ids.take(plan.events)
-    has_id = ids.ends > ids.starts
-    if learner.settings.review.share and not has_id.all():
-        ids = _named(ids, documents)
-    keys, named = hashes(*ids), ids.ends > ids.starts
-    actions = of_people(operations.actions)
-    mistakes = _last_mistakes(operations, answers, classes)
-    known = knows(keys[named].tolist()) | {*keys[sampled].tolist(), *keys[list(mistakes)].tolist()}
-    touched = named & np.isin(keys, list(known)) & (plan.unlabelled | (actions & LABEL_ACTIONS > 0))
-    touched[list(mistakes)] = True
-
-    rows = np.flatnonzero(touched & ~learner.removed.has_erased(ids))
-    changes: list[tuple[int, Change]] = []
-    for i, revision in zip(rows.tolist(), revisions(documents.take(rows)).tolist(), strict=True):
-        key, event, labels = int(keys[i]), int(plan.events[i]), None
-        parts = documents.part(i, TITLE), documents.part(i, TEXT)
-        content = Text(*parts, further_fields(learner.settings, documents, i))
-        if actions[i] & (LEARN | REPEAT):
-            labels = classes.labels_in(operations.labels.text(i))
-        labeller = plan.labellers.text(i) if labels is not None else ""
-        if sampled[i]:
-            reason: Reason = "random" if answers.flags[i] & AUDITED else "uncertain"
-            changes.append(
-                (event, Added(key, Review(ids.text(i), revision, content, reason, *_of(answers, i))))
-            )
-        elif plan.unlabelled[i]:
-            changes += [(event, Edited(key, revision, content))] * any(parts)
-        elif named[i]:
-            changes.append(
-                (event, Labelled(key, revision, labels, labeller, bool(operations.actions[i] & REPEAT)))
-            )
-        if i in mistakes:
-            id_ = ids.text(i) if has_id[i] else ""
-            review = Review(id_, revision, content, "mistake", *mistakes[i], labels, labeller)
-            changes.append((event, Added(key if named[i] else revision, review)))
-    if plan.stale:
-        stale = events.take(np.array(plan.stale))
-        refusals = map(Refused, hashes(*stale.ids).tolist(), revisions(stale.documents).tolist())
-        changes += zip(plan.stale, refusals, strict=True)
+    """`answers` has a row for each operation."""
+    changes = [
+        *_of_operations(events, plan, answers, learner, knows),
+        *_of_unmatched_labels(events, plan, knows),
+        *_of_conditions(events, plan),
+    ]
     return [change for _, change in sorted(changes, key=itemgetter(0))]
 
 
-def revisions(documents: Documents) -> Ints:
-    parts = hashes(documents.data, documents.starts[:, :FIRST_FIELD], documents.ends[:, :FIRST_FIELD])
-    return parts[:, TITLE] * _ODD + parts[:, TEXT]
+def set_aside(learner: Learner, operations: Operations, ids: Strings) -> dict[int, Verdict]:
+    """Say, by the key of its id, why the learner has not learned a label of these operations."""
+    found, reasons = learner.notices.found, dict[int, Verdict]()
+    for reason in _SET_ASIDE:
+        if len(found[reason]) and found[reason][-1] >= operations.serials.min(initial=learner.serial + 1):
+            rows = np.isin(operations.serials, found[reason]) & (operations.actions & LEARN > 0)
+            reasons |= dict.fromkeys(hashes(*ids.take(rows)).tolist(), reason)
+    return reasons
 
 
-def _named(ids: Strings, documents: Documents) -> Strings:
+def _of_operations(events: Events, plan: Plan, answers: Answers, learner: Learner, knows: Knows) -> _Changes:
+    operations, documents, classes = plan.operations, plan.operations.documents, learner.classes
+    own_ids, actions = events.ids.take(plan.events), of_people(operations.actions)
+    ids = _with_made_ids(own_ids, documents) if learner.settings.review.share else own_ids
+    keys, has_key = hashes(*ids), ids.ends > ids.starts
+    sampled = plan.unlabelled & (answers.flags & (DOUBTED | AUDITED) > 0) & (answers.flags & UNSERVED == 0)
+    mistakes = _last_mistakes(operations, answers, classes)
+
+    # Only these few need any Python: what the batch adds, and what it does to those or to what is there.
+    added = sampled.copy()
+    added[list(mistakes)] = True
+    known = has_key & np.isin(keys, [*knows(keys[has_key].tolist()), *keys[added].tolist()])
+    rows = added | (known & (plan.unlabelled | (actions & LABEL_ACTIONS > 0)))
+    rows = np.flatnonzero(rows & ~learner.removed.has_erased(ids))
+
+    for i, revision in zip(rows.tolist(), revisions(documents.take(rows)).tolist(), strict=True):
+        key, event, labels, labeller = int(keys[i]), int(plan.events[i]), None, ""
+        title, text = documents.part(i, TITLE), documents.part(i, TEXT)
+        content = Text(title, text, further_fields(learner.settings, documents, i))
+        if actions[i] & (LEARN | REPEAT):
+            labels, labeller = classes.labels_in(operations.labels.text(i)), plan.labellers.text(i)
+        if sampled[i]:
+            served, is_random = _served(answers, i), answers.flags[i] & AUDITED
+            review = Review(ids.text(i), revision, content, "random" if is_random else "uncertain", served)
+            yield event, Added(key, review)
+        elif plan.unlabelled[i]:
+            if title or text:
+                yield event, Edited(key, revision, content, _served(answers, i))
+        elif has_key[i]:
+            yield event, Labelled(key, revision, labels, labeller, bool(actions[i] & REPEAT))
+        if i in mistakes:
+            review = Review(own_ids.text(i), revision, content, "mistake", mistakes[i], labels, labeller)
+            yield event, Added(key if has_key[i] else revision, review)
+
+
+def _of_unmatched_labels(events: Events, plan: Plan, knows: Knows) -> _Changes:
+    """The queue may hold a document that the join has forgotten. A label for it causes no operation."""
+    unmatched = events.kinds == LABEL
+    unmatched[plan.events] = unmatched[list(plan.refused)] = False
+    if (taught := are_taught(events)) is not None:
+        unmatched &= ~taught
+    if len(rows := np.flatnonzero(unmatched)):
+        known = knows(keys := hashes(*events.ids.take(rows)).tolist())
+        yield from ((e, Dropped(key)) for e, key in zip(rows.tolist(), keys, strict=True) if key in known)
+
+
+def _of_conditions(events: Events, plan: Plan) -> _Changes:
+    for e, condition in conditions_of(events).items():
+        key, verdict = hashes(*events.ids.take(slice(e, e + 1))).item(), _REFUSALS.get(plan.refused.get(e, 0))
+        yield e, Settled(key, condition.request, verdict or "accepted")
+        if verdict in ("edited", "labelled") and not condition.label_key:
+            yield e, Dropped(key, condition.revision)  # If it still waits, it could never be labelled.
+
+
+def _with_made_ids(ids: Strings, documents: Documents) -> Strings:
     """A label needs an id to be taken back, so a document without one is known by its text."""
+    if (ids.ends > ids.starts).all():
+        return ids
     made = (f"text-{revision:016x}" for revision in revisions(documents).view(np.uint64).tolist())
     return Strings.of([own or other for own, other in zip(texts(ids), made, strict=True)])
 
 
-_Served = tuple[list[int], bool, float]
+def _served(answers: Answers, i: int) -> Served:
+    classes = () if answers.flags[i] & ABSTAINED else tuple(filter(None, answers.classes[i].tolist()))
+    return Served(classes, float(answers.confidences[i]))
 
 
-def _of(answers: Answers, i: int) -> _Served:
-    classes = [id_ for id_ in answers.classes[i].tolist() if id_]
-    return classes, bool(answers.flags[i] & ABSTAINED), float(answers.confidences[i])
-
-
-def _last_mistakes(operations: Operations, answers: Answers, classes: Classes) -> dict[int, _Served]:
+def _last_mistakes(operations: Operations, answers: Answers, classes: Classes) -> dict[int, Served]:
     """Return what was served, by operation. Looking from the end spares scoring most of a batch."""
-    labels, found, size = (
-        np.flatnonzero(of_people(operations.actions) & LEARN),
-        dict[int, _Served](),
-        _SCORED_AT_ONCE,
-    )
-    while len(labels) and len(found) < MISTAKES:
+    labels: Ints = np.flatnonzero(of_people(operations.actions) & LEARN)
+    found, size = dict[int, Served](), _SCORED_AT_ONCE
+    while len(labels) and (wanted := MISTAKES - len(found)):
         rows, served, right = score_rows(operations, answers, classes, labels[-size:])
         wrong = np.flatnonzero(~right & (served.flags & (ABSTAINED | UNSERVED) == 0))
-        found |= {int(rows[m]): _of(served, m) for m in wrong[len(found) - MISTAKES :].tolist()}
+        found |= {int(rows[m]): _served(served, m) for m in wrong[-wanted:].tolist()}
         labels, size = labels[:-size], 4 * size
     return found

@@ -4,13 +4,13 @@ It is a fold over `Change`s, which `engine/review_changes.py` makes from the joi
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import islice, takewhile
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from stream_cls.batch import Snapshot, Strings
 from stream_cls.spans import hashes
@@ -20,7 +20,15 @@ from stream_cls.spans import hashes
 _MOST_KEPT, _KEPT_SHARE = 1000, 1 / 8
 _OVERHEAD_BYTES = 320  # What Python takes for a document, beside its packed bytes.
 
-Reason = Literal["uncertain", "random", "mistake"]
+MOST_VERDICTS = 4096
+
+Verdict = Literal["accepted", "near_copy", "disputed", "edited", "labelled", "forgotten"]
+"""What became of a conditional label. The join accepted the first three, and refused the others."""
+
+
+class Served(NamedTuple):
+    classes: tuple[int, ...]  # Their ids. None on abstaining.
+    confidence: float
 
 
 class Text(msgspec.Struct, frozen=True, array_like=True):
@@ -31,12 +39,10 @@ class Text(msgspec.Struct, frozen=True, array_like=True):
 
 class Review(msgspec.Struct, frozen=True, array_like=True):
     id: str  # Empty for a mistake whose document had none.
-    revision: int  # A hash of the title and the text.
+    revision: int  # See `join/conditions.py`.
     content: Text
-    reason: Reason
-    served: list[int]  # Class ids. On abstaining, those that would have been served.
-    abstained: bool
-    confidence: float
+    reason: Literal["uncertain", "random", "mistake"]
+    served: Served
     labels: list[str] | None = None
     labeller: str = ""
 
@@ -52,6 +58,7 @@ class Added(_Change, frozen=True):
 class Edited(_Change, frozen=True):
     revision: int
     content: Text
+    served: Served
 
 
 class Labelled(_Change, frozen=True):
@@ -61,10 +68,13 @@ class Labelled(_Change, frozen=True):
     is_repeat: bool
 
 
-class Refused(_Change, frozen=True):
-    """The join would not take a first label for this revision, so it must not be offered again."""
+class Dropped(_Change, frozen=True):
+    revision: int | None = None  # Any, if it is None.
 
-    revision: int
+
+class Settled(_Change, frozen=True):
+    request: int
+    verdict: Verdict
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -76,7 +86,7 @@ class Claim(msgspec.Struct, frozen=True):
     until: int
 
 
-Change = Added | Edited | Labelled | Refused
+Change = Added | Edited | Labelled | Dropped | Settled
 
 
 class Held(NamedTuple):
@@ -160,6 +170,7 @@ class _State(msgspec.Struct, array_like=True):
     labelled: _Stored
     mistakes: _Stored
     claims: dict[str, Held]
+    verdicts: dict[int, Verdict]
     number: int
 
 
@@ -167,12 +178,13 @@ class ReviewQueue:
     """A full queue drops its oldest documents that nobody holds."""
 
     def __init__(self, stored: Snapshot | None = None) -> None:
-        state = _State(([], []), ([], []), ([], []), {}, 0)
+        state = _State(([], []), ([], []), ([], []), {}, {}, 0)
         if stored:
             state = msgspec.msgpack.decode(stored["packed"].data, type=_State)
         self._shelves = Shelf(state.waiting), Shelf(state.labelled), Shelf(state.mistakes)
         self.waiting, self._labelled, self._mistakes = self._shelves
         self.claims, self._number = state.claims, state.number
+        self.verdicts = state.verdicts  # By request, oldest first. Any thread may look one up.
 
     def knows(self, keys: list[int]) -> set[int]:
         """Return those of the keys that a change could bear on."""
@@ -190,6 +202,9 @@ class ReviewQueue:
     def holders(self, now: int) -> dict[int, str]:
         return {key: holder for holder, held in self.claims.items() if held.until > now for key in held.keys}
 
+    def held_by(self, holder: str) -> list[int]:
+        return self.claims[holder].keys if holder in self.claims else []
+
     def claim(self, claim: Claim) -> None:
         self.claims = {
             holder: held
@@ -200,7 +215,10 @@ class ReviewQueue:
         if keys := [key for key in claim.keys if key not in taken]:
             self.claims[claim.holder] = Held(keys, claim.until)
 
-    def apply(self, changes: Iterable[Change], now: int, max_bytes: float) -> None:
+    def apply(
+        self, changes: Iterable[Change], now: int, max_bytes: float, set_aside: Mapping[int, Verdict]
+    ) -> None:
+        """`set_aside` says, by key, why the model has not learned a label that the join accepted."""
         held = self.holders(now)
         for change in changes:
             match change:
@@ -208,21 +226,20 @@ class ReviewQueue:
                     self._mistakes.pop(key)
                     self._mistakes.put(key, _entry(review, 0, now))
                 case Added(key, review):
-                    self._edit(key, review.revision, review.content)
+                    self._edit(Edited(key, review.revision, review.content, review.served))
                     if not (key in self.waiting.entries or key in self._labelled.entries):
                         self._enqueue(key, review, now)
-                case Edited(key, revision, content):
-                    self._edit(key, revision, content)
+                case Edited():
+                    self._edit(change)
                 case Labelled():
                     self._label(change, now)
-                case Refused(key, revision):
-                    if (entry := self.waiting.entries.get(key)) and entry.review.revision == revision:
+                case Dropped(key, revision):
+                    if (entry := self.waiting.entries.get(key)) and revision in (None, entry.review.revision):
                         self.waiting.pop(key)
-            while self.waiting.bytes > max_bytes:
-                self.waiting.pop_oldest(sparing=held)
-            for shelf in (self._labelled, self._mistakes):
-                while len(shelf.entries) > (1 if shelf.bytes > _KEPT_SHARE * max_bytes else _MOST_KEPT):
-                    shelf.pop_oldest()
+                case Settled(key, request, verdict):  # A request that was sent twice keeps its first.
+                    own = set_aside.get(key, verdict) if verdict == "accepted" else verdict
+                    self.verdicts.setdefault(request, own)
+            self._trim(max_bytes, held)
 
     def erase(self, keys: Iterable[int]) -> None:
         for key in keys:
@@ -239,20 +256,36 @@ class ReviewQueue:
 
     def snapshot(self) -> Snapshot:
         waiting, labelled, mistakes = (shelf.stored() for shelf in self._shelves)
-        packed = msgspec.msgpack.encode(_State(waiting, labelled, mistakes, self.claims, self._number))
-        return {"packed": np.frombuffer(packed, np.uint8), "waiting": len(self.waiting.entries)}
+        packed = msgspec.msgpack.encode(
+            _State(waiting, labelled, mistakes, self.claims, self.verdicts, self._number)
+        )
+        return {
+            "packed": np.frombuffer(packed, np.uint8),
+            "waiting": sum(len(each.entries) for each in self._shelves),
+        }
 
     def _enqueue(self, key: int, review: Review, now: int) -> None:
         self._number += 1
         self.waiting.put(key, _entry(review, self._number, now))
 
-    def _edit(self, key: int, revision: int, content: Text) -> None:
-        """The join keeps a labelled text as it is, so only a waiting one can change."""
+    def _trim(self, max_bytes: float, held: Container[int]) -> None:
+        while self.waiting.bytes > max_bytes:
+            self.waiting.pop_oldest(sparing=held)
+        for shelf in (self._labelled, self._mistakes):
+            while len(shelf.entries) > _MOST_KEPT or shelf.bytes > _KEPT_SHARE * max_bytes:
+                shelf.pop_oldest()
+        if len(self.verdicts) > MOST_VERDICTS:
+            del self.verdicts[next(iter(self.verdicts))]
+
+    def _edit(self, change: Edited) -> None:
+        """The join keeps a labelled text as it is, so another text under its id is another document."""
+        key, revision, content, served = astuple(change)
         if entry := self.waiting.entries.get(key):
-            edited = replace(entry.review, revision=revision, content=content)
+            edited = replace(entry.review, revision=revision, content=content, served=served)
             self.waiting.put(key, _entry(edited, entry.number, entry.time))
         for shelf in (self._labelled, self._mistakes):
-            shelf.replace(key, revision)
+            if (entry := shelf.entries.get(key)) and entry.review.revision != revision:
+                shelf.pop(key)
 
     def _label(self, change: Labelled, now: int) -> None:
         key, labels, waits = change.key, change.labels, change.key in self.waiting.entries
@@ -269,4 +302,4 @@ class ReviewQueue:
 
 
 def _entry(review: Review, number: int, time: int) -> Entry:
-    return Entry(number, time, tuple(review.served), msgspec.msgpack.encode(review))
+    return Entry(number, time, review.served.classes, msgspec.msgpack.encode(review))

@@ -24,6 +24,17 @@ from stream_cls.settings.features import FeatureSettings
 _BRACKET, _AMPERSAND = ord("<"), ord("&")
 
 
+def without_markup(text: str) -> Rewritten:
+    result = Rewritten(text)
+    if source := "<" in text and markup.as_html(text):
+        from stream_cls.features.visible import visible_pieces
+
+        result.become(visible_pieces(source))
+    if "&" in result.text:
+        result.become(markup.decoded(result.text, in_html=bool(source)))
+    return result
+
+
 class Cleaner:
     """It keeps no state, so any thread may call it."""
 
@@ -49,14 +60,8 @@ class Cleaner:
         return _with_parts(documents, (rows, parts), Strings.of(texts))
 
     def rewritten(self, text: str, part: int) -> Rewritten:
-        settings, result = self._settings, Rewritten(text)
-        if settings.html:
-            if source := "<" in text and markup.as_html(text):
-                from stream_cls.features.visible import visible_pieces
-
-                result.become(visible_pieces(source))
-            if "&" in result.text:
-                result.become(markup.decoded(result.text, in_html=bool(source)))
+        settings = self._settings
+        result = without_markup(text) if settings.html else Rewritten(text)
         if settings.trim_mail and part == TEXT:
             from stream_cls.features.mail import own_words
 

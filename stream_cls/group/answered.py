@@ -11,7 +11,7 @@ from stream_cls.batch import FIRST_FIELD, LABEL, RETRACTION, Answers, Bytes, Doc
 from stream_cls.join.transfer import WaitingLabel
 from stream_cls.spans import empty_strings, packed
 
-_SOURCE, _ID, _LABEL, _LABELLER, FIRST_PART = range(5)  # An event's strings.
+_SOURCE, _ID, _LABEL, _LABELLER, _CONDITION, FIRST_PART = range(6)  # An event's strings.
 _ERASURE = RETRACTION + 1  # Among the kinds.
 
 
@@ -45,6 +45,7 @@ class Answered(NamedTuple):
             (_ID, events.ids),
             (_LABEL, events.labels),
             (_LABELLER, events.labellers or empty_strings(len(merge_time))),
+            (_CONDITION, events.conditions or empty_strings(len(merge_time))),
             (np.s_[FIRST_PART:], events.documents),
         ):
             shift = sum(map(len, buffers))
@@ -60,7 +61,9 @@ class Answered(NamedTuple):
             *labels, strict=True
         )
         facts["kind"] = LABEL
-        data, starts, ends = Documents.of(sources, ids, texts, labellers, *[[""] * len(labels)] * FIRST_FIELD)
+        data, starts, ends = Documents.of(
+            sources, ids, texts, labellers, *[[""] * len(labels)] * (1 + FIRST_FIELD)
+        )
         return Answered(facts, ends - starts, packed(data, starts, ends))
 
     @staticmethod
@@ -117,9 +120,9 @@ class Answered(NamedTuple):
     def unpack(self) -> tuple[Events, Strings, Answers]:
         """Return the events, the source of each, and what was served."""
         starts, ends = self._spans()
-        sources, ids, labels, labellers = (
+        sources, ids, labels, labellers, conditions = (
             Strings(self.data, starts[:, at].copy(), ends[:, at].copy())
-            for at in (_SOURCE, _ID, _LABEL, _LABELLER)
+            for at in (_SOURCE, _ID, _LABEL, _LABELLER, _CONDITION)
         )
         documents = Documents(self.data, starts[:, FIRST_PART:].copy(), ends[:, FIRST_PART:].copy())
         places, kinds, weights, times, *served = (
@@ -129,6 +132,7 @@ class Answered(NamedTuple):
         events = Events(
             "", np.arange(self.size), places, kinds, ids, documents, labels, weights, times, labellers
         )
+        events.conditions = conditions
         if (erasures := kinds == _ERASURE).any():
             events.erasures, kinds[erasures] = erasures, RETRACTION
         return events, sources, Answers._make(served)

@@ -16,7 +16,8 @@ from stream_cls.batch import Ints, Operations, Records, Strings
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
-from stream_cls.engine.review_queue import ReviewQueue
+from stream_cls.engine.review_changes import set_aside
+from stream_cls.engine.review_queue import ReviewQueue, Verdict
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.examples_log.work import Work, finished
@@ -82,6 +83,9 @@ class Replica:
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self.on_erasure: Callable[[Ints], None] = lambda _: None
         self.numbering, self.reviews, self.replies = Numbering(0), ReviewQueue(), ReplyCache()
+        self._set_aside: dict[
+            int, Verdict
+        ] = {}  # Among the last examples, which come just before their reviews.
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
@@ -341,7 +345,9 @@ class Replica:
                 if isinstance(entry, Claimed):
                     self.reviews.claim(entry.claim)
                 else:
-                    self.reviews.apply((c for c in entry.changes if c.key not in erased), written, max_bytes)
+                    self.reviews.apply(
+                        (c for c in entry.changes if c.key not in erased), written, max_bytes, self._set_aside
+                    )
 
     def _begin(self, bootstrap: Bootstrap) -> None:
         self._install(learner_in(Checkpoint(finished(self._examples.download(bootstrap.model)))))
@@ -363,6 +369,7 @@ class Replica:
             with self._lock:
                 self.learner.removed.note_returns(operations, ids, labellers)
                 decisions = self.learner.apply(operations)
+            self._set_aside = set_aside(self.learner, operations, ids)
             self._reject(entries, decisions.refused)
             self.on_operations(self.learner, operations, ids)
             self.on_learned(entries, decisions)

@@ -18,7 +18,8 @@ LABEL_EXPIRED = 3  # The record at SUBJECT in the window.
 LABEL_DISPLACED = 4  # The record at SUBJECT in the buffer, by another id with the same 64-bit hash.
 NOTHING_TO_RETRACT = 5  # For event SUBJECT.
 ANSWERS_DUE = 6  # From NOT_YET_DUE up to the horizon of confirmation.
-TEXT_CHANGED, LABEL_TAKEN = 7, 8  # So the conditional label of event SUBJECT does not count.
+# Why the conditional label or retraction of event SUBJECT does not count.
+FORGOTTEN, TEXT_CHANGED, LABEL_CHANGED, LABEL_STANDS = 7, 8, 9, 10
 
 
 class JoinCounters(NamedTuple):

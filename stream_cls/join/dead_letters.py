@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_cls.batch import TEXT, TITLE, Events
+from stream_cls.batch import Events
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.join.records import Buffer, waiting_label
 from stream_cls.labels import unpack_labels
@@ -32,10 +32,15 @@ class DeadLetterWriter:
         return self._letter("no document or label with this id is remembered", place, event)
 
     def for_stale(self, events: Events, e: int, source: str, why: str) -> DeadLetter:
+        assert events.conditions
+        id_, label = events.ids.text(e), events.labels.text(e)
         labeller = events.labellers.text(e) if events.labellers else ""
-        event = self._label_event(events.ids.text(e), events.labels.text(e), labeller, events.weights[e])
-        parts = {"title": events.documents.part(e, TITLE), "text": events.documents.part(e, TEXT)}
-        event |= {role: part for role, part in parts.items() if part} | {"if_unchanged": True}
+        event = (
+            self._label_event(id_, label, labeller, events.weights[e])
+            if label
+            else {"id": id_, "retract": True}
+        )
+        event["if_unchanged"] = events.conditions.text(e)
         detail = f"the document {why} before this label came"
         return self._letter(detail, f"{source}:{events.places[e]}", event, Reason.STALE_LABEL)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_cls.batch import DOCUMENT, Documents, Events, Ints, Strings
 from stream_cls.distinct import distinct
+from stream_cls.join.conditions import conditions_of
 from stream_cls.join.index import SIZE_BITS, Index, look_up
 from stream_cls.join.plan import Incoming
 from stream_cls.join.records import FIRST_PART, HEADER_BYTES, ID, LABEL_TEXT, Buffer, first_damaged
@@ -18,8 +19,7 @@ from stream_cls.labels import spelling_id, unpack_labels
 class Gatherer:
     def __init__(self, store: DocumentStore, *, multi_label: bool, width: int) -> None:
         self._store = store
-        self._label_key = _set_key if multi_label else spelling_id
-        self._width = width
+        self._multi_label, self._width = multi_label, width
 
     def gather(
         self,
@@ -55,6 +55,9 @@ class Gatherer:
         for column, strings in (ID, events.ids), (LABEL_TEXT, events.labels), (np.s_[FIRST_PART:], documents):
             np.add(strings.starts, offsets[id(strings.data)], out=starts[:, column])
             np.add(strings.ends, offsets[id(strings.data)], out=ends[:, column])
+        conditional, seen = np.zeros(size, np.bool_), np.empty((size, 2), np.int64)
+        for e, condition in conditions_of(events).items():
+            conditional[e], seen[e] = True, (condition.revision, condition.label_key)
         incoming = Incoming(
             kinds=events.kinds,
             starts=starts,
@@ -70,12 +73,14 @@ class Gatherer:
             labeller_starts=labellers.starts + offsets[id(labellers.data)],
             labeller_ends=labellers.ends + offsets[id(labellers.data)],
             clock_rows=clock_rows,
+            conditional=conditional,
+            seen=seen,
         )
         return incoming, buffer, _padded(used)
 
     def _label_keys(self, events: Events) -> Ints:
         (texts, codes), taught = distinct(events.labels), are_taught(events)
-        keys = np.array([self._label_key(text) if text else 0 for text in texts], np.int64)[codes]
+        keys = np.array([label_key(text, multi_label=self._multi_label) for text in texts], np.int64)[codes]
         return keys if taught is None else np.where(taught, -keys, keys)
 
 
@@ -90,6 +95,13 @@ def recalled_bytes(events: Events, index: Index) -> Ints:
         np.maximum.at(largest, codes, (events.documents.ends - events.documents.starts).sum(axis=1))
         sizes[labels] = np.maximum(sizes, largest[codes])[labels]
     return sizes
+
+
+def label_key(packed: str, *, multi_label: bool) -> int:
+    """Return a number that is equal for labels that are the same, and 0 for none."""
+    if not packed:
+        return 0
+    return _set_key(packed) if multi_label else spelling_id(packed)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -256,7 +256,7 @@ class Join:
         cursor = np.zeros(counters.CURSOR_SIZE, np.int64)
         spans = np.empty((records.FIRST_PART + parts, 2), np.int64)
         progress = BatchProgress(cursor, spans, self._marks, self._written, start)
-        planned, letters, stale = Planned.blank(3 * size, parts, self._width), [], []
+        planned, letters, refused = Planned.blank(3 * size, parts, self._width), [], {}
         while True:
             state = self._window, self._window_position, self._index, self._time.clocks, self._counters
             pause = planner.plan_events(incoming, buffer, *state, progress, planned)
@@ -279,15 +279,17 @@ class Join:
                 case counters.NOTHING_TO_RETRACT:
                     self._counters.counts[report.UNMATCHED] += 1
                     letters.append(self._letters.for_retraction(events, subject, names[codes[subject]]))
-                case counters.TEXT_CHANGED | counters.LABEL_TAKEN:
+                case counters.FORGOTTEN | counters.LABEL_STANDS:  # Nothing is lost with these.
+                    refused[subject] = pause
+                case counters.TEXT_CHANGED | counters.LABEL_CHANGED:
                     why = "was edited" if pause == counters.TEXT_CHANGED else "was given another label"
                     letters.append(self._letters.for_stale(events, subject, names[codes[subject]], why))
-                    stale.append(subject)
+                    refused[subject] = pause
                 case _:
                     break
         plan = planned.plan(buffer.data, cursor[OPERATIONS])
         plan.operations.documents = self._fields.from_stored(plan.operations.documents)
-        plan.stale, plan.dead_letters, plan.unsealed = stale, letters, unsealed
+        plan.refused, plan.dead_letters, plan.unsealed = refused, letters, unsealed
         return plan
 
     def _move_window(self, unsealed: Unsealed) -> None:

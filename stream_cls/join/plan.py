@@ -41,7 +41,7 @@ class Plan:
     labellers: Strings  # Who gave each operation's label, and when. One that waited had an event of its own.
     times: Ints
     unlabelled: Flags  # The operation brings the text that a first label of its id would now be for.
-    stale: list[int] = field(default_factory=list)  # The events whose conditional labels were refused.
+    refused: dict[int, int] = field(default_factory=dict)  # By event, why its condition was not met.
     dead_letters: list[DeadLetter] = field(default_factory=list)
     unsealed: Unsealed | None = None  # For `Join.remember` only.
 
@@ -63,6 +63,8 @@ class Incoming(NamedTuple):
     labeller_starts: Ints
     labeller_ends: Ints
     clock_rows: Ints
+    conditional: Flags
+    seen: Ints  # (events, 2): the revision and the label's key that a conditional event expects.
 
 
 class Planned(NamedTuple):

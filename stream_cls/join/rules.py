@@ -2,7 +2,7 @@
 
 from stream_cls.batch import DOCUMENT, IF_STANDING, LABEL, LEARN, PREDICT, REPEAT, UNLEARN
 from stream_cls.compiled import inlined
-from stream_cls.join.counters import LABEL_TAKEN, TEXT_CHANGED
+from stream_cls.join.counters import FORGOTTEN, LABEL_CHANGED, LABEL_STANDS, TEXT_CHANGED
 
 # The states of an id. Records store these numbers.
 UNKNOWN = 0  # Also what a document finds when its id was last used for unrelated text.
@@ -41,16 +41,20 @@ def transition(state: int, kind: int, labelled: bool, same_label: bool) -> tuple
 
 
 @inlined
-def conditional_label(state: int, same_text: bool, same_label: bool) -> int:
-    """Say what becomes of a label that comes with the text that was labelled: its kind, or why it is refused.
+def unmet_condition(state: int, has_text: bool, same_text: bool, standing: int, seen: int, given: int) -> int:
+    """Return why a conditional label or retraction does not count, or 0. The last three are labels' keys.
 
-    If the document is not remembered, that text stands in for it, though it is not predicted.
+    If the document is not remembered, a text that comes with the label stands in for it.
     """
+    if state == WAITING:
+        return LABEL_CHANGED
     if state < UNLABELLED:
-        return DOCUMENT
+        return 0 if has_text else FORGOTTEN
     if not same_text:
         return TEXT_CHANGED
-    return LABEL_TAKEN if state == LEARNED and not same_label else LABEL
+    if standing == seen:
+        return 0
+    return LABEL_STANDS if standing == given else LABEL_CHANGED
 
 
 @inlined

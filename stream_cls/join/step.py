@@ -19,17 +19,16 @@ from stream_cls.batch import (
 )
 from stream_cls.compiled import inlined
 from stream_cls.join import records, report
+from stream_cls.join.conditions import revision_of
 from stream_cls.join.counters import (
     DONE,
     HEAD,
     LABEL_DISPLACED,
-    LABEL_TAKEN,
     NEEDS_ROOM,
     NOTHING_TO_RETRACT,
     OPERATIONS,
     SERIAL,
     SUBJECT,
-    TEXT_CHANGED,
     BatchProgress,
     JoinCounters,
 )
@@ -43,11 +42,11 @@ from stream_cls.join.rules import (
     UNKNOWN,
     UNLABELLED,
     WAITING,
-    conditional_label,
     is_overruled,
     label_weight,
     outranks_teacher,
     transition,
+    unmet_condition,
     without_taught,
 )
 
@@ -91,6 +90,14 @@ def plan_event(
                 return LABEL_DISPLACED
             slot, old = find(index.slots, key), -1
     state, brings_document = _state_for(e, events, buffer, old, progress)
+    unanswered = False
+    if events.conditional[e]:
+        unmet = _unmet_condition(e, events, buffer, old, state, out.part_starts.shape[1])
+        if unmet:
+            cursor[SUBJECT] = e
+            return unmet
+        if state < UNLABELLED:
+            kind, unanswered = DOCUMENT, True
     if kind == RETRACTION and state == UNKNOWN:
         cursor[SUBJECT] = e
         return NOTHING_TO_RETRACT
@@ -108,14 +115,6 @@ def plan_event(
         state = without_taught(state, labelled, same_label, edited)
     has_label = state in (WAITING, LEARNED)
     same_label = has_label and same_label
-    unanswered = False
-    if kind == LABEL and (_has_part(e, events, TITLE) or _has_part(e, events, TEXT)):
-        same_text = state >= UNLABELLED and _same_parts(e, events, buffer, old, FIRST_FIELD)
-        kind = conditional_label(state, same_text, same_label)
-        if kind in (TEXT_CHANGED, LABEL_TAKEN):
-            cursor[SUBJECT] = e
-            return kind
-        unanswered = kind == DOCUMENT
     same_as_own = (
         brings_document and labelled and state >= UNLABELLED and _is_own_label(e, events, buffer, old)
     )
@@ -194,6 +193,15 @@ def plan_event(
         put(index.slots, slot, key, log[HEAD], size)
         log[HEAD] += size
     return DONE
+
+
+@inlined
+def _unmet_condition(e: int, events: Incoming, buffer: Buffer, old: int, state: int, parts: int) -> int:
+    """The teacher's label counts as none."""
+    has_text = _has_part(e, events, TITLE) or _has_part(e, events, TEXT)
+    same_text = state >= UNLABELLED and revision_of(buffer, old, parts) == events.seen[e, 0]
+    standing = max(buffer.words[word(old, records.LABEL_KEY)], 0) if state == LEARNED else 0
+    return unmet_condition(state, has_text, same_text, standing, events.seen[e, 1], events.label_keys[e])
 
 
 @inlined

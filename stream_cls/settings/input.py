@@ -57,7 +57,7 @@ class InputSettings(Section, frozen=True):
     )
     time_field: Annotated[FieldName, Meta(description="The field that holds the event's time.")] = "time"
     if_unchanged_field: Annotated[
-        FieldName, Meta(description="The field that says to refuse the label if the document changed.")
+        FieldName, Meta(description="The field in which the review page says what its labeller saw.")
     ] = "if_unchanged"
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")

@@ -119,7 +119,7 @@ def review_routes(worker: Worker, inbox: Inbox, described: Description, uploads:
     @router.post("/label", **labels)
     async def label(request: Request) -> Json:
         """Label a document, or take its label back, unless it has changed since it was shown."""
-        reply = await run_in_threadpool(labelling.label, await body_as(LabelRequest, request))
+        reply = await labelling.label(await body_as(LabelRequest, request))
         return Json(reply, 202 if reply.status == "sent" else 200)
 
     @router.post("/explain", **described.taking(reviews.Seen, Explanation, 409))

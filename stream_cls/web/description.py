@@ -22,7 +22,7 @@ _EVENT_FIELDS: dict[str, Schema] = {
     "weight": {"type": ["number", "null"], "minimum": MIN_WEIGHT, "maximum": MAX_WEIGHT},
     "retract": {"type": ["boolean", "null"]},
     "erase": {"type": ["boolean", "null"]},
-    "if_unchanged": {"type": ["boolean", "null"]},
+    "if_unchanged": {"type": ["string", "null"], "pattern": "^[0-9a-f]{48}$"},
     "labeller": {"type": _SCALAR},
     "time": {"type": ["string", "number", "null"]},
 }

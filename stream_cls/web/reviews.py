@@ -10,7 +10,8 @@ import numpy as np
 from stream_cls.batch import Documents
 from stream_cls.engine import Explanation, Learner, explain
 from stream_cls.engine.review_changes import MISTAKES
-from stream_cls.engine.review_queue import Claim, Entry, Review, ReviewQueue, key_of
+from stream_cls.engine.review_queue import Claim, Entry, Review, ReviewQueue, Text, key_of
+from stream_cls.features.cleaning import without_markup
 from stream_cls.state.examples import now_ms
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
@@ -20,12 +21,22 @@ _LEAST_SHARE = 3  # So that a quick labeller has the next documents in hand.
 CLAIM_MILLISECONDS = 120_000
 _PAGE_BYTES = 1 << 20  # A page ends with the document that passes it, since the stream waits meanwhile.
 
+GONE = 409, "gone", "This document is no longer in the queue."
+EDITED = 409, "edited", "This document was edited after it was shown."
+
 Holder = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
 
 
 class Suggestion(msgspec.Struct, frozen=True):
     label: str
     probability: float
+
+
+class Visible(msgspec.Struct, frozen=True):
+    """What is left of a document that has HTML. An explanation's places are in these."""
+
+    title: str
+    text: str
 
 
 class ShownReview(msgspec.Struct, frozen=True):
@@ -36,6 +47,7 @@ class ShownReview(msgspec.Struct, frozen=True):
     title: str
     text: str
     fields: dict[str, str]
+    visible: Visible | None
     reason: str
     served: list[str]
     confidence: float
@@ -69,7 +81,11 @@ class Seen(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A document, as it was shown."""
 
     id: Annotated[str, msgspec.Meta(min_length=1)]
-    revision: str
+    revision: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
+
+    @property
+    def revision_number(self) -> int:
+        return int.from_bytes(bytes.fromhex(self.revision), signed=True)
 
 
 def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
@@ -96,7 +112,11 @@ def mistakes_of(worker: Worker) -> Mistakes:
 
 def explanation_of(worker: Worker, seen: Seen, top: int) -> Explanation:
     with worker.reviewing() as (queue, learner):
-        return explain(learner, _documents([as_seen(queue, seen)], learner), 0, top)
+        if not (review := queue.find(key_of(seen.id))):
+            raise Refusal(*GONE)
+        if review.revision != seen.revision_number:
+            raise Refusal(*EDITED)
+        return explain(learner, _documents([_visible(review.content, learner)], learner), 0, top)
 
 
 def claim_reviews(worker: Worker, request: ClaimRequest) -> Page:
@@ -110,10 +130,10 @@ def claim_reviews(worker: Worker, request: ClaimRequest) -> Page:
             break
         hold(worker, request.holder, keys)
         with worker.reviewing() as (queue, _):
-            if _held_by(queue, request.holder) == keys:
+            if queue.held_by(request.holder) == keys:
                 break
     with worker.reviewing() as (queue, learner):
-        entries = filter(None, map(queue.waiting.entries.get, _held_by(queue, request.holder)))
+        entries = filter(None, map(queue.waiting.entries.get, queue.held_by(request.holder)))
         reviews = _shown([entry.review for entry in entries], learner)
         return Page(len(queue.waiting.entries), _Filter(queue, learner, request.label).count, reviews)
 
@@ -123,24 +143,16 @@ def hold(worker: Worker, holder: str, keys: list[int]) -> None:
     worker.runtime.claim(Claim(holder, keys, now, now + CLAIM_MILLISECONDS))
 
 
-def as_seen(queue: ReviewQueue, seen: Seen) -> Review:
-    if not (review := queue.find(key_of(seen.id))):
-        raise Refusal(409, "gone", "This document is no longer in the queue.")
-    if _revision(review) != seen.revision:
-        raise Refusal(409, "edited", "This document was edited after it was shown.")
-    return review
-
-
 class _Filter:
     """The waiting documents that were served a class, or all."""
 
     def __init__(self, queue: ReviewQueue, learner: Learner, label: str | None) -> None:
         self._entries, by_answer = queue.waiting.entries, queue.waiting.by_answer
-        self._answers = {
-            served
-            for served in by_answer
-            if label is None or learner.classes.id_of(label) in _served_ids(served, learner)
-        }
+        self._answers = set(by_answer)
+        if label is not None:
+            ids, wanted = list(set().union(*by_answer)), learner.classes.id_of(label)
+            own = {id_ for id_, now in zip(ids, _served_ids(ids, learner), strict=True) if now == wanted}
+            self._answers = {served for served in by_answer if not own.isdisjoint(served)}
         self.count = sum(by_answer[served] for served in self._answers)
 
     def has(self, key: int) -> bool:
@@ -163,7 +175,7 @@ def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skippe
     ]
     kept = [
         key
-        for key in dict.fromkeys([*first, *filter(wanted.has, _held_by(queue, request.holder))])
+        for key in dict.fromkeys([*first, *filter(wanted.has, queue.held_by(request.holder))])
         if key not in skipped
     ]
     share = max(_LEAST_SHARE, wanted.count // (len({*holders.values(), request.holder}) + 1))
@@ -172,10 +184,6 @@ def _to_hold(queue: ReviewQueue, learner: Learner, request: ClaimRequest, skippe
     )
     keys = [*kept, *islice(free, max(0, min(share, request.limit) - len(kept)))][: request.limit]
     return keys[: len(_within_bytes(map(queue.waiting.entries.__getitem__, keys)))]
-
-
-def _held_by(queue: ReviewQueue, holder: str) -> list[int]:
-    return queue.claims[holder].keys if holder in queue.claims else []
 
 
 def _within_bytes(entries: Iterable[Entry]) -> list[Entry]:
@@ -190,36 +198,40 @@ def _within_bytes(entries: Iterable[Entry]) -> list[Entry]:
 def _shown(reviews: list[Review], learner: Learner) -> list[ShownReview]:
     if not reviews:
         return []
-    decisions = learner.predict(_documents(reviews, learner), top=SUGGESTIONS)
-    names = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True))
-    return [
-        ShownReview(
-            id=review.id or None,
-            revision=_revision(review),
-            title=review.content.title,
-            text=review.content.text,
-            fields=review.content.fields,
-            reason=review.reason,
-            served=[names[id_] for id_ in _served_ids(review.served, learner) if id_ in names]
-            * (not review.abstained),
-            confidence=review.confidence,
-            labels=review.labels,
-            labeller=review.labeller or None,
-            suggestions=[Suggestion(*each) for each in decisions.probabilities(i).items()],
+    decisions = learner.predict(_documents([review.content for review in reviews], learner), top=SUGGESTIONS)
+    names, shown = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True)), []
+    for i, review in enumerate(reviews):
+        content, visible = review.content, _visible(review.content, learner)
+        shown.append(
+            ShownReview(
+                id=review.id or None,
+                revision=review.revision.to_bytes(8, signed=True).hex(),
+                title=content.title,
+                text=content.text,
+                fields=content.fields,
+                visible=None if visible == content else Visible(visible.title, visible.text),
+                reason=review.reason,
+                served=[names[id_] for id_ in _served_ids(review.served.classes, learner) if id_ in names],
+                confidence=review.served.confidence,
+                labels=review.labels,
+                labeller=review.labeller or None,
+                suggestions=[Suggestion(*each) for each in decisions.probabilities(i).items()],
+            )
         )
-        for i, review in enumerate(reviews)
-    ]
+    return shown
 
 
-def _documents(reviews: list[Review], learner: Learner) -> Documents:
-    contents, fields = [review.content for review in reviews], learner.settings.event_fields
-    further = ([each.fields.get(name, "") for each in contents] for name in fields)
+def _visible(content: Text, learner: Learner) -> Text:
+    """A person should read HTML as the model does."""
+    if not learner.settings.features.html:
+        return content
+    return Text(without_markup(content.title).text, without_markup(content.text).text, content.fields)
+
+
+def _documents(contents: list[Text], learner: Learner) -> Documents:
+    further = ([each.fields.get(name, "") for each in contents] for name in learner.settings.event_fields)
     return Documents.of([each.title for each in contents], [each.text for each in contents], *further)
 
 
 def _served_ids(served: Iterable[int], learner: Learner) -> list[int]:
     return list(learner.classes.current_ids(np.fromiter(served, np.int64)).tolist())
-
-
-def _revision(review: Review) -> str:
-    return f"{review.revision % 2**64:016x}"

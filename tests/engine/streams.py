@@ -5,10 +5,13 @@ import random
 
 import numpy as np
 
-from stream_cls.batch import Records
+from stream_cls.batch import Documents, Records
 from stream_cls.decode import Decoder
 from stream_cls.engine import Engine
 from stream_cls.join import MemoryStore
+from stream_cls.join.conditions import revisions
+from stream_cls.join.gather import label_key
+from stream_cls.labels.condition import Condition
 from stream_cls.settings import Settings, changed
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 
@@ -50,6 +53,12 @@ def messy(count, seed=0, multi_label=False):
         events.append({"id": str(i), "text": text if i % 97 else " ", "weight": rng.choice([1, 1, 0.5, 3])})
         events[-1] |= label if rng.random() < 0.7 else {}
     return events
+
+
+def condition(text, label=None):
+    """What the review queue would put in `if_unchanged`."""
+    revision = revisions(Documents.of([""], [text])).item()
+    return Condition(revision, label_key(label or "", multi_label=False), 0).text
 
 
 def accuracy(events, predictions):

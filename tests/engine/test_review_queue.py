@@ -3,7 +3,7 @@ import random
 import pytest
 
 from stream_cls.engine.review_queue import Claim, ReviewQueue, key_of
-from tests.engine.streams import Harness
+from tests.engine.streams import Harness, condition
 from tests.examples_log.desk import Desk
 
 WORDS = "the order for this customer has not come yet and they ask"
@@ -14,25 +14,24 @@ def waiting(queue):
 
 
 def random_events(seed):
+    """A conditional event says what its labeller saw: a text, and a label or none."""
     rng, events = random.Random(seed), []
-    for _ in range(400):
-        document = {"id": f"d{rng.randrange(25)}", "text": f"{WORDS} v{rng.randrange(2)}"}
-        label = {"label": rng.choice("ab")}
-        events += rng.choices(
-            [document, {"id": document["id"]} | label, {"id": document["id"], "retract": True},
-             document | label | {"if_unchanged": True}],
-            [3, 1, 2, 3],
-        )  # fmt: skip
+    for _ in range(600):
+        id_, text, label = {"id": f"d{rng.randrange(25)}"}, f"{WORDS} v{rng.randrange(2)}", rng.choice("ab")
+        change = rng.choice([{"label": label}, {"retract": True}])
+        before = rng.choice([None, "a", "b"] if "label" in change else ["a", "b"])
+        seen = {"saw": (text, before), "if_unchanged": condition(text, before)}
+        events += rng.choices([id_ | {"text": text}, id_ | change, id_ | change | seen], [2, 1, 3])
     return [{"id": f"d{n}", "text": f"{WORDS} v0"} for n in range(25)] + events
 
 
 def plain_queue(events):
-    """Return the waiting texts by id, in order, and the number of conditional labels that are refused."""
+    """Return the waiting texts by id, in order, and the number of stale labels."""
     texts, labels, queue, stale = {}, {}, {}, 0
     for event in events:
         id_, label = event["id"], event.get("label")
-        if "if_unchanged" in event and (texts[id_] != event["text"] or labels.get(id_, label) != label):
-            stale += 1
+        if "saw" in event and event["saw"] != (texts[id_], labels.get(id_)):
+            stale += event["saw"][0] != texts[id_] or labels.get(id_) != label
         elif label:
             labels[id_] = label
             queue.pop(id_, None)
@@ -75,15 +74,14 @@ def test_a_document_that_the_join_will_not_label_is_offered_no_more():
     before = harness.engine.reviews.snapshot()
     harness.send([{"id": "a", "label": "x"}])
     harness.engine.reviews = ReviewQueue(before)
-    harness.send([document | {"label": "y", "if_unchanged": True}])
+    harness.send([{"id": "a", "label": "y", "if_unchanged": condition(WORDS)}])
     assert waiting(harness.engine.reviews) == []
 
 
-@pytest.mark.parametrize("missing", ["id", "text", "label"])
-def test_a_conditional_label_must_be_whole(missing):
-    harness, event = Harness(), {"id": "a", "text": WORDS, "label": "x", "if_unchanged": True}
-    assert harness.send([event | {missing: None}]) == []
-    assert "if_unchanged needs" in harness.dead_letters[0].detail
+def test_a_condition_that_the_queue_did_not_write_is_refused():
+    harness = Harness()
+    assert harness.send([{"id": "a", "label": "x", "if_unchanged": True}]) == []
+    assert "if_unchanged is not one" in harness.dead_letters[0].detail
 
 
 def test_an_erasure_leaves_no_trace_of_a_document_that_only_waited(tmp_path):

@@ -56,7 +56,7 @@ def test_every_worker_has_the_whole_queue_with_its_claims_edits_and_erasures(bro
             )
             ana, ben = (each["reviews"] for each in claims)
         assert len({each["id"] for each in ana + ben}) == 10
-        seen = {key: ana[0][key] for key in ("id", "revision")} | {"labels": ["repair"]}
+        seen = {key: ana[0][key] for key in ("id", "revision")} | {"labels": ["repair"], "request": "1"}
         assert post(team, b, "/reviews/label", holder="b", labeller="ben", **seen)["reason"] == "claimed"
         assert post(team, b, "/reviews/label", holder="a", labeller="ana", **seen)["status"] == "learned"
         del expected[seen["id"]]

@@ -13,7 +13,7 @@ from stream_cls.engine.replies import GivenReply, with_labels
 from stream_cls.engine.weighing import weighed
 from stream_cls.join import Join, MemoryStore
 from stream_cls.join.taught import of_people
-from tests.engine.streams import Harness, frozen, labelled, messy, unlabelled
+from tests.engine.streams import Harness, condition, frozen, labelled, messy, unlabelled
 from tests.examples_log.desk import by
 from tests.group.in_process import GroupHarness
 
@@ -47,7 +47,7 @@ X, Y = ({"id": "a", "label": label} for label in "xy")
         ([ASKED | {"weight": 50}, ASKED, DOCUMENT], {"x": 0.7}, 0),
         ([ASKED, X], {"x": 1}, 1),
         ([ASKED, Y, ASKED, *taught([X])], {"y": 1}, 1),
-        ([ASKED, DOCUMENT | Y | {"if_unchanged": True}], {"y": 1}, 1),
+        ([ASKED, DOCUMENT | Y | {"if_unchanged": condition(DOCUMENT["text"])}], {"y": 1}, 1),
         ([ASKED, EDITED | Y], {"y": 1}, 1),
         ([ASKED, *taught([Y])], {"y": 0.7}, 0),
         ([ASKED, EDITED], {}, 0),

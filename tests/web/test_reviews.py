@@ -1,8 +1,12 @@
 import json
+import shutil
+import uuid
 
 import pytest
 
 from stream_cls.web import labelling, reviews
+from tests.engine.feedback import mail, with_ids
+from tests.engine.streams import unlabelled
 from tests.programs import eventually
 from tests.web.live import LESSONS, live
 
@@ -25,13 +29,24 @@ def claim(site, holder, limit=5, **more):
     ]
 
 
-def label(site, review, labels, before=None, who="ana"):
+def label(site, review, labels, before=None, who="ana", request=None):
     seen = {"id": review["id"], "revision": review["revision"], "holder": who, "labeller": who}
-    return site.client.post("/reviews/label", json=seen | {"labels": labels, "before": before})
+    body = seen | {"labels": labels, "before": before, "request": request or uuid.uuid4().hex}
+    return eventually(
+        lambda: (reply := site.client.post("/reviews/label", json=body)).status_code != 202 and reply
+    )
 
 
 def ids(items):
     return [each["id"] for each in items]
+
+
+def put_ahead(monkeypatch, event):
+    """Have an event reach the input just before each label, as with a worker that lags."""
+    lines = labelling.Submission.lines
+    monkeypatch.setattr(
+        labelling.Submission, "lines", lambda self: [json.dumps(event).encode(), *lines(self)]
+    )
 
 
 @pytest.fixture
@@ -62,10 +77,12 @@ def test_the_queue_is_read_in_pages_and_by_class_and_outlives_a_restart(tmp_path
 
 def test_a_label_is_learned_once_is_not_predicted_and_can_be_taken_back(site):
     review, version = claim(site, "ana")[0], site.worker.runtime.learner.version
-    assert label(site, review, ["spam"]).json() == {"status": "learned", "waiting": 29, "detail": ""}
-    assert label(site, review, ["Spam"]).json()["status"] == "learned"
+    for _ in range(2):
+        reply = label(site, review, ["spam"], request="one")
+        assert reply.json() == {"status": "learned", "waiting": 29, "detail": ""}
     assert site.worker.runtime.learner.version == version + 1 and len(site.predictions()) == 50
-    assert json.loads(site.input.read_text().splitlines()[-1])["labeller"] == "ana"
+    [sent] = map(json.loads, site.input.read_text().splitlines()[50:])
+    assert sent["labeller"] == "ana" and "text" not in sent
     assert label(site, review, None, ["spam"]).json()["waiting"] == 30
     assert claim(site, "ana")[0]["id"] == review["id"]
     assert label(site, review, ["ham"]).json()["status"] == "learned"
@@ -99,10 +116,8 @@ def test_two_holders_get_different_documents_until_a_claim_runs_out(site, monkey
     ],
 )
 def test_a_label_that_is_overtaken_in_the_input_is_not_learned(site, monkeypatch, event, reason):
-    review, append = claim(site, "ana")[0], labelling.Submission.lines
-    monkeypatch.setattr(
-        labelling.Submission, "lines", lambda self: [json.dumps(event).encode(), *append(self)]
-    )
+    review = claim(site, "ana")[0]
+    put_ahead(monkeypatch, event)
     learned = site.worker.status.learned
     assert label(site, review, ["spam"]).json()["reason"] == reason
     eventually(lambda: site.worker.status.events == 52)
@@ -117,10 +132,12 @@ def test_a_document_that_the_join_lacks_is_learned_from_the_queue(tmp_path):
         for review in (nameless, forgotten):
             assert label(site, review, ["ham"]).json()["status"] == "learned"
             assert label(site, review, None, ["ham"]).json()["waiting"] == 62
-        site.append([{"text": "nor here", "label": "ham"}])
-        assert waiting(site)["waiting"] == 61
+        site.append([{"text": "nor here", "label": "ham"}, {"id": "d1", "label": "ham"}])
+        assert waiting(site)["waiting"] == 60
         assert (site.worker.status.learned, len(site.predictions())) == (23, 83)
-        assert site.client.get("/model").json()["quality"]["window_labels"] > 0
+        assert label(site, forgotten, ["ham"]).status_code == 200
+        site.append(documents(200, 100))
+        assert label(site, forgotten, None, ["ham"]).json()["reason"] == "gone"
 
 
 def test_a_label_that_would_not_be_learned_says_so(tmp_path):
@@ -129,6 +146,7 @@ def test_a_label_that_would_not_be_learned_says_so(tmp_path):
         first, second, _ = waiting(site)["reviews"]
         for labels in ([], ["a", "b"], ["NULL"], [" "], ["x" * 300]):
             assert label(site, first, labels).json()["reason"] == "invalid_label"
+        assert label(site, first, ["ham"], who="teacher").json()["field"] == "labeller"
         reply = label(site, first, ["eggs"]).json()
         assert reply["status"] == "kept" and "'eggs' is new" in reply["detail"]
         site.append([{"text": f"fried {n}", "label": "eggs"} for n in range(2)])
@@ -144,3 +162,64 @@ def test_multi_label_mode_takes_any_set(tmp_path):
         assert site.worker.runtime.learner.classes.names == ["spam", "ham"]
         explained = site.client.post("/reviews/explain", json={k: second[k] for k in ("id", "revision")})
         assert explained.json()["classes"][0]["label"] == "ham"
+
+
+@pytest.mark.parametrize("labels", [["spam"], None])
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [
+        ({"id": "d0", "text": "something quite unrelated"}, "edited"),
+        ({"id": "d0", "label": "eggs"}, "labelled"),
+    ],
+)
+def test_a_correction_or_an_undo_that_is_overtaken_changes_nothing(site, monkeypatch, event, reason, labels):
+    review = claim(site, "ana")[0]
+    label(site, review, ["ham"])
+    put_ahead(monkeypatch, event)
+    version = site.worker.runtime.learner.version
+    assert label(site, review, labels, ["ham"]).json()["reason"] == reason
+    assert site.worker.runtime.learner.version == version + (reason == "labelled")
+
+
+def test_an_undo_holds_while_a_restarted_worker_reads_its_file_again(tmp_path):
+    with live(tmp_path, SETTINGS, state=tmp_path / "state") as site:
+        site.append([*LESSONS, *documents(2)])
+    shutil.copytree(tmp_path / "state", tmp_path / "earlier")
+    with live(tmp_path, SETTINGS, state=tmp_path / "state") as site:
+        site.append(documents(3000, 2))
+        first, later = waiting(site, limit=1)["reviews"][0], waiting(site, after=2990)["reviews"][0]
+        label(site, first, ["ham"])
+    with live(tmp_path, SETTINGS, state=tmp_path / "earlier") as site:
+        assert label(site, first, None, ["ham"]).json()["status"] == "learned"
+        assert label(site, later, ["ham"]).json() == {"status": "learned", "waiting": 2999, "detail": ""}
+
+
+def test_a_label_that_screening_holds_back_is_not_called_learned(tmp_path):
+    with live(tmp_path, SETTINGS) as site:
+        history = mail(1500, shares=(1, 1))
+        site.append([*history[:1400], *with_ids(unlabelled(history[1400:]))])
+        sure = [each for each in waiting(site, limit=100)["reviews"] if each["served"] == ["ham"]]
+        replies = [label(site, each, ["spam"]).json() for each in sure[:20]]
+        held = [each for each in replies if each["status"] == "kept"]
+        assert len(held) == site.worker.runtime.learner.notices.counts["disputed"] > 5
+        assert "holds this one back" in held[0]["detail"]
+
+
+def test_html_is_shown_as_the_model_reads_it_and_a_field_is_part_of_what_was_seen(tmp_path):
+    with live(tmp_path, SETTINGS | {"features.fields": ["plan"]}) as site:
+        document = {
+            "id": "a",
+            "text": "<html><style>p {}</style><p>a&nbsp;<b>prize</b></p></html>",
+            "plan": "free",
+        }
+        site.append([*LESSONS, document])
+        [review] = waiting(site)["reviews"]
+        assert review["text"] == document["text"] and review["visible"]["text"].split() == ["a", "prize"]
+        explained = site.client.post(
+            "/reviews/explain", json={k: review[k] for k in ("id", "revision")}
+        ).json()
+        [place] = next(c for c in explained["classes"][0]["contributions"] if c["form"] == "prize")["places"]
+        assert review["visible"]["text"][place["start"] : place["end"]] == "prize"
+        site.append([document | {"plan": "gold"}])
+        assert label(site, review, ["ham"]).json()["reason"] == "edited"
+        assert label(site, waiting(site)["reviews"][0], ["ham"]).json()["status"] == "learned"

@@ -48,7 +48,8 @@ def measure(client: httpx.Client, waiting: int, rarest: str) -> None:
         review = claim().json()["reviews"][0]
         seen = {key: review[key] for key in ("id", "revision")}
         return client.post(
-            "/reviews/label", json=seen | {"holder": "one", "labeller": "one", "labels": [rarest]}
+            "/reviews/label",
+            json=seen | {"holder": "one", "request": "one", "labeller": "one", "labels": [rarest]},
         )
 
     report("A claim", claim)

@@ -5,6 +5,9 @@ import { html } from "./dom.js";
 import { highlighted } from "./evidence.js";
 import { listed, percent } from "./format.js";
 
+// A document that has HTML is shown as the model reads it.
+export const asRead = (review) => ({ ...review, ...review.visible });
+
 const REASONS = { uncertain: "Among the least sure", random: "Drawn at random" };
 const EXPLAIN_MILLISECONDS = 250; // A document that is labelled sooner costs the worker no explanation.
 const STRONGEST = 10;

@@ -17,7 +17,8 @@ const FINAL_STATUSES = [400, 409, 413, 422]; // Any other failure may pass, so t
 export const actions = [...(inTab.get("actions") ?? []), ...adopt(inBrowser.keys("unsent:"))]; // Oldest first.
 export const changes = new EventTarget();
 
-const flying = new Set(); // Ids. The requests about one document go one at a time, in order.
+const flying = new Set(); // Actions, like the next.
+const resting = new Set(); // Those that wait to be sent again, and leave their connection to others.
 let clock = 0;
 
 export const isUnsent = ({ state }) => state === "sending" || state === "undoing";
@@ -33,7 +34,11 @@ export function watch() {
 
 // Null for `labels` takes the document's label back.
 export const label = (list, review, labels, labeller) =>
-  add({ state: "sending", list, review, id: review.id, revision: review.revision, before: review.labels, labels, labeller, holder });
+  add({
+    state: "sending", list, review, id: review.id, revision: review.revision, holder,
+    labels, labeller, before: review.labels, labellerBefore: review.labeller ?? "",
+    request: crypto.getRandomValues(new BigUint64Array(1))[0].toString(16),
+  });
 
 export const skip = (list, review) => add({ state: "skipped", list, review, id: review.id });
 
@@ -63,9 +68,12 @@ function change(action, values) {
 
 function sendWhatIsDue() {
   const due = [];
+  const ids = new Set(); // The requests about one document go one at a time, in order.
   for (const action of actions.filter(isUnsent)) {
-    if (flying.has(action.id) || flying.size >= MOST_AT_ONCE) continue;
-    flying.add(action.id);
+    const isFirst = !ids.has(action.id);
+    ids.add(action.id);
+    if (!isFirst || flying.has(action) || resting.has(action) || flying.size >= MOST_AT_ONCE) continue;
+    flying.add(action);
     action.wasTried = true;
     due.push(action);
   }
@@ -74,22 +82,27 @@ function sendWhatIsDue() {
 }
 
 async function send(action) {
-  const { holder, labeller, id, revision } = action;
-  const [before, labels] = action.state === "undoing" ? [action.labels, action.before] : [action.before, action.labels];
+  const { holder, id, revision } = action;
+  const [request, labeller, before, labels] =
+    action.state === "undoing"
+      ? [`${action.request}-undo`, action.before ? action.labellerBefore : action.labeller, action.labels, action.before]
+      : [action.request, action.labeller, action.before, action.labels];
   let reply;
   try {
-    reply = await ask("reviews/label", { holder, labeller, id, revision, before, labels }, TIMEOUT_MILLISECONDS);
+    reply = await ask("reviews/label", { holder, request, labeller, id, revision, before, labels }, TIMEOUT_MILLISECONDS);
   } catch (error) {
     const isFinal = FINAL_STATUSES.includes(error.status);
     reply = isFinal ? { status: "refused", detail: error.message } : { status: "failed", detail: describeFailure(error) };
   }
+  flying.delete(action);
   if (reply.status === "sent" || reply.status === "failed") {
     action.delay = reply.status === "sent" ? "The worker has not read that far yet." : reply.detail;
+    resting.add(action);
+    sendWhatIsDue();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
-    flying.delete(id);
+    resting.delete(action);
     return sendWhatIsDue();
   }
-  flying.delete(id);
   change(action, { delay: null, ...outcome(action, reply) });
 }
 

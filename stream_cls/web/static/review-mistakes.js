@@ -1,6 +1,7 @@
 // The recent mistakes. The list holds still, since on a busy stream it would turn over while one is being read.
 
 import { ask } from "./api.js";
+import { asRead } from "./item.js";
 import { watch } from "./review-actions.js";
 
 const keyOf = ({ id, revision, labels }) => JSON.stringify(id === null ? [revision, labels] : id);
@@ -58,7 +59,7 @@ export class Mistakes {
 
   async refresh() {
     const isUncertain = watch();
-    const { mistakes } = await ask("reviews/mistakes");
+    const mistakes = (await ask("reviews/mistakes")).mistakes.map(asRead);
     const listed = new Map(mistakes.map((each) => [keyOf(each), each]));
     // One that is missing was corrected or erased, unless newer ones may have pushed it off the list's end.
     // One that an undo restored may be of any age.

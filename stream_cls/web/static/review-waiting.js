@@ -2,6 +2,7 @@
 // no key waits for the network. Only the labeller moves on from the first: a poll can only give it a `notice`.
 
 import { ask } from "./api.js";
+import { asRead } from "./item.js";
 import { TIMEOUT_MILLISECONDS, actions, isUnsent, watch } from "./review-actions.js";
 import { holder, inTab } from "./review-storage.js";
 
@@ -103,7 +104,7 @@ export class Waiting {
     }
     const query = new URLSearchParams({ limit: 1, ...(this.#class !== null && { class: this.#class }) });
     const { reviews, waiting, matching } = await ask(`reviews?${query}`);
-    return () => ([this.#preview, this.counts, this.isLoading] = [reviews[0], { waiting, matching }, false]);
+    return () => ([this.#preview, this.counts, this.isLoading] = [reviews.map(asRead)[0], { waiting, matching }, false]);
   }
 
   async #claim() {
@@ -115,7 +116,7 @@ export class Waiting {
     const request = { holder, limit: MOST_HELD, class: this.#class, skip: this.#skipped, first };
     const { reviews, waiting, matching } = await ask("reviews/claim", request, TIMEOUT_MILLISECONDS);
     return () => {
-      this.#merge(reviews, first, isUncertain);
+      this.#merge(reviews.map(asRead), first, isUncertain);
       this.counts = { waiting, matching };
       this.isLoading = !this.current && (this.#lined.length > 0 || [...first, ...unsent].some(isUncertain));
     };
