@@ -100,7 +100,9 @@ def files_in(folder):
 
 def test_every_dependency_is_pinned_within_its_range():
     pins = dict(line.split("==") for line in PINS.read_text().splitlines() if not line.startswith("#"))
-    extras = [each for extra in PROJECT["optional-dependencies"].values() for each in extra]
+    by_extra = PROJECT["optional-dependencies"]
+    # `transformers` needs an older tokenizers than the pinned one, so it has an environment of its own.
+    extras = [each for name in by_extra.keys() - {"transformers"} for each in by_extra[name]]
     for wanted in map(Requirement, PROJECT["dependencies"] + extras):
         if wanted.name != PROJECT["name"]:
             assert pins[canonicalize_name(wanted.name)] in wanted.specifier

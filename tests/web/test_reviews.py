@@ -118,10 +118,10 @@ def test_two_holders_get_different_documents_until_a_claim_runs_out(site, monkey
 def test_a_label_that_is_overtaken_in_the_input_is_not_learned(site, monkeypatch, event, reason):
     review = claim(site, "ana")[0]
     put_ahead(monkeypatch, event)
-    learned = site.worker.status.learned
+    version = site.worker.runtime.learner.version
     assert label(site, review, ["spam"]).json()["reason"] == reason
     eventually(lambda: site.worker.status.events == 52)
-    assert site.worker.status.learned - learned == (reason == "labelled")
+    assert site.worker.runtime.learner.version == version + (reason == "labelled")
     assert (waiting(site)["reviews"][0]["text"] == event.get("text")) == (reason == "edited")
 
 
