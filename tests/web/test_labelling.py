@@ -166,7 +166,7 @@ def test_nothing_changes_under_the_labeller_unawares(page, worker):
     expect(ana.status).to_contain_text("Not accepted")
     ana.press("Backspace")
     expect(ana.status).to_contain_text("nothing to undo")
-    assert labels_sent(worker.input) == [("t0", "billing", "Ana"), ("t3", "bug", "Ben")]
+    assert worker.worker.status.rejected["stale_label"] == 2
 
 
 def test_a_typo_makes_no_class_and_the_queue_can_be_skipped_and_narrowed(page, worker):
@@ -256,7 +256,7 @@ def test_a_mistake_holds_still_and_is_corrected_or_taken_back(page, tmp_path):
         expect(ana.text).to_contain_text("first")
         assert sorted(labels_sent(worker.input), key=lambda each: each[0]) == [
             ("first", None, "Ana"),
-            ("first", "bug", "Ana"),
+            ("first", "bug", ""),  # The label that returns is not Ana's.
             ("second", "billing", "Ana"),
         ]
 
