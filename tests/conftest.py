@@ -24,6 +24,7 @@ def pytest_collection_finish():
     """As the command does. Or each full collection would look through all that the tests import."""
     gc.freeze()
     gc.set_threshold(50_000)
+    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)  # It warns whenever the machine is busy.
 
 
 @pytest.fixture(autouse=True)

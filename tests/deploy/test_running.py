@@ -6,18 +6,30 @@ import math
 import os
 import re
 import subprocess
+import sys
 import uuid
 
 import httpx
 import pytest
 
 from tests.deploy.files import DEPLOY, compose_worker, dashboard, pod, read_yaml, rules
-from tests.programs import STREAM_CLS, eventually, free_address, need
+from tests.programs import eventually, free_address, need
 
 pytestmark = pytest.mark.kafka
 
 JOB = read_yaml("prometheus/prometheus.yml")["scrape_configs"][0]["job_name"]
-TRACE_KERNELS = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+TRACING_KERNELS = """
+from stream_cls.cli import main
+from stream_cls.compiled.jit import Kernel
+
+def noting(kernel, kinds, original=Kernel.compile):
+    print("kernel", kernel.py_func.__module__, kernel.__name__, kinds, flush=True)
+    return original(kernel, kinds)
+
+Kernel.compile = noting
+main()
+"""
+STREAM_CLS = [sys.executable, "-c", TRACING_KERNELS]
 QUERIES = {
     f"{panel['title']} {target['refId']}": target["expr"]
     for panel in dashboard()["panels"]
@@ -48,7 +60,7 @@ def ask(prometheus, expression):
 
 
 def kernels_in(trace):
-    return set(re.findall(r"data (?:loaded from|saved to) (.*)", trace))
+    return {line for line in trace.splitlines() if line.startswith("kernel ")}
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +75,7 @@ def events_topic(broker):
 
 @pytest.fixture(scope="module")
 def compiled():
-    return kernels_in(
-        subprocess.check_output([*STREAM_CLS, "compile"], env=os.environ | TRACE_KERNELS, text=True)
-    )
+    return kernels_in(subprocess.check_output([*STREAM_CLS, "compile"], text=True))
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +90,7 @@ def worker(compiled, broker, events_topic, folder):
     }
     flags = (word.partition("=") for word in service["command"])
     command = [*STREAM_CLS, *(f"{flag}{equals}{here.get(flag, value)}" for flag, equals, value in flags)]
-    environment = os.environ | service["environment"] | TRACE_KERNELS | {"API_TOKEN": "word"}
+    environment = os.environ | service["environment"] | {"API_TOKEN": "word"}
     with (folder / "trace").open("w") as trace, started(command, env=environment, stdout=trace) as process:
         eventually(lambda: process.poll() is not None or get(address, "/readyz"), 240)
         assert process.poll() is None

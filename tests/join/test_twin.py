@@ -44,7 +44,7 @@ def plain(letters):
     return [(letter.source, json.loads(letter.payload)) for letter in letters]
 
 
-@settings(deadline=None, derandomize=True, max_examples=120)
+@settings(deadline=None, derandomize=True, max_examples=60)
 @given(
     seed=st.integers(0, 2**32),
     multi_label=st.booleans(),

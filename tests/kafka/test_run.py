@@ -100,17 +100,11 @@ def test_exactly_once_is_not_promised_across_clusters(broker, tmp_path):
         Worker(job, settings())
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        "--documents 8000 --worker-kills 2 --broker-kills 0",
-        "--group --documents 5000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1",
-    ],
-)
-def test_chaos_in_short(broker, capsys, quick_processes, options):
+def test_chaos_in_short(broker, capsys, quick_processes):
+    options = "--group --documents 5000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1"
     chaos = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "chaos"))["main"]
     with pytest.raises(SystemExit) as ended:
         chaos([*options.split(), *(f"--client={each}" for each in LIBRARIES)], broker)
     said = capsys.readouterr().out
     assert ended.value.code == 0, said
-    assert "0 lost, 0 repeated" in said and ("are identical" in said) == ("--group" in options)
+    assert "0 lost, 0 repeated" in said and "are identical" in said

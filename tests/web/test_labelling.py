@@ -1,5 +1,6 @@
 """The review panel in real Chromium, against a real worker."""
 
+import html
 import re
 import time
 
@@ -241,7 +242,7 @@ def test_a_mistake_holds_still_and_is_corrected_or_taken_back(page, tmp_path):
         expect(ana.text).to_contain_text("review.share is 0")
         ana.button("Recent mistakes").click()
         expect(ana.text).to_contain_text("second")
-        markup = {"id": MARKUP, "title": MARKUP, "text": MARKUP, "label": MARKUP}
+        markup = {"id": MARKUP, "title": MARKUP, "text": html.escape(MARKUP), "label": MARKUP}
         worker.append([markup])
         ana.poll()
         expect(ana.button("Show 1 more")).to_be_visible()

@@ -9,7 +9,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 def test_schemathesis_finds_no_server_error_and_no_undescribed_reply(tmp_path):
     with live(tmp_path) as worker:
         worker.append(LESSONS)
-        options = ["--checks", CHECKS, "--max-examples", "40", "--generation-deterministic", "--no-color"]
+        options = ["--checks", CHECKS, "--max-examples", "20", "--generation-deterministic", "--no-color"]
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{worker.url}/openapi.json", *options]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

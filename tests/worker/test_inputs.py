@@ -122,7 +122,7 @@ def test_a_prediction_that_is_too_long_loses_its_longest_kept_fields():
     assert json.loads(shorten_prediction(line, 900)) == PREDICTION | kept | {"b": None}
     short = avro.shorten(avro.serialise([line])[0], 900)
     fields = kept | {"b": None, "c": str(2**70)}
-    expected = PREDICTION | {"labels": None, "rule": None, "fields": fields}
+    expected = PREDICTION | {"labels": None, "rule": None, "fields": fields, "answered_by": None}
     assert (short[:5], fastavro.schemaless_reader(io.BytesIO(short[5:]), SCHEMA)) == (b"\0\0\0\0\7", expected)
 
 
