@@ -122,6 +122,15 @@ def agree(replica: Replica, examples: ExamplesTopic, job: Job, configure: Config
     agree(replica, examples, job, configure)
 
 
+def share_model(replica: Replica, examples: ExamplesTopic) -> None:
+    """Give every worker this one's model, after an upgrade. Of several that are offered, the first counts.
+
+    Each worker has learned up to its own checkpoint by the earlier release's rules, and from there by these.
+    """
+    assert replica.learner
+    replica.catch_up(examples.append(finished(replica.proposal(replica.learner))) + 1)
+
+
 def recall_and_share(replica: Replica, examples: ExamplesTopic, configure: Configure) -> Settings:
     """Lay the worker's settings over those that the group remembers, and have it remember any change.
 

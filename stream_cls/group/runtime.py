@@ -29,6 +29,7 @@ from stream_cls.group.address import Address
 from stream_cls.group.committer import GroupCommitter
 from stream_cls.group.entries import (
     EXAMPLES_PER_ENTRY,
+    FORMAT,
     Entry,
     Erasure,
     Example,
@@ -175,8 +176,11 @@ class GroupRuntime:
             replica.catch_up(
                 retry(partial(bootstrap.found, examples, job, configure, self._task_count, send)) + 1
             )
-        superseded = self.learner.superseded
+        assert replica.position
+        superseded, is_upgrade = self.learner.superseded, replica.position.format < FORMAT
         retry(partial(bootstrap.agree, replica, examples, job, overruling(configure, superseded)))
+        if is_upgrade:
+            retry(partial(bootstrap.share_model, replica, examples))
         configure = overruling(configure, superseded, quiet=True)
         own = retry(partial(bootstrap.recall_and_share, replica, examples, configure))
         with self._context.lock:

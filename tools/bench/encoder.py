@@ -1,7 +1,7 @@
 """Measures what a sentence encoder gains and costs, on files of labelled JSON Lines, plain or gzipped.
 
     python tools/bench/encoder.py accuracy trec.jsonl mr.jsonl --set features.encoder=intfloat/e5-small-v2
-    python tools/bench/encoder.py cascade trec.jsonl mr.jsonl --plot docs/encoders.svg
+    python tools/bench/encoder.py cascade trec.jsonl mr.jsonl --plot budgets.svg
     python tools/bench/encoder.py few-labels banking77.jsonl
 
 Each text is encoded once. The CPU time that this took is charged again wherever its vector is used again.
