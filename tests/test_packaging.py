@@ -78,6 +78,7 @@ def needed_by(requirements):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.long
 def test_an_installed_package_runs_the_main_job(package, elsewhere):
     programs = elsewhere / "venv/bin"
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]

@@ -19,11 +19,12 @@ pytestmark = pytest.mark.kafka
 
 JOB = read_yaml("prometheus/prometheus.yml")["scrape_configs"][0]["job_name"]
 TRACING_KERNELS = """
+import os
 from stream_cls.cli import main
 from stream_cls.compiled.jit import Kernel
 
 def noting(kernel, kinds, original=Kernel.compile):
-    print("kernel", kernel.py_func.__module__, kernel.__name__, kinds, flush=True)
+    os.write(1, f"kernel {kernel.py_func.__module__} {kernel.__name__} {kinds}\\n".encode())
     return original(kernel, kinds)
 
 Kernel.compile = noting

@@ -1,11 +1,14 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.encoder.examples import MODEL
 from tests.engine.streams import messy
 from tests.programs import STREAM_CLS, eventually
 
 
+@pytest.mark.long
 def test_a_killed_run_resumes_to_the_same_bytes(tmp_path):
     source, whole, resumed = (tmp_path / name for name in ("in.jsonl", "whole.jsonl", "resumed.jsonl"))
     lines = [json.dumps(event) + "\n" for event in messy(400)]

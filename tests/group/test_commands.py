@@ -3,7 +3,6 @@
 import pytest
 
 from stream_cls.engine.commands import Drop, Merge, Promote
-from stream_cls.engine.reporting import report_of
 from stream_cls.errors import StateError
 from stream_cls.state.models import earlier_model
 from tests.group.team import Team, differences
@@ -70,7 +69,7 @@ def test_other_settings_are_refused_unless_they_are_to_change_for_all(broker, tm
         team.start("b", job=changing, model__frozen=True, prediction__top=1)
         team.until(lambda: all(learner.settings.model.frozen for learner in team.learners()))
         team.publish(labelled(50, 100))
-        team.until(lambda: all(report_of(learner).window == 100 for learner in team.learners()))
+        team.until(lambda: all(each.worker.report().model.window == 100 for each in team.members.values()))
         team.until_version(50)
         later = [p for p in team.predictions(100) if int(p["id"][1:]) >= 50]
         assert {len(prediction["probabilities"]) for prediction in later} == {1}

@@ -72,6 +72,7 @@ def test_undo_and_rebuild_give_every_worker_the_model_of_a_clean_run(broker, tmp
     assert knowledge(learner)[1]["table"] == knowledge(clean.learner)[1]["table"]
 
 
+@pytest.mark.long
 def test_an_erasure_leaves_no_trace_in_any_topic_and_loses_nothing_else(broker, tmp_path, library):
     shared = {"group__checkpoints": str(tmp_path / "shared"), "group__checkpoint_seconds": 0}
     with Team(

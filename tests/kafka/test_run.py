@@ -100,6 +100,7 @@ def test_exactly_once_is_not_promised_across_clusters(broker, tmp_path):
         Worker(job, settings())
 
 
+@pytest.mark.long
 def test_chaos_in_short(broker, capsys, quick_processes):
     options = "--group --documents 5000 --worker-kills 1 --broker-kills 0 --pauses 1 --joins 1"
     chaos = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "chaos"))["main"]

@@ -72,6 +72,7 @@ def assert_each_is_learned_once(model, numbers):
     assert {row["label"]: row["labels_learned"] for row in model["classes"]} == dict.fromkeys(TOPICS, each)
 
 
+@pytest.mark.long
 def test_on_a_followed_file(page, tmp_path):
     source = tmp_path / "in.jsonl"
     source.write_text("".join(f"{json.dumps(event)}\n" for event in [*LESSONS, *tickets(DOCUMENTS)]))
@@ -91,6 +92,7 @@ def test_on_a_followed_file(page, tmp_path):
 
 
 @pytest.mark.kafka
+@pytest.mark.long
 def test_in_a_group_of_two_with_a_labeller_on_each_worker(browser, page, broker, tmp_path):
     with (
         Team(broker, tmp_path, partitions=2, review__share=1, drift__detector="none") as team,

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.programs import eventually, free_address, need
@@ -157,6 +158,7 @@ def test_a_worker_is_not_live_while_its_loop_is_held_up_or_its_figures_cannot_be
         expect(page.locator("#status")).to_have_text("Live")
 
 
+@pytest.mark.long
 def test_a_freeze_and_a_restart_end_live_and_leave_gaps(page, tmp_path):
     address, source, state = free_address(), tmp_path / "in.jsonl", tmp_path / "state"
     source.write_text("".join(json.dumps(each) + "\n" for each in LESSONS))

@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.web.live import LESSONS, live
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_server_error_and_no_undescribed_reply(tmp_path):
     with live(tmp_path) as worker:
         worker.append(LESSONS)

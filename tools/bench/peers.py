@@ -6,8 +6,8 @@ the label and its probability. Quix Streams runs with no model, with Vowpal Wabb
 Bayes, none of which it saves. stream-cls runs with its defaults, so it also remembers each document and
 saves its state.
 
-    python -m venv /tmp/peers && /tmp/peers/bin/pip install quixstreams vowpalwabbit river
-    python tools/bench/peers.py FILE --peers /tmp/peers/bin/python
+    python -m venv peers && peers/bin/pip install quixstreams vowpalwabbit river
+    python tools/bench/peers.py FILE --peers peers/bin/python
 
 The file is as for kafka.py, and is repeated in two ways. As it is, every word is soon known, and stream-cls
 takes many labels for copies that it need not learn. With its letters permuted each time, the words keep
