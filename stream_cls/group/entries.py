@@ -80,8 +80,9 @@ class Bootstrap(_Entry, tag="founding"):
     origin: Origin
     model: Upload
     remembered: dict[str, Any] = {}  # The first worker's, as in `Remembered`.
-    log: LogExtent | None = None  # A seed's, like the next.
+    log: LogExtent | None = None  # A seed's, like the next two.
     reviews: Upload | None = None
+    replies: Upload | None = None
 
 
 class Remembered(_Entry):

@@ -359,6 +359,8 @@ class Replica:
         self.reviews = ReviewQueue(
             finished(self._examples.download(bootstrap.reviews)) if bootstrap.reviews else None
         )
+        if bootstrap.replies:
+            self.replies = ReplyCache(finished(self._examples.download(bootstrap.replies))["replies"])
 
     def _learn(self, entries: Entries) -> None:
         if entries:
