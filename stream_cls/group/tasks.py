@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from stream_cls.batch import Answers, DueAnswers, Events, Records, Snapshot
+from stream_cls.batch import LABEL_ACTIONS, Answers, DueAnswers, Events, Records, Snapshot
 from stream_cls.engine.admission import admit
 from stream_cls.engine.removed import Removed
 from stream_cls.errors import StateError
@@ -232,6 +232,8 @@ class Tasks:
         for each, examples in zip(joined, by_task, strict=True):
             own, places = places[: len(examples)], places[len(examples) :]
             news.append(self.owned[each.task].join.remember(each.plan, each.served, own))
+            keys = each.plan.operations.keys = np.zeros_like(each.plan.operations.serials)
+            keys[each.plan.operations.actions & LABEL_ACTIONS > 0] = -own  # As `keys_of` will give them.
         return [due for due in news if due]
 
     def committed(self, number: int, snapshot: TaskSnapshot, first_offset: int, last_offset: int) -> None:

@@ -96,6 +96,14 @@ class ExampleFiles:
             return first.after
         return self._waiting_since[0] if self._waiting else self._serial
 
+    @property
+    def is_kept(self) -> bool:
+        return self._budget > 0
+
+    def pass_over(self, serial: int) -> None:
+        """A log that is not kept only notes how far the labels have come."""
+        self._serial = serial
+
     def append(self, examples: Examples) -> None:
         if not examples.size:
             return
