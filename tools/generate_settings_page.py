@@ -1,5 +1,6 @@
 """Writes the reference part of docs/settings.md from the settings' own types and descriptions."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from stream_cls.settings.stored import SCOPES, setting_of
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 MARK = "<!-- The rest of this page is written by tools/generate_settings_page.py. -->\n"
-HEADER = "| Key | Values | Default | Scope | Meaning |\n| --- | --- | --- | --- | --- |"
+HEADER = "| Key | Values | Default | Meaning |\n| --- | --- | --- | --- |"
 
 
 def page() -> str:
@@ -28,17 +29,27 @@ def _parts() -> Iterator[str]:
         section = kind.item_type if is_list else kind
         yield f"## `[[{field.name}]]`" if is_list else f"## `[{field.name}]`"
         if isinstance(section, inspect.StructType):
-            yield " ".join((section.cls.__doc__ or "").split())
-            yield "\n".join([HEADER, *(_row(each, field.name) for each in section.fields)])
+            yield " ".join([*(section.cls.__doc__ or "").split(), _scopes(field.name, section.fields)])
+            yield "\n".join([HEADER, *map(_row, section.fields)])
         else:
-            yield _description(field)
+            yield f"{_description(field)} Scope: {SCOPES[field.name]}."
 
 
-def _row(field: inspect.Field, section: str) -> str:
+def _scopes(section: str, fields: tuple[inspect.Field, ...]) -> str:
+    """Name the section's commonest scope, and the keys that have another."""
+    scopes = {each.name: SCOPES[setting_of(f"{section}.{each.name}")] for each in fields}
+    usual, *others = (scope for scope, _ in Counter(scopes.values()).most_common())
+    exceptions = "; ".join(
+        f"{scope} for " + " and ".join(f"`{name}`" for name in scopes if scopes[name] == scope)
+        for scope in others
+    )
+    return f"Scope: {usual} ({exceptions})." if others else f"Scope: {usual}."
+
+
+def _row(field: inspect.Field) -> str:
     default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
     shown = "required" if field.required else "unset" if default is None else f"`{_json(default)}`"
-    scope = SCOPES[setting_of(f"{section}.{field.name}")]
-    cells = (f"`{field.name}`", _values(field.type), shown, scope, _description(field))
+    cells = (f"`{field.name}`", _values(field.type), shown, _description(field))
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -61,9 +72,12 @@ def _values(annotated: Any) -> str:
         case inspect.DictType():
             return f"table: {_values(kind.value_type)}"
         case inspect.IntType() | inspect.FloatType():
+            name = "integer" if isinstance(kind, inspect.IntType) else "number"
+            if kind.ge is not None and kind.le is not None:
+                return f"{name} {kind.ge:.10g} to {kind.le:.10g}"
             bounds = {">": kind.gt, "≥": kind.ge, "<": kind.lt, "≤": kind.le}
             limits = ", ".join(f"{sign} {bound:.10g}" for sign, bound in bounds.items() if bound is not None)
-            return f"{'integer' if isinstance(kind, inspect.IntType) else 'number'} {limits}".strip()
+            return f"{name} {limits}".strip()
         case inspect.BoolType():
             return "boolean"
         case inspect.StrType():

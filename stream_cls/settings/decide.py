@@ -16,10 +16,7 @@ class PredictionSettings(Section, frozen=True):
     top: Annotated[int, Meta(ge=0, le=10_000, description="How many classes `probabilities` lists.")] = 3
     thresholds: Annotated[
         dict[str, Probability],
-        Meta(
-            description="By label, the probability at which it is chosen, ahead of labels that have none. "
-            "In multi-label mode, the others have 0.5."
-        ),
+        Meta(description="For each label, the probability at which it is chosen."),
     ] = {}
     keep_fields: Annotated[
         tuple[FieldName, ...],
@@ -45,17 +42,15 @@ class ReviewSettings(Section, frozen=True):
     """Which unlabelled documents go to the review queue, and to any `--review` sink."""
 
     share: Annotated[
-        float, Meta(ge=0, le=1, description="The budget: at most this share of unlabelled documents.")
+        float, Meta(ge=0, le=1, description="Queue at most this share of unlabelled documents.")
     ] = 0.0
     random_share: Annotated[
         float,
-        Meta(ge=0, le=1, description="The part of the budget drawn at random, for an unbiased accuracy."),
+        Meta(ge=0, le=1, description="The share of those that is drawn at random."),
     ] = 0.1
     max_mib: Annotated[
         float,
-        Meta(
-            gt=0, le=1024, description="The memory for the queue, in MiB. Beyond it, the oldest are dropped."
-        ),
+        Meta(gt=0, le=1024, description="The memory for the queue."),
     ] = 64.0
 
 
@@ -70,7 +65,6 @@ class QualitySettings(Section, frozen=True):
         Meta(
             ge=0,
             le=3e9,
-            description="If only mistakes get a label: count an answer as right once it has had none for "
-            "this long, on the events' own times. It is not learned. 0 is off.",
+            description="Count an answer as right if it gets no label for this long. 0 is off.",
         ),
     ] = 0.0

@@ -19,60 +19,48 @@ Pooling = Literal["mean", "first", "last", "max"]
 class FeatureSettings(Section, frozen=True):
     """What a text becomes."""
 
-    html: Annotated[
-        bool, Meta(description="Read only the visible text and link targets of HTML, and decode entities.")
-    ] = True
+    html: Annotated[bool, Meta(description="Read only the visible text and links of HTML.")] = True
     trim_mail: Annotated[bool, Meta(description="Drop the quoted thread and the signature of a mail.")] = (
         False
     )
-    fold_case: Annotated[bool, Meta(description="Match text without regard to case.")] = True
-    fold_accents: Annotated[bool, Meta(description="Match Latin letters without regard to accents.")] = True
+    fold_case: Annotated[bool, Meta(description="Ignore case.")] = True
+    fold_accents: Annotated[bool, Meta(description="Ignore accents on Latin letters.")] = True
     fold_marks: Annotated[
-        bool, Meta(description="Disregard Greek accents, Arabic vowels and alef forms, and Hebrew points.")
+        bool, Meta(description="Ignore Greek accents, Arabic vowels and alef forms, and Hebrew points.")
     ] = True
     fold_look_alikes: Annotated[
-        bool, Meta(description="Read small capitals, and look-alike letters within a Latin word, as Latin.")
+        bool, Meta(description="Read look-alike letters in a Latin word as Latin.")
     ] = True
     max_tokens: Annotated[
-        int, Meta(description="Read only this many tokens of a title and text together.", ge=1, le=100_000)
+        int, Meta(description="How many tokens of a document are read.", ge=1, le=100_000)
     ] = 3000
 
     punctuation: Annotated[bool, Meta(description="Keep punctuation marks and symbols as tokens.")] = True
     emoji: Annotated[bool, Meta(description="Keep emoji as tokens.")] = True
     emoticons: Annotated[bool, Meta(description="Make one token of an emoticon, such as `:-)`.")] = False
-    join_apostrophes: Annotated[bool, Meta(description="Read `don't` as the one word `dont`.")] = False
-    join_hyphens: Annotated[bool, Meta(description="Read `e-mail` as the one word `email`.")] = False
-    join_acronyms: Annotated[bool, Meta(description="Read `U.S.A.` as the one word `USA`.")] = False
+    join_apostrophes: Annotated[bool, Meta(description="Read `don't` as `dont`.")] = False
+    join_hyphens: Annotated[bool, Meta(description="Read `e-mail` as `email`.")] = False
+    join_acronyms: Annotated[bool, Meta(description="Read `U.S.A.` as `USA`.")] = False
     shapes: Annotated[
-        tuple[Shape, ...], Meta(description="Replace each of these things by one token for its kind.")
+        tuple[Shape, ...], Meta(description="Replace these with a placeholder, such as `<url>`.")
     ] = ()
 
-    word_ngrams: Annotated[
-        int, Meta(description="The longest run of tokens that is a feature.", ge=1, le=3)
-    ] = 2
-    boundary_marks: Annotated[
-        bool, Meta(description="Let n-grams include the start and the end of a title or text.")
-    ] = True
+    word_ngrams: Annotated[int, Meta(description="The longest word n-gram.", ge=1, le=3)] = 2
+    boundary_marks: Annotated[bool, Meta(description="Add `<start>` and `<end>` to n-grams.")] = True
     bigram_scale: Annotated[Scale, Meta(description="The weight of a bigram, where a word has 1.")] = 0.7
     trigram_scale: Annotated[Scale, Meta(description="The weight of a trigram.")] = 0.5
-    prefix_letters: Annotated[
-        int, Meta(description="This many first letters of a word are a feature too. 0 is off.", ge=0, le=8)
-    ] = 5
+    prefix_letters: Annotated[int, Meta(description="The length of word prefixes. 0 is off.", ge=0, le=8)] = 5
     prefix_scale: Annotated[Scale, Meta(description="The weight of a prefix.")] = 1.0
-    title_scale: Annotated[
-        Scale, Meta(description="Multiplies the weight of each word, n-gram and prefix that is in the title.")
-    ] = 2.0
+    title_scale: Annotated[Scale, Meta(description="The weight of features in the title.")] = 2.0
     character_ngrams: Annotated[
         tuple[Annotated[int, Meta(ge=2, le=6)], ...],
-        Meta(description="Runs of these numbers of letters within a word are features.", max_length=5),
+        Meta(description="The lengths of character n-grams.", max_length=5),
     ] = ()
     character_scale: Annotated[Scale, Meta(description="The weight of a character n-gram.")] = 0.5
     soundex: Annotated[bool, Meta(description="Each English word's Soundex code is a feature.")] = False
     soundex_scale: Annotated[Scale, Meta(description="The weight of a Soundex code.")] = 0.5
 
-    spelling_file: Annotated[
-        str, Meta(description="Correct each word that this file lacks to the nearest one that it has.")
-    ] = ""
+    spelling_file: Annotated[str, Meta(description="A word list for correcting misspellings.")] = ""
     negation: Annotated[
         bool, Meta(description="Mark the words from a negator to the next punctuation mark.")
     ] = False
@@ -87,11 +75,11 @@ class FeatureSettings(Section, frozen=True):
         str, Meta(description="Replace words by their Snowball stems in this language, such as `english`.")
     ] = ""
     synonyms_file: Annotated[
-        str, Meta(description="A file in which each line lists words, between commas, that count as one.")
+        str, Meta(description="A file with a set of synonyms on each line, separated by commas.")
     ] = ""
     word_lists: Annotated[
         tuple[str, ...],
-        Meta(description="Files of words and phrases, one a line. Each file's matches count as one feature."),
+        Meta(description="Files of words and phrases. Each file's matches count as one feature."),
     ] = ()
 
     capitals: Annotated[
@@ -109,14 +97,14 @@ class FeatureSettings(Section, frozen=True):
 
     fields: Annotated[
         tuple[Annotated[str, Meta(min_length=1)], ...],
-        Meta(description="Other event fields whose values are features. A nested one is `user.country`."),
+        Meta(description="Other event fields to use as features."),
     ] = ()
     field_scale: Annotated[Scale, Meta(description="The weight of a field's value.")] = 1.0
     rule_scale: Annotated[Scale, Meta(description="The weight of a rule that has no label.")] = 1.0
 
     encoder: Annotated[
         str,
-        Meta(description="A sentence encoder to blend in: a Hugging Face name or a folder. Needs its extra."),
+        Meta(description="A sentence encoder's Hugging Face name or folder."),
     ] = ""
 
 
@@ -130,8 +118,8 @@ class EncoderSettings(Section, frozen=True):
     file: Annotated[
         str,
         Meta(
-            description="The network within the model. Unset: `model_quantized.onnx` or else `model.onnx`, "
-            "in `onnx/` or at the top, or else `model.safetensors`."
+            description="The network's file. Unset: the first of `model_quantized.onnx`, `model.onnx` and "
+            "`model.safetensors`."
         ),
     ] = ""
     pooling: Annotated[
@@ -141,15 +129,15 @@ class EncoderSettings(Section, frozen=True):
     max_tokens: Annotated[
         Annotated[int, Meta(ge=8)] | None,
         Meta(
-            description="Read at most this many tokens, if that is less than the model's own limit. "
-            "Unset: 512, or more if the stored model learned with more."
+            description="How many tokens are read, within the model's own limit. Unset: 512, or the stored "
+            "value."
         ),
     ] = None
     prefix: Annotated[
         str,
         Meta(
-            description="Put before each text. Unset: the stored one, or else the model's own prompt, "
-            "such as E5's `query: `. A space stands for none."
+            description="The prompt before each text, or a space for none. Unset: the model's own, such as "
+            "E5's `query: `."
         ),
     ] = ""
     threads: Annotated[int, Meta(ge=1, le=256, description="The threads that encode one document.")] = 1
@@ -158,13 +146,10 @@ class EncoderSettings(Section, frozen=True):
         Meta(
             gt=0,
             le=1,
-            description="Encode at most this share of documents: those that the words leave most in doubt.",
+            description="Encode at most this share of documents, the most doubtful ones.",
         ),
     ] = 1.0
     descriptions: Annotated[
         dict[str, Annotated[str, Meta(pattern=r"\S")]],
-        Meta(
-            description="By label, a line that describes the class. "
-            "The encoder answers from it before it has labels, and the teacher is shown it."
-        ),
+        Meta(description="A one-line description of each class, for the encoder and the teacher."),
     ] = {}

@@ -39,25 +39,21 @@ class InputSettings(Section, frozen=True):
     envelope: Annotated[
         str, Meta(description="The object that holds the event's fields, such as Debezium's `after`.")
     ] = ""
-    id_field: Annotated[FieldName, Meta(description="The field or column that holds the id.")] = "id"
-    title_field: Annotated[FieldName, Meta(description="The field that holds the title.")] = "title"
+    id_field: Annotated[FieldName, Meta(description="The id's field or column.")] = "id"
+    title_field: Annotated[FieldName, Meta(description="The title's field.")] = "title"
     text_field: Annotated[
         FieldName | Annotated[tuple[FieldName, ...], Meta(min_length=1)],
-        Meta(description="The field that holds the text, or a list of fields to join."),
+        Meta(description="The text's field, or a list of fields to join."),
     ] = "text"
-    label_field: Annotated[FieldName, Meta(description="The field that holds the label.")] = "label"
-    labels_field: Annotated[
-        FieldName, Meta(description="The field that holds the list of labels in multi-label mode.")
-    ] = "labels"
-    weight_field: Annotated[FieldName, Meta(description="The field that holds the weight.")] = "weight"
+    label_field: Annotated[FieldName, Meta(description="The label's field.")] = "label"
+    labels_field: Annotated[FieldName, Meta(description="The field for a list of labels.")] = "labels"
+    weight_field: Annotated[FieldName, Meta(description="The weight's field.")] = "weight"
     retract_field: Annotated[FieldName, Meta(description="The field that takes a label back.")] = "retract"
-    erase_field: Annotated[FieldName, Meta(description="The field that asks to erase a document.")] = "erase"
-    labeller_field: Annotated[FieldName, Meta(description="The field that says who gave the label.")] = (
-        "labeller"
-    )
-    time_field: Annotated[FieldName, Meta(description="The field that holds the event's time.")] = "time"
+    erase_field: Annotated[FieldName, Meta(description="The field that erases a document.")] = "erase"
+    labeller_field: Annotated[FieldName, Meta(description="The labeller's field.")] = "labeller"
+    time_field: Annotated[FieldName, Meta(description="The time's field.")] = "time"
     if_unchanged_field: Annotated[
-        FieldName, Meta(description="The field in which the review page says what its labeller saw.")
+        FieldName, Meta(description="The field that the review page adds to its labels.")
     ] = "if_unchanged"
     id_from_key: Annotated[
         bool, Meta(description="Use the Kafka record's key as the id of an event that has none.")
@@ -72,38 +68,38 @@ class InputSettings(Section, frozen=True):
         str,
         Meta(
             min_length=1,
-            description="Each of these separates the labels in a table's cell: under `labels`, "
-            "and in multi-label mode under `label` too.",
+            description="The characters that separate several labels in a table's cell.",
         ),
     ] = ",;|"
     missing_labels: Annotated[
         tuple[str, ...], Meta(description="Values that mean no label, in any letter case.")
     ] = ("\\N", "NULL", "nan")
     missing_texts: Annotated[
-        tuple[str, ...], Meta(description="Placeholders that stand for a title or a text that was left out.")
+        tuple[str, ...],
+        Meta(
+            description="Placeholders that mean the text was left out. Such an event counts only for its "
+            "label."
+        ),
     ] = ()
     columns: Annotated[
         tuple[str, ...],
-        Meta(
-            description='The names of the columns of a table with no header row, as in `["label", "text"]`.'
-        ),
+        Meta(description="The column names of a table that has no header."),
     ] = ()
 
     skip_when: Annotated[
-        str, Meta(description='A condition, such as `op = "d"`, under which an event is skipped.')
+        str, Meta(description='Skip events that match this condition, such as `op = "d"`.')
     ] = ""
-    retract_when: Annotated[str, Meta(description="A condition that makes an event a retraction.")] = ""
-    erase_when: Annotated[str, Meta(description="A condition that makes an event an erasure.")] = ""
+    retract_when: Annotated[
+        str, Meta(description="Treat events that match this condition as retractions.")
+    ] = ""
+    erase_when: Annotated[str, Meta(description="Treat events that match this condition as erasures.")] = ""
     tombstones: Annotated[
         Literal["skip", "retract", "erase"],
         Meta(description="What a Kafka record with no value does to the document that its key names."),
     ] = "skip"
     writable: Annotated[
         bool | None,
-        Meta(
-            description="`true` picks the input that takes labels from the page and `POST /events`, and "
-            "`false` keeps them out. Unset, it may take them if it is JSON with no envelope or condition."
-        ),
+        Meta(description="Whether the page and `POST /events` append labels to this input."),
     ] = None
 
     def __post_init__(self) -> None:

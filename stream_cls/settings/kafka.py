@@ -18,23 +18,20 @@ class KafkaSettings(Section, frozen=True):
 
     client: Annotated[
         Literal["auto", "kafka-python", "librdkafka"],
-        Meta(
-            description="The client library. `auto` is `librdkafka`, which takes less CPU, if the extra of "
-            "that name is installed and no option below is kafka-python's own."
-        ),
+        Meta(description="The client library. `auto` prefers librdkafka if it is installed."),
     ] = "auto"
     guarantee: Annotated[
         Literal["exactly_once", "at_least_once"],
         Meta(
-            description="From topic to topic: `exactly_once` publishes in transactions. `at_least_once` "
-            "answers sooner, and may repeat predictions after a failure."
+            description="`exactly_once` uses transactions. `at_least_once` is quicker, but may repeat "
+            "predictions."
         ),
     ] = "exactly_once"
     name: Annotated[
         str,
         Meta(
-            description="The consumer group that holds this worker's offsets, and its transactional id. "
-            "By default it is made from the topics' names at the first start. Not for `--group`."
+            description="A single worker's consumer group and transactional id. Unset: made from the "
+            "topics' names at the first start."
         ),
     ] = ""
     timeout_seconds: Annotated[
@@ -47,10 +44,7 @@ class KafkaSettings(Section, frozen=True):
     ] = 10.0
     start: Annotated[
         str,
-        Meta(
-            description="Where publishing begins in an input topic that was never read: `beginning`, `now`, "
-            "or an ISO 8601 time such as `2026-03-14T12:00Z`. A restart goes on where it left off."
-        ),
+        Meta(description="Where the first start begins: `beginning`, `now`, or an ISO 8601 time."),
     ] = "beginning"
     learn_history: Annotated[
         bool, Meta(description="Learn from the records before `kafka.start`, instead of skipping them.")
@@ -61,9 +55,7 @@ class KafkaSettings(Section, frozen=True):
     keep_headers: Annotated[
         tuple[str, ...], Meta(description="Further headers to copy to the prediction, in any letter case.")
     ] = ()
-    keep_time: Annotated[
-        bool, Meta(description="Give a prediction's record the time of the record that it answers.")
-    ] = False
+    keep_time: Annotated[bool, Meta(description="Give a prediction its event's timestamp.")] = False
     security_protocol: Annotated[
         Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
         Meta(description="The protocol of the brokers' listener."),
@@ -81,7 +73,7 @@ class KafkaSettings(Section, frozen=True):
         ),
     ] = ""
     oauth_token_url: Annotated[str, Meta(description="The token endpoint, for `OAUTHBEARER`.")] = ""
-    oauth_scope: Annotated[str, Meta(description="The scopes to ask it for, between spaces.")] = ""
+    oauth_scope: Annotated[str, Meta(description="The scopes to request, separated by spaces.")] = ""
     oauth_parameters: Annotated[
         dict[str, str], Meta(description="Further parameters of that request, such as `audience`.")
     ] = {}

@@ -19,12 +19,12 @@ class ModelSettings(Section, frozen=True):
     ] = "blend"
     multi_label: Annotated[
         bool,
-        Meta(description="Give each document any number of labels, one class against the rest."),
+        Meta(description="Give each document any number of labels."),
         scope(Scope.FIXED),
     ] = False
     memory_mib: Annotated[
         float,
-        Meta(ge=1, le=65_536, description="The budget of the feature table, in MiB. Rare features make way."),
+        Meta(ge=1, le=65_536, description="The memory for features. Beyond it, the rarest are dropped."),
         scope(Scope.REMEMBERED, per_model=True),
     ] = 128.0
     max_classes: Annotated[
@@ -39,13 +39,13 @@ class ModelSettings(Section, frozen=True):
     ] = ()
     class_weights: Annotated[
         dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]],
-        Meta(description="By label, how much missing it costs: the class's odds are multiplied by this."),
+        Meta(description="For each label, a factor on its odds."),
     ] = {}
     balance: Annotated[
         Share | None,
         Meta(
-            description="Divide each class's odds by its size to this power; 1 treats all as equally common. "
-            "Unset: 0.2 for a single-label blend, otherwise 0."
+            description="Divide each class's odds by its size to this power. Unset: 0.2 for a single-label "
+            "blend, otherwise 0."
         ),
     ] = None
     min_known_share: Annotated[
@@ -57,7 +57,7 @@ class ModelSettings(Section, frozen=True):
         Meta(
             ge=0,
             le=10**12,
-            description="Forget: what was learned counts half after this many labels. 0 is off.",
+            description="What was learned counts half after this many labels. 0 is off.",
         ),
     ] = 0
     lexicon_words: Annotated[
@@ -75,22 +75,25 @@ class WeightingSettings(Section, frozen=True):
 
     term: Annotated[
         Literal["log", "presence", "count", "frequency"],
-        Meta(description="A count n becomes 1 + ln n, 1, n, or n over the document's total."),
+        Meta(
+            description="A count n becomes n (`count`), n over the total (`frequency`), 1 + ln n (`log`) or"
+            " 1 (`presence`)."
+        ),
     ] = "log"
     idf_power: Annotated[
         float,
         Meta(ge=0, le=2, description="The power of the inverse document frequency: 1 is TF-IDF, 0 is none."),
     ] = 0.5
     specificity: Annotated[
-        bool, Meta(description="Give more weight to features that have kept to few classes.")
+        bool, Meta(description="Give more weight to features that occur in few classes.")
     ] = True
     normalise: Annotated[bool, Meta(description="Scale each document to Euclidean length 1.")] = True
     min_df: Annotated[
         int,
-        Meta(ge=0, le=10**6, description="Ignore a feature until this many labelled documents have had it."),
+        Meta(ge=0, le=10**6, description="Ignore features that are in fewer labelled documents than this."),
     ] = 0
     max_df: Annotated[
-        Share, Meta(description="Ignore a feature that more than this share of labelled documents have had.")
+        Share, Meta(description="Ignore features that are in a larger share of labelled documents.")
     ] = 1.0
 
 
@@ -118,7 +121,7 @@ class LogisticSettings(Section, frozen=True):
         Literal["log", "hinge"], Meta(description="Log loss gives logistic regression; hinge, a linear SVM.")
     ] = "log"
     margin: Annotated[
-        float, Meta(ge=0, le=100, description="The lead that training asks of the true class.")
+        float, Meta(ge=0, le=100, description="How far training tries to put the true class ahead.")
     ] = 2.0
     optimiser: Annotated[
         Literal["adagrad", "sgd", "rmsprop", "adam", "adamw"],
@@ -131,14 +134,12 @@ class LogisticSettings(Section, frozen=True):
     ] = None
     schedule: Annotated[
         Literal["constant", "inverse_sqrt", "inverse"],
-        Meta(description="Multiply the rate by 1, 1/√u or 1/u, where u = 1 + steps / schedule_steps."),
+        Meta(description="Multiply the rate by 1, 1/u or 1/√u, where u = 1 + steps / schedule_steps."),
     ] = "constant"
     schedule_steps: Annotated[int, Meta(ge=1, le=10**12, description="The time scale of the schedule.")] = (
         10_000
     )
-    rarity_power: Annotated[
-        Share, Meta(description="Rare classes learn faster, by their rarity to this power. 0 is off.")
-    ] = 0.25
+    rarity_power: Annotated[Share, Meta(description="How much faster rare classes learn. 0 is off.")] = 0.25
     bias_rate: Annotated[
         float, Meta(ge=0, le=1000, description="The learning rate of each class's bias, by plain SGD.")
     ] = 0.0
@@ -158,9 +159,8 @@ class DriftSettings(Section, frozen=True):
     forget: Annotated[
         bool | None,
         Meta(
-            description="Hold back labels that keep contradicting confident answers, and give up a class's "
-            "old meaning if they go on. "
-            "Unset: on for the blend alone, because the rule needs calibrated confidences."
+            description="Hold back labels that keep contradicting the model, and relearn the class if they "
+            "continue. Unset: on only for the blend, whose confidences are calibrated."
         ),
     ] = None
     threshold: Annotated[
@@ -168,7 +168,5 @@ class DriftSettings(Section, frozen=True):
     ] = 5.0
     detector: Annotated[
         Literal["page_hinkley", "hddm_a", "none"],
-        Meta(
-            description="The river detector that watches the error rate of a long-lived worker, and reports."
-        ),
+        Meta(description="The river test that reports a rising error rate."),
     ] = "page_hinkley"

@@ -18,12 +18,12 @@ class StateSettings(Section, frozen=True):
         int,
         Meta(
             ge=0,
-            description="How many models to keep for rollback, at widening intervals. Each is a checkpoint.",
+            description="How many models to keep for rollback.",
         ),
     ] = 5
     keep_every_seconds: Annotated[
         float,
-        Meta(ge=0, description="Least time between kept models. One is also kept at each clean stop."),
+        Meta(ge=0, description="How often a model is kept."),
     ] = 3600.0
 
 
@@ -33,8 +33,7 @@ class HttpSettings(Section, frozen=True):
     token_from: Annotated[
         str,
         Meta(
-            description="Where the API's bearer token is: `env:NAME` or `file:PATH`. "
-            "Without one, the API answers only on a loopback address.",
+            description="Where the API's bearer token is: `env:NAME` or `file:PATH`.",
             pattern="^$|^(env|file):.",
         ),
     ] = ""
@@ -45,33 +44,29 @@ class GroupSettings(Section, frozen=True):
 
     checkpoints: Annotated[
         str,
-        Meta(
-            description="A folder that all workers reach, as a path or an fsspec URL such as "
-            "`s3://bucket/models`. A new worker starts from the checkpoint there, and not from the "
-            "beginning of the examples topic."
-        ),
+        Meta(description="A path or fsspec URL for shared checkpoints, such as `s3://bucket/models`."),
     ] = ""
-    checkpoint_seconds: Annotated[
-        float, Meta(ge=0, description="Least time between two checkpoints put in `group.checkpoints`.")
-    ] = 300.0
+    checkpoint_seconds: Annotated[float, Meta(ge=0, description="The time between shared checkpoints.")] = (
+        300.0
+    )
     initial_state: Annotated[
         str,
-        Meta(
-            description="A single worker's state directory. A new group starts with its model, and at "
-            "its place in the input."
-        ),
+        Meta(description="A single worker's state directory, from which a new group starts."),
     ] = ""
     session_seconds: Annotated[
         float,
         Meta(
             ge=1,
             le=300,
-            description="How long a worker may be silent before its partitions go to the others. "
-            "Brokers usually accept no less than 6.",
+            description="How long a worker may be silent before it loses its partitions. Brokers usually "
+            "require at least 6.",
         ),
     ] = 10.0
     replication_factor: Annotated[
-        int, Meta(ge=0, description="Of the topics that the group creates. 0 takes the inputs' highest.")
+        int,
+        Meta(
+            ge=0, description="The replication factor of the group's own topics. 0 takes the inputs' highest."
+        ),
     ] = 0
 
 
@@ -82,8 +77,7 @@ class MetricsSettings(Section, frozen=True):
         int,
         Meta(
             ge=0,
-            description="How many classes get series of their own: those with the most labels learned or, "
-            "in `stream_cls_class_predictions_total`, the most predictions.",
+            description="How many of the largest classes get their own series.",
         ),
     ] = 100
 

@@ -15,8 +15,7 @@ class JoinSettings(Section, frozen=True):
     max_age_days: Annotated[
         Days | None,
         Meta(
-            description="How long a document waits for a label or correction, and a label for its document, "
-            "measured on the events' own times. Without a value it is 30.",
+            description="How long a document and its label wait for each other. Unset: 30.",
         ),
     ] = None
     max_mib: Annotated[
@@ -24,8 +23,7 @@ class JoinSettings(Section, frozen=True):
         Meta(
             gt=0,
             le=1e9,
-            description="The disk space for remembered documents and waiting labels, in MiB. "
-            "Beyond it, the oldest are forgotten.",
+            description="The disk space for remembered documents and waiting labels.",
         ),
     ] = 2048.0
     idle_events: Annotated[
@@ -33,8 +31,8 @@ class JoinSettings(Section, frozen=True):
         Meta(
             ge=1,
             le=10**15,
-            description="A silent partition or file holds back expiry by age until the others have "
-            "brought this many events with an id and a time.",
+            description="A silent partition delays expiry until the others have brought this many events "
+            "with an id and a time.",
         ),
     ] = 1_000_000
 
@@ -51,20 +49,19 @@ class ExamplesSettings(Section, frozen=True):
         Meta(
             ge=0,
             le=1e9,
-            description="The disk space for the log, in MiB. Beyond it, the oldest labels are dropped "
-            "from the log, though not from the model.",
+            description="The disk space for the log. 0 is off.",
         ),
     ] = 2048.0
     max_age_days: Annotated[
         Days | None,
         Meta(
-            description="How long the log keeps a label. Without a value it is `join.max_age_days` if that "
-            "was given, and otherwise there is no limit."
+            description="How long the log keeps a label. Unset: `join.max_age_days` if you set that, or "
+            "else no limit."
         ),
     ] = None
     erase_within_seconds: Annotated[
         float,
-        Meta(ge=0, description="How long `erase` events are gathered before they are carried out together."),
+        Meta(ge=0, description="How long the worker collects `erase` events before it carries them out."),
     ] = 3600.0
 
 

@@ -49,8 +49,8 @@ class Settings(Section, frozen=True):
     inputs: Annotated[
         dict[str, dict[str, Any] | bool],
         Meta(
-            description="By the name of a topic or a file, the keys of `[input]` in which it differs; "
-            "`false` removes an entry."
+            description="For a named topic or file, keys that override `[input]`. Set a name to `false` to "
+            "remove it."
         ),
         scope(Scope.STREAM),
     ] = {}
@@ -64,7 +64,10 @@ class Settings(Section, frozen=True):
     drift: Annotated[DriftSettings, scope(Scope.LIVE, per_model=True)] = DriftSettings()
     shadows: Annotated[
         dict[str, dict[str, Any] | bool],
-        Meta(description="By name, the settings in which a shadow model differs; `false` removes one."),
+        Meta(
+            description="For each named shadow model, the settings that differ. Set a name to `false` to "
+            "remove it."
+        ),
         scope(Scope.REMEMBERED),
     ] = {}
     prediction: Annotated[PredictionSettings, scope(Scope.LIVE)] = PredictionSettings()
