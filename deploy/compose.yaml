@@ -1,4 +1,4 @@
-# A group of workers with Kafka, Prometheus and Grafana, for trying on one machine. See docs/deploy.md.
+# A group of workers with Kafka, Prometheus and Grafana, for trying on one machine. See docs/production.md.
 name: stream-cls
 
 services:

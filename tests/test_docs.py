@@ -81,9 +81,10 @@ def new_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)  # A worker would take Ctrl-C from pytest.
 
 
-def follow(page):
+def follow(page, until="\nNext, "):
     """Do what a task page says, in this process, and return the predictions. Nothing waits for more lines."""
-    for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+    steps = (ROOT / page).read_text().partition(until)[0]
+    for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```", steps, re.M | re.S):
         if language == "toml":
             with Path("settings.toml").open("a") as file:
                 file.write(block)
@@ -118,6 +119,19 @@ def test_spam_is_filtered_by_following_the_page(new_folder):
     events = [{"text": f"{text} {n}", "label": label} for n in range(40) for label, text in texts.items()]
     Path("sms.jsonl").write_text("".join(json.dumps(each) + "\n" for each in events))
     assert follow("docs/filter-spam.md") == [("m1", "spam")]
+
+
+def test_early_documents_are_answered_later_by_following_the_page(new_folder):
+    events = [
+        {"id": "N-1", "text": "I was charged twice"},
+        {"id": "N-2", "text": "the app crashes"},
+        {"id": "N-1", "label": "billing"},
+        {"id": "N-2", "label": "bug"},
+    ]
+    Path("tickets.jsonl").write_text("".join(json.dumps(each) + "\n" for each in events))
+    assert follow("docs/start-without-labels.md", until="\n## Describe") == [("N-1", None), ("N-2", None)]
+    with Path("answers.csv").open(newline="") as file:
+        assert [row["label"] for row in csv.DictReader(file)] == ["billing", "bug"]
 
 
 def test_the_settings_page_opens_with_settings_that_exist():

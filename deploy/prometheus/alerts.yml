@@ -1,5 +1,5 @@
 # Each job is one worker or one group. The workers of a group hold the same model, so quality is judged
-# once for the job. docs/deploy.md says what to do about each alert.
+# once for the job. docs/metrics.md says what to do about each alert.
 groups:
   - name: stream-cls
     rules:

@@ -30,5 +30,5 @@ def test_each_alert_has_a_case_that_fires_and_one_that_does_not():
 
 
 def test_the_manual_explains_each_alert():
-    manual = (ROOT / "docs/deploy.md").read_text()
+    manual = (ROOT / "docs/metrics.md").read_text()
     assert [alert for alert in ALERTS if f"| `{alert}` |" not in manual] == []

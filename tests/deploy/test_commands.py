@@ -63,7 +63,9 @@ def test_the_unit_runs_a_worker_in_the_folder_that_systemd_makes():
     assert Path(variables["NUMBA_CACHE_DIR"]) == Path("/var/cache", *words("CacheDirectory"))
 
 
-@pytest.mark.parametrize("path", [DEPLOY / "Dockerfile", ROOT / "docs/deploy.md"], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [DEPLOY / "Dockerfile", ROOT / "docs/production.md"], ids=lambda path: path.name
+)
 def test_other_command_lines_parse(path):
     lines = re.findall(r"(?:^|/bin/)stream-cls ([a-z].*)", joined_lines(path), re.MULTILINE)
     assert lines
