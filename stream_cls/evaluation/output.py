@@ -6,28 +6,24 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from stream_cls.errors import StreamError
+from stream_cls.errors import StreamError, explained
 from stream_cls.settings import Settings
 
 
 def check_destination(path: Path, source: str) -> None:
     """Fail now if the file could not be written later, or is the input. This leaves it as it is."""
-    try:
+    with explained(f"cannot write {path}", StreamError):
         existed = path.exists()
         if existed and Path(source).exists() and path.samefile(source):
             raise StreamError(f"{path} would write over the input")
         path.open("a").close()
         if not existed:
             path.unlink()
-    except OSError as error:
-        raise StreamError(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_text(path: Path, text: str) -> None:
-    try:
+    with explained(f"cannot write {path}", StreamError):
         path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise StreamError(f"cannot write {path}: {error.strerror}") from error
 
 
 def settings_toml(settings: Settings) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_cls.errors import StateError
+from stream_cls.errors import StateError, explained
 from stream_cls.group.entries import FORMAT, refuse_if_newer
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.state.directory import GROUP_FILE
@@ -20,11 +20,8 @@ class Address(msgspec.Struct):
     format: int = FORMAT
 
     def write(self, folder: Path) -> None:
-        try:
-            with replacing(folder / GROUP_FILE) as file:
-                file.write(msgspec.json.format(msgspec.json.encode(self)))
-        except OSError as error:
-            raise StateError(f"cannot write to {folder}: {error.strerror}") from error
+        with explained(f"cannot write to {folder}"), replacing(folder / GROUP_FILE) as file:
+            file.write(msgspec.json.format(msgspec.json.encode(self)))
 
     @staticmethod
     def read(folder: Path) -> "Address":

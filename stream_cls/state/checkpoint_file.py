@@ -23,7 +23,7 @@ from crc32c import crc32c
 from numpy.typing import NDArray
 
 from stream_cls.batch import Bytes, Snapshot
-from stream_cls.errors import StateError
+from stream_cls.errors import StateError, explained
 from stream_cls.state.durable import replacing
 
 MAGIC = b"\x89STRMCLS"
@@ -83,11 +83,8 @@ class Image(NamedTuple):
         _write_section(file, (_bytes_of(array).data for array in self.arrays))
 
     def write(self, path: Path) -> None:
-        try:
-            with replacing(path) as file:
-                self.write_to(file)
-        except OSError as error:
-            raise StateError(f"cannot write {path}: {error.strerror}") from error
+        with explained(f"cannot write {path}"), replacing(path) as file:
+            self.write_to(file)
 
 
 def write_checkpoint(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
@@ -97,11 +94,8 @@ def write_checkpoint(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
 
 def read_checkpoint(path: str | os.PathLike[str]) -> Snapshot:
     """Return the snapshot in a file. Its arrays are writable, and its tuples have become lists."""
-    try:
-        with Path(path).open("rb") as file:
-            return read_from(file, str(path))
-    except OSError as error:
-        raise StateError(f"cannot read {path}: {error.strerror}") from error
+    with explained(f"cannot read {path}"), Path(path).open("rb") as file:
+        return read_from(file, str(path))
 
 
 def read_from(file: BinaryIO, name: str) -> Snapshot:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_cls.batch import Flags
-from stream_cls.errors import StateError
+from stream_cls.errors import explained
 from stream_cls.examples_log.blocks import (
     HEADER,
     Block,
@@ -78,6 +78,7 @@ class ExampleFiles:
         self, folder: Path, settings: Settings, blocks: int, serial: int, *, read_only: bool = False
     ) -> None:
         self._folder, self._blocks, self._serial = folder, blocks, serial
+        self._failure = f"cannot use the examples log in {folder}"
         self._budget, self._max_age = (
             int(settings.examples.max_mib * 2**20),
             examples_age_ms(settings.examples, settings.join),
@@ -87,7 +88,7 @@ class ExampleFiles:
         self._segments: list[_Segment] = []
         self._appending = False  # To the last segment.
         self._unsynced: list[Path] = []
-        with self._explained():
+        with explained(self._failure):
             self._open(read_only)
 
     @property
@@ -122,7 +123,7 @@ class ExampleFiles:
         """Write what waits, and return the number of blocks, for a checkpoint. `sync` makes them durable."""
         if self._waiting:
             block = encode_block(self._blocks, *self._waiting_since, Columns.concatenated(self._waiting))
-            with self._explained():
+            with explained(self._failure):
                 segment, rest = self._segment_to_write(), memoryview(block)
                 while rest:
                     rest = rest[os.write(segment.descriptor, rest) :]
@@ -133,7 +134,7 @@ class ExampleFiles:
     def sync(self) -> None:
         """Another thread may call this, but only one at a time."""
         count = len(self._unsynced)
-        with self._explained():
+        with explained(self._failure):
             for path in {*self._unsynced[:count], self._folder} if count else ():
                 with contextlib.suppress(FileNotFoundError):  # Dropped since.
                     sync_folder(path)
@@ -159,7 +160,7 @@ class ExampleFiles:
         too_old = now_ms() - self._max_age if self._max_age else 0
         if self._waiting and self._waiting_since[1] < too_old + (self._max_age or 0) * (1 - 1 / _SEGMENTS):
             self.flush()
-        with self._explained():
+        with explained(self._failure):
             size = sum(each.size for each in self._segments)
             while self._segments:
                 oldest = next(self._segments[0].headers(), None)
@@ -194,7 +195,7 @@ class ExampleFiles:
                     changed.add(header.number)
                 yield None
             if changed:
-                with self._explained():
+                with explained(self._failure):
                     yield from _write_without(segment, changed, choose)
                     self._segments[at] = _Segment(segment.path, os.O_RDONLY)
                 os.close(segment.descriptor)
@@ -239,13 +240,6 @@ class ExampleFiles:
         for _ in range(count):
             self._segments[0].path.unlink(missing_ok=True)
             os.close(self._segments.pop(0).descriptor)
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StateError(f"cannot use the examples log in {self._folder}: {error.strerror}") from error
 
 
 def _write_without(segment: _Segment, changed: set[int], choose: Callable[[Examples], Flags]) -> Work[None]:

@@ -4,16 +4,14 @@ Each line of the file is a CRC-32 in hexadecimal, a space, and one entry in JSON
 checkpoint beside it covers the journal too.
 """
 
-import contextlib
 import os
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from stream_cls.errors import StateError
+from stream_cls.errors import explained
 from stream_cls.state.durable import PARTIAL_SUFFIX, replacing
 
 
@@ -36,11 +34,11 @@ class Entry(msgspec.Struct, frozen=True):
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._failure = path, f"cannot use the journal {path}"
 
     def entries(self, after: int) -> list[Entry]:
         """Return the entries that follow on from a number, as far as the first gap or damage."""
-        with self._explained():
+        with explained(self._failure):
             lines = self._path.read_bytes().splitlines() if self._path.exists() else []
         found: list[Entry] = []
         for line in lines:
@@ -53,7 +51,7 @@ class Journal:
 
     def append(self, entry: Entry) -> None:
         """Add an entry durably. Call `keep` once before, to clear away what a crash left."""
-        with self._explained(), self._path.open("ab") as file:
+        with explained(self._failure), self._path.open("ab") as file:
             file.write(_line(entry))
             file.flush()
             os.fsync(file.fileno())
@@ -61,18 +59,11 @@ class Journal:
     def keep(self, after: int, through: int) -> None:
         """Atomically drop all entries but those numbered in (after, through]."""
         kept = self.entries(after)[: through - after]
-        with self._explained():
+        with explained(self._failure):
             for leftover in self._path.parent.glob(f".{self._path.name}.*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             with replacing(self._path) as file:
                 file.writelines(map(_line, kept))
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StateError(f"cannot use the journal {self._path}: {error.strerror}") from None
 
 
 def _line(entry: Entry) -> bytes:

@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from stream_cls.engine.removed import IntSet
-from stream_cls.errors import StateError
+from stream_cls.errors import explained
 from stream_cls.state.durable import replacing
 from stream_cls.teacher.replies import MOST_REPLIES, Reply, ReplyCache, Reservation, Update
 
@@ -20,7 +19,8 @@ class ReplyFile:
 
     def __init__(self, path: Path | None) -> None:
         self.cache, self._path, self._written = ReplyCache(), path, 0
-        with self._explained():
+        self._failure = f"cannot use the teacher's replies in {path}"
+        with explained(self._failure):
             lines = path.read_bytes().splitlines() if path and path.exists() else []
         for line in lines:
             with contextlib.suppress(ValueError):  # A crash may have cut the last one short.
@@ -44,7 +44,7 @@ class ReplyFile:
 
     def _append(self, update: Update) -> None:
         if self._path:
-            with self._explained(), self._path.open("ab") as file:
+            with explained(self._failure), self._path.open("ab") as file:
                 file.write(msgspec.json.encode(update) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
@@ -56,12 +56,5 @@ class ReplyFile:
     def _rewrite(self) -> None:
         self._written = 0
         if self._path:
-            with self._explained(), replacing(self._path) as file:
+            with explained(self._failure), replacing(self._path) as file:
                 file.write(msgspec.json.encode(self.cache.whole()) + b"\n")
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StateError(f"cannot use the teacher's replies in {self._path}: {error.strerror}") from None

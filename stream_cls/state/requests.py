@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from stream_cls.engine.commands import Command
-from stream_cls.errors import StateError
+from stream_cls.errors import StateError, explained
 from stream_cls.state.durable import replacing
 
 
@@ -94,14 +94,12 @@ class RequestFolder:
 def new_request(requests: Path) -> Iterator[RequestFolder]:
     name = f"{time.time_ns():020}-{secrets.token_hex(4)}"
     with contextlib.ExitStack() as stack:
-        try:
+        with explained(f"cannot write to {requests}"):
             hidden = requests / f".{name}"
             hidden.mkdir(parents=True)
             stack.callback(shutil.rmtree, requests / name, ignore_errors=True)
             fcntl.flock(stack.enter_context((hidden / "lock").open("wb")), fcntl.LOCK_EX)
             hidden.rename(requests / name)
-        except OSError as error:
-            raise StateError(f"cannot write to {requests}: {error.strerror}") from error
         yield RequestFolder(requests / name)
 
 
@@ -123,8 +121,5 @@ def delete_abandoned(requests: Path) -> None:
 
 
 def _write(path: Path, value: Request | Reply) -> None:
-    try:
-        with replacing(path) as file:
-            file.write(msgspec.json.encode(value))
-    except OSError as error:
-        raise StateError(f"cannot write {path}: {error.strerror}") from error
+    with explained(f"cannot write {path}"), replacing(path) as file:
+        file.write(msgspec.json.encode(value))

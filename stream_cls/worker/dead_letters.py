@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from stream_cls.errors import StateError
+from stream_cls.errors import explained
 from stream_cls.examples_log.erased_letters import ErasedLetters
 from stream_cls.examples_log.work import Work
 from stream_cls.state.directory import KEPT_CHECKPOINTS
@@ -74,16 +74,13 @@ class DeadLetterFiles(FileSink):
 
 def erase_letters(current: Path, erased: ErasedLetters) -> Work[None]:
     """Write over the letters about erased ids. Each keeps its length, since a checkpoint has the file's."""
-    try:
-        with contextlib.ExitStack() as stack:
-            paths = current.parent.glob(f"{current.stem}*{current.suffix}")
-            for file in [stack.enter_context(path.open("r+b")) for path in paths]:
-                offset = 0
-                for line in file:
-                    if blank := erased.blank_for(line):
-                        os.pwrite(file.fileno(), blank.ljust(len(line) - 1), offset)
-                    offset += len(line)
-                    yield None
-                os.fsync(file.fileno())
-    except OSError as error:
-        raise StateError(f"cannot erase from {current}: {error.strerror}") from error
+    with explained(f"cannot erase from {current}"), contextlib.ExitStack() as stack:
+        paths = current.parent.glob(f"{current.stem}*{current.suffix}")
+        for file in [stack.enter_context(path.open("r+b")) for path in paths]:
+            offset = 0
+            for line in file:
+                if blank := erased.blank_for(line):
+                    os.pwrite(file.fileno(), blank.ljust(len(line) - 1), offset)
+                offset += len(line)
+                yield None
+            os.fsync(file.fileno())
