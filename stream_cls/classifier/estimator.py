@@ -14,7 +14,7 @@ from stream_cls.batch import Snapshot
 from stream_cls.classifier.arguments import Arguments, Parts, checked_weight, refuse_unused
 from stream_cls.classifier.backlog import Backlog, pack
 from stream_cls.classifier.frames import frame_like, rows_of, series_like
-from stream_cls.classifier.recent_labels import RecentLabels, key_of
+from stream_cls.classifier.recent_labels import RecentLabels, document_hash
 from stream_cls.engine import Learner
 from stream_cls.engine.operations import correction
 from stream_cls.labels import unpack_labels
@@ -61,7 +61,7 @@ class Classifier(base.MiniBatchClassifier):
         if self._model_settings.multi_label or self._classes.column(label) < 0:
             self._learn([parts], [label], [weight])
         else:
-            self._queue(key_of(parts), parts, label, weight)
+            self._queue(document_hash(parts), parts, label, weight)
 
     def predict_one(self, x: Document, **_: Any) -> Any:
         """Return the label, or None before anything is learned and on abstaining; multi-label, a list."""
@@ -178,7 +178,7 @@ class Classifier(base.MiniBatchClassifier):
         return {self._arguments.value_of(name): p / total for name, p in ranking}
 
     def _learn(self, documents: list[Parts], labels: list[str], weights: list[float]) -> None:
-        keys, adds_classes = [key_of(parts) for parts in documents], self._adds_classes(labels)
+        keys, adds_classes = [document_hash(parts) for parts in documents], self._adds_classes(labels)
         for recent in zip(keys, documents, labels, weights, strict=True):
             self._queue(*recent)
         if adds_classes:  # So that the classes are always up to date.
@@ -188,7 +188,7 @@ class Classifier(base.MiniBatchClassifier):
         self._recent.add(key, (label, weight, self._backlog.add(parts, label, weight)))
 
     def _take_back(self, parts: Parts, label: str) -> None:
-        key, learner = key_of(parts), self._backlog.caught_up()
+        key, learner = document_hash(parts), self._backlog.caught_up()
         earlier = self._recent.last(key)
         if label and self._ids(label) == self._ids(earlier.label):
             return

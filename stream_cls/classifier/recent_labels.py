@@ -41,5 +41,5 @@ class RecentLabels:
         return {"lessons": [[key, *recent] for key, recent in self._labels.items()]}
 
 
-def key_of(parts: Parts) -> int:
+def document_hash(parts: Parts) -> int:
     return int.from_bytes(hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=8).digest()) >> 1

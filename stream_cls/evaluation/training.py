@@ -27,7 +27,8 @@ from stream_cls.settings.stored import recall, to_remember
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
-from stream_cls.state.examples import ExampleFiles, now_ms
+from stream_cls.state.examples import ExampleFiles
+from stream_cls.wall_clock import now_ms
 
 
 class Training(NamedTuple):

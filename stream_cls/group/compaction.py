@@ -21,9 +21,9 @@ from stream_cls.group.log import TopicLog, archive_of
 from stream_cls.group.replica import Replica
 from stream_cls.settings import Settings
 from stream_cls.settings.retention import examples_age_ms
-from stream_cls.state.examples import now_ms
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
+from stream_cls.wall_clock import now_ms
 from stream_cls.worker.retry import Retry
 
 Record = tuple[Partition, bytes | None, bytes]

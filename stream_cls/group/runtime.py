@@ -67,6 +67,7 @@ from stream_cls.streams.kafka.merge import by_source, sizes_of
 from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
 from stream_cls.teacher.recall import with_replies
+from stream_cls.wall_clock import now_ms
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.committer import require_committable
 from stream_cls.worker.history import withheld
@@ -404,7 +405,7 @@ class GroupRuntime:
     def _join(self, served: Sequence[Run]) -> list[Joined]:
         """Send events to their tasks, and join those whose turn has come in this worker's."""
         repartitioner, topic = self.committer.repartitioner, self._topics.repartition
-        for task, value in repartitioner.route(served, self._next_time, time.time_ns() // 10**6):
+        for task, value in repartitioner.route(served, self._next_time, now_ms()):
             self._outbox.add(ProduceBatch(topic, task, [None], [value]))
         taken, size = repartitioner.take(self._budget.bytes)
         self._work.size = max(self._work.size, size)

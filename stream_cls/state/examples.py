@@ -7,7 +7,6 @@ import contextlib
 import logging
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from stream_cls.examples_log.work import Work
 from stream_cls.settings import Settings
 from stream_cls.settings.retention import examples_age_ms
 from stream_cls.state.durable import PARTIAL_SUFFIX, replacing, sync_folder
+from stream_cls.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -253,7 +253,3 @@ def _write_without(segment: _Segment, changed: set[int], choose: Callable[[Examp
             else:
                 file.write(segment.raw(header))
             yield None
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6

@@ -16,6 +16,7 @@ from stream_cls.teacher.breaker import Breaker
 from stream_cls.teacher.client import Client, Read, Result, Unanswered
 from stream_cls.teacher.counts import Failure, TeacherCounts
 from stream_cls.teacher.replies import Reply, ReplyStore, Reservation
+from stream_cls.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,3 @@ class Caller:
         if time.monotonic() > self._warned_at + _WARNING_SECONDS:
             log.warning("%s", message)
             self._warned_at = time.monotonic()
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6

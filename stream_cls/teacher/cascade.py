@@ -22,13 +22,14 @@ from stream_cls.examples_log.blocks import ExampleLog
 from stream_cls.settings.teacher import TeacherSettings
 from stream_cls.spans import hashes
 from stream_cls.teacher.budget import Budget
-from stream_cls.teacher.calls import Call, Caller, now_ms
+from stream_cls.teacher.calls import Call, Caller
 from stream_cls.teacher.counts import TeacherCounts
 from stream_cls.teacher.demonstrations import Demonstrations, shown_for
 from stream_cls.teacher.doubt import Doubts, doubts_about
 from stream_cls.teacher.labelled import LabelledTexts
 from stream_cls.teacher.prompt import Prompt, classes_of, present_name, setup_key
-from stream_cls.teacher.replies import Reply, ReplyStore, key_of, record_key, text_of, unlabelled_in
+from stream_cls.teacher.replies import Reply, ReplyStore, record_key, secure_hash, text_of, unlabelled_in
+from stream_cls.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +146,7 @@ class Cascade:
             if labels[i] > _STALE * learner.serial:
                 return int(events.records[i])
             text = text_of(events.documents, i)
-            record, prompt = record_key(events, i, text), key_of(f"{own.setup}\0{text}")
+            record, prompt = record_key(events, i, text), secure_hash(f"{own.setup}\0{text}")
             blank = Reply(record, prompt, keys.item(i), None, is_label=not learner.frozen)
             self._consider(own, blank, text, doubts, n)
             if 0 < own.room == len(own.chosen) + own.stored:
@@ -164,7 +165,7 @@ class Cascade:
             budget.credit -= bool(stored.prompt)
             own.stored += bool(stored.prompt)
             self.counts.reused += stored.labels is not None
-        elif text in own.labelled or self._labelled.has(own.learner, key_of(text)):
+        elif text in own.labelled or self._labelled.has(own.learner, secure_hash(text)):
             return
         elif (earlier := cache.for_prompt(blank.prompt)) and earlier.labels is None:
             return  # It would be refused again.

@@ -8,7 +8,7 @@ from stream_cls.batch import LEARN, REPEAT, UNLEARN, Operations
 from stream_cls.engine import Learner
 from stream_cls.examples_log.standing import took_effect
 from stream_cls.join.taught import of_people
-from stream_cls.teacher.replies import MOST_REPLIES, key_of, put_bounded, text_of
+from stream_cls.teacher.replies import MOST_REPLIES, put_bounded, secure_hash, text_of
 
 
 class LabelledTexts:
@@ -21,7 +21,7 @@ class LabelledTexts:
             (actions & (LEARN | REPEAT | UNLEARN) > 0) & took_effect(learner, operations.serials)
         )
         for i in rows.tolist():
-            key = key_of(text_of(operations.documents, i))
+            key = secure_hash(text_of(operations.documents, i))
             self._serials.pop(key, None)
             if actions[i] & (LEARN | REPEAT):
                 put_bounded(self._serials, key, operations.serials.item(i), MOST_REPLIES)

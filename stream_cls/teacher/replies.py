@@ -132,7 +132,7 @@ class ReplyStore(Protocol):
         """They are durable, and in the cache, when this returns."""
 
 
-def key_of(text: str) -> int:
+def secure_hash(text: str) -> int:
     """Return 63 bits, never all 0. Whoever writes a document must not be able to choose another's key."""
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1 or 1
@@ -150,7 +150,7 @@ def unlabelled_in(events: Events) -> list[int]:
 
 def record_key(events: Events, i: int, text: str) -> int:
     """A place alone would not do, since a file or a topic may be made anew under its old name."""
-    return key_of(f"{events.source}:{events.places[i]}\0{events.ids.text(i)}\0{text}")
+    return secure_hash(f"{events.source}:{events.places[i]}\0{events.ids.text(i)}\0{text}")
 
 
 def put_bounded(entries: OrderedDict[int, Any], key: int, value: object, most: int) -> None:

@@ -21,10 +21,10 @@ from stream_cls.settings import Settings
 from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import OF_MODEL, settings_from, settings_reset, values_in, with_values
 from stream_cls.state.checkpoint import Checkpoint
-from stream_cls.state.examples import now_ms
 from stream_cls.streams.interface import Position
 from stream_cls.streams.kafka.merge import sizes_of
 from stream_cls.streams.kafka.source import KafkaSource
+from stream_cls.wall_clock import now_ms
 from stream_cls.worker.committer import BatchFailed, OffsetCommitter, committer_for
 from stream_cls.worker.history import withheld
 from stream_cls.worker.keeper import Keeper

@@ -18,9 +18,9 @@ from stream_cls.settings.reloading import overruling, with_live_values
 from stream_cls.settings.retention import examples_age_ms
 from stream_cls.settings.stored import Configure, recall
 from stream_cls.state.checkpoint import Checkpoint
-from stream_cls.state.examples import now_ms
 from stream_cls.streams.interface import Source
 from stream_cls.streams.kafka.budget import Budget
+from stream_cls.wall_clock import now_ms
 from stream_cls.worker.answering import Answering, Unavailable
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.inputs import check_formats, label_address, name_of
