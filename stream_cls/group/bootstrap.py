@@ -4,6 +4,7 @@ import contextlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,7 +21,7 @@ from stream_cls.group.position import settings_hash
 from stream_cls.group.replica import Replica
 from stream_cls.group.shared import SharedCheckpoints
 from stream_cls.settings import Settings
-from stream_cls.settings.reloading import differing_values
+from stream_cls.settings.reloading import differing_values, overruling
 from stream_cls.settings.stored import Configure, describe, recall, stored_settings, to_remember
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.directory import StateDirectory
@@ -28,6 +29,7 @@ from stream_cls.state.documents import DocumentFiles
 from stream_cls.state.examples import ExampleFiles
 from stream_cls.state.models import read_state
 from stream_cls.worker import Job
+from stream_cls.worker.runtime import Context
 from stream_cls.worker.streams import stored_start, with_new_topics
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,21 @@ def open_latest(replica: Replica, own: Checkpoint | None, shared: SharedCheckpoi
         replica.open(own)
     except StateError as error:
         raise StateError(f"{error}; start with an empty state directory") if own else error from None
+
+
+def enter(
+    replica: Replica, examples: ExamplesTopic, context: Context, tasks: int, hand_over: HandOver
+) -> Settings:
+    """Found the group if nobody has, and come to its terms. Return the settings to read the input by."""
+    retry, job, configure = context.retry.call, context.job, context.configure
+    if not replica.position:
+        replica.catch_up(retry(partial(found, examples, job, configure, tasks, hand_over)) + 1)
+    assert replica.learner and replica.position
+    superseded, is_upgrade = replica.learner.superseded, replica.position.format < FORMAT
+    retry(partial(agree, replica, examples, job, overruling(configure, superseded)))
+    if is_upgrade:
+        retry(partial(share_model, replica, examples))
+    return retry(partial(recall_and_share, replica, examples, overruling(configure, superseded, quiet=True)))
 
 
 def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, hand_over: HandOver) -> int:

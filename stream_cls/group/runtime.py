@@ -1,97 +1,52 @@
-"""The runtime of a worker in a group: it answers for its partitions, and learns from the examples topic."""
+"""The runtime of a worker in a group: it answers for its partitions, and learns from the examples topic.
+
+It starts by `bootstrap.py`. Each turn then goes through `polling.py`, `processing.py` and `committer.py`.
+"""
 
 import contextlib
 import logging
-import secrets
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 
-from stream_cls.batch import (
-    LEARN,
-    Records,
-)
-from stream_cls.decide.decider import Decisions
-from stream_cls.decode import Decoder
 from stream_cls.engine import Learner, warm_up
-from stream_cls.engine.engine import answer
-from stream_cls.engine.output import Output
 from stream_cls.engine.review_queue import Claim, ReviewQueue
-from stream_cls.events import DeadLetter
-from stream_cls.examples_log.erased_letters import without_erased
 from stream_cls.group import bootstrap
 from stream_cls.group.address import Address
 from stream_cls.group.committer import GroupCommitter
-from stream_cls.group.entries import (
-    EXAMPLES_PER_ENTRY,
-    FORMAT,
-    Entry,
-    Erasure,
-    Example,
-    Examples,
-    Reconfiguration,
-    Reported,
-    first_place,
-)
-from stream_cls.group.examples import entries_of
-from stream_cls.group.examples_topic import HELD_UP_SECONDS, ExamplesTopic
+from stream_cls.group.entries import Reconfiguration
+from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.handover import hand_over
-from stream_cls.group.history import HistoryGate
 from stream_cls.group.keeper import GroupKeeper
-from stream_cls.group.limits import TopicLimits
 from stream_cls.group.log import TopicLog
 from stream_cls.group.membership import Membership
-from stream_cls.group.rejected import next_letters
-from stream_cls.group.repartition import Run, warm_up_kernels
-from stream_cls.group.replica import Entries, Replica
+from stream_cls.group.polling import Poller
+from stream_cls.group.processing import Processor, Transaction
+from stream_cls.group.repartition import warm_up_kernels
+from stream_cls.group.replica import Replica
 from stream_cls.group.replies import SharedReplies
 from stream_cls.group.reviews import SharedReviews
 from stream_cls.group.shared import SharedCheckpoints
-from stream_cls.group.tasks import Joined, Tasks
-from stream_cls.group.topics import Topics, prepare_topics, with_own_topics
+from stream_cls.group.tasks import Tasks
+from stream_cls.group.topics import Topics, with_own_topics
 from stream_cls.join import JoinReport
 from stream_cls.settings import Settings
-from stream_cls.settings.reloading import overruling
 from stream_cls.settings.section import Scope
 from stream_cls.settings.stored import OF_MODEL, Configure, describe, settings_from, with_values
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.streams.interface import Outage
-from stream_cls.streams.kafka.client import Assignment, Partition
 from stream_cls.streams.kafka.cluster import client_for, parse_topic
-from stream_cls.streams.kafka.merge import by_source, sizes_of
-from stream_cls.streams.kafka.sink import ProduceBatch
 from stream_cls.streams.kafka.source import KafkaSource
-from stream_cls.teacher.recall import with_replies
-from stream_cls.wall_clock import now_ms
 from stream_cls.worker import Job, Worker
 from stream_cls.worker.committer import require_committable
-from stream_cls.worker.history import withheld
-from stream_cls.worker.publisher import Processed
 from stream_cls.worker.retry import Stopped
-from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
+from stream_cls.worker.runtime import Batch, Context
 from stream_cls.worker.status import Phase
-
-if TYPE_CHECKING:
-    from stream_cls.worker.teaching import Teaching
+from stream_cls.worker.teaching import start_teaching
 
 log = logging.getLogger(__name__)
-
-_BRIEFLY_SECONDS = READ_SECONDS / 5
-
-
-@dataclass
-class _Work:
-    """The batch in hand."""
-
-    answered: list[Processed] = field(default_factory=list)
-    joined: list[Joined] = field(default_factory=list)
-    letters: list[DeadLetter] = field(default_factory=list)
-    size: int = 0  # In bytes, of its largest step.
 
 
 def group_worker(job: Job, settings: Settings | Configure) -> Worker:
@@ -107,49 +62,35 @@ class GroupRuntime:
         require_committable(job, settings.kafka)
         self._context, self._directory, self._stored = context, directory, stored
         self._status, self._retry, self._budget = context.status, context.retry, context.budget
-        self._name, self._topics, self._author = job.group, Topics.of(job.group), secrets.token_hex(8)
+        self._name, self._topics = job.group, Topics.of(job.group)
         self._servers, self._inputs = parse_topic(job.inputs[0]).servers, source
         kafka = msgspec.structs.replace(settings.kafka_for_reading, name=self._name)
         self._client = client = client_for(self._servers, kafka)
-        self._outbox = context.streams.outboxes[self._servers]
-        self._outbox.transactional_id, source.group = f"{self._name}-{self._author}", self._name
-        self._outbox.topics.add(self._topics.repartition)
+        self._outbox = outbox = context.streams.outboxes[self._servers]
         self._shared = SharedCheckpoints(self._name, settings.group) if settings.group.checkpoints else None
-        self._task_count, self._saved_offset, self._saved_durably = 0, 0, False
-        self._received_bytes, self._next_time = 0, 0.0
-        self._restoring_since: float | None = None
-        self._failure: str | None = None  # Of the last batch, until another has got through.
-        self._work, self._history = _Work(), HistoryGate(source)
+        self._saved_offset, self._saved_durably = 0, False
         self._remembered: object = None
 
         self.learner = Learner(settings)  # Blank, until the replica has the group's.
-        self._use(settings)
-        self.tasks = Tasks(directory.documents_path)
-        self._examples = ExamplesTopic(client, self._topics.examples, self._retry)
-        self._replica = Replica(self._examples, context.lock)
-        self._reviews = SharedReviews(client, self._examples.partition, self._replica)
-        self._replica.on_learner, self._replica.on_learned = self._adopt, self._learned
-        self.committer = GroupCommitter(client, self._topics, source, self._outbox, self.tasks, self._retry)
-        self._membership = Membership(client, self._name, [self._topics.repartition], settings)
-        parts = self._examples, self._replica, self.tasks, self.committer, self._shared
-        self._keeper = GroupKeeper(client, self._topics, *parts, self._retry, lambda: self.settings)
-        for part in (
-            self.tasks,
-            self._replica,
-            self.committer,
-            self._membership,
-            self._keeper,
-            self._reviews,
-        ):
+        self.tasks = tasks = Tasks(directory.documents_path)
+        self._examples = examples = ExamplesTopic(client, self._topics.examples, self._retry)
+        self._replica = replica = Replica(examples, context.lock)
+        self._reviews = reviews = SharedReviews(client, examples.partition, replica)
+        self.committer = committer = GroupCommitter(client, self._topics, source, outbox, tasks, self._retry)
+        self._membership = membership = Membership(client, self._name, [self._topics.repartition], settings)
+        parts = examples, replica, tasks, committer, self._shared
+        self._keeper = keeper = GroupKeeper(client, self._topics, *parts, self._retry, lambda: self.settings)
+        for part in tasks, replica, committer, membership, keeper, reviews:
             context.resources.callback(part.close)
-        self._teaching: Teaching | None = None
-        if settings.teacher.url:
-            from stream_cls.worker import teaching
 
-            replies = SharedReplies(client, self._examples.partition, self._replica, self._retry)
-            context.resources.callback(replies.close)
-            self._teaching = teaching.Teaching(context, settings, replies, None)
-            self._teaching.meanwhile = self._follow  # Reviewers' claims wait for that.
+        self._poller = Poller(context, client, source, membership, committer, tasks, replica, keeper)
+        self._processor = Processor(context, outbox, examples.partition, committer, tasks, replica, reviews)
+        self._use(settings)
+        replica.on_learner, replica.on_learned = self._adopt, self._processor.count_learned
+        outbox.transactional_id, source.group = f"{self._name}-{self._processor.author}", self._name
+        outbox.topics.add(self._topics.repartition)
+        # It goes on following while it waits for the teacher, since reviewers' claims wait for that.
+        self._teaching = start_teaching(context, settings, self._open_replies, meanwhile=self._poller.follow)
 
     @property
     def reviews(self) -> ReviewQueue:
@@ -162,9 +103,8 @@ class GroupRuntime:
         return self.tasks.report()
 
     def recover(self) -> None:
-        retry, replica, examples = self._retry.call, self._replica, self._examples
-        job, configure = self._context.job, self._context.configure
-        retry(self._prepare_topics)
+        replica, examples = self._replica, self._examples
+        self._retry.call(partial(self._poller.prepare_topics, self.settings))
         self._status.phase = Phase.CATCHING_UP
         bootstrap.open_latest(replica, self._stored, self._shared)
         self._stored = None
@@ -172,21 +112,11 @@ class GroupRuntime:
         self._context.streams.warn_of_topics(
             blank=not (replica.position or self.settings.group.initial_state)
         )
-        if not replica.position:
-            send = partial(hand_over, self._client, self._topics.repartition)
-            replica.catch_up(
-                retry(partial(bootstrap.found, examples, job, configure, self._task_count, send)) + 1
-            )
-        assert replica.position
-        superseded, is_upgrade = self.learner.superseded, replica.position.format < FORMAT
-        retry(partial(bootstrap.agree, replica, examples, job, overruling(configure, superseded)))
-        if is_upgrade:
-            retry(partial(bootstrap.share_model, replica, examples))
-        configure = overruling(configure, superseded, quiet=True)
-        own = retry(partial(bootstrap.recall_and_share, replica, examples, configure))
+        send = partial(hand_over, self._client, self._topics.repartition)
+        own = bootstrap.enter(replica, examples, self._context, self._poller.task_count, send)
         with self._context.lock:
             self._use(with_values(self.settings, own, Scope.STREAM))
-        self._limits.require_retention(self.settings)
+        self._poller.limits.require_retention(self.settings)
         Address(self._name, self._servers, self.settings.kafka).write(self._directory.path)
         if self._teaching:
             self._teaching.cascade.read(self.learner, TopicLog(examples, replica))
@@ -200,57 +130,53 @@ class GroupRuntime:
 
     def poll(self) -> Batch | None:
         try:
-            fetched = self._fetch()
+            fetched = self._poller.poll(self.settings)
         except Stopped:
             if self._replica.midway:
                 raise
             return None
         self._follow_mappings()
         for records in fetched:  # Here an outage of the registry holds up no rebalance.
-            self._retry.call(partial(self._decoder.fetch_schemas, records))
+            self._retry.call(partial(self._processor.decoder.fetch_schemas, records))
         return fetched
 
     def consult(self, batch: Batch) -> Batch:
         """No rebalance waits for this. The partitions' next owner finds the replies in the examples topic."""
         if not (self._teaching and self.committer.assignment):
             return batch
-        covered = self._teaching.round_of(self.learner, self._decoder, batch)
+        covered = self._teaching.round_of(self.learner, self._processor.decoder, batch)
         if self._replica.midway:
             raise Stopped
         if batch:
-            self._next_time = self._retry.call(self._inputs.next_time)
+            self._poller.find_next_time()
         return covered
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:
         """A rebalance waits for it. If one has begun, the batch is left to whoever gets its partitions."""
-        began, assignment, self._work = time.monotonic(), self.committer.assignment, _Work()
+        began, assignment = time.monotonic(), self.committer.assignment
+        done = self._processor.in_hand = Transaction()
         try:
             with self._membership.holding(assignment) as held:
                 if not held:
                     self.committer.assignment = None
                 yield
         except Outage as outage:
-            self._abandon(outage)
+            self._abandon(outage, done)
         else:
             if self.committer.assignment:
-                self._count(self._work, bool(batch), time.monotonic() - began)
+                seconds = time.monotonic() - began
+                self._processor.count_committed()
+                self._budget.succeeded(done.size, seconds)
+                self._poller.note_commit(had_work=bool(batch or done.joined))
         if assignment:
             self._status.lag = self._inputs.lag() | self.committer.lag() | self._replica.reader.lag()
 
     def process(self, batch: Batch) -> int:
         if self.committer.assignment is None:
             return 0
-        work, runs = self._work, by_source([run for run in batch if isinstance(run, Records)])
-        work.size = max(self._received_bytes, sum(int(sizes_of(run).sum()) for run in runs))
-        for task in self.tasks.owned.values():
-            task.purge(self.learner.removed, self._budget.bytes // len(self.tasks.owned))
-        work.answered = [self._answer(run) for run in runs]
-        work.joined = self._join(list(map(self._to_join, runs, work.answered)))
-        work.letters = [letter for each in work.joined for letter in each.plan.dead_letters]
-        work.letters += self._report_rejected()
-        self._context.publisher.write_letters(work.letters)
-        return sum(each.outcome.predictions.size for each in work.answered)
+        poller = self._poller
+        return self._processor.process(batch, poller.limits, poller.next_time, poller.received_bytes)
 
     def attend(self, batch_seconds: float) -> None:
         self._keeper.attend(batch_seconds)
@@ -283,179 +209,17 @@ class GroupRuntime:
         if self._shared and self._saved_durably and 0 in self.tasks.owned:
             self._shared.offer(self._directory.newest_path, self._saved_offset)
 
-    def _fetch(self) -> Sequence[Records]:
-        """Read the input, and then learn, so that the answers come from the latest model."""
-        assignment = self._retry.call(self._membership.current)
-        fetched: Sequence[Records] = ()
-        if assignment is None:
-            self.committer.assignment = None
-            time.sleep(_BRIEFLY_SECONDS)
-        else:
-            if assignment is not self.committer.assignment:
-                self._take_over(assignment)
-            fetched = self._exchange()
-        self._follow()
-        if fetched or self._received_bytes:
-            self._context.checkpoints.note_change()
-        return fetched
+    def _open_replies(self) -> SharedReplies:
+        replies = SharedReplies(self._client, self._examples.partition, self._replica, self._retry)
+        return self._context.resources.enter_context(contextlib.closing(replies))
 
-    def _follow(self) -> None:
-        if self._replica.follow(lambda: not self._retry.stopping):
-            self._context.checkpoints.note_change()
-
-    def _exchange(self) -> Sequence[Records]:
-        """Read from the other workers and from the input, unless there is enough in hand."""
-        retry, repartitioner = self._retry.call, self.committer.repartitioner
-        left_over = repartitioner.has_due
-        self._received_bytes = 0 if left_over else self.committer.receive(self._budget.bytes)
-        self._note_restoring()
-        retry(partial(self._history.look, self.learner.version))
-        wait = _BRIEFLY_SECONDS if repartitioner.is_waiting or self._received_bytes else READ_SECONDS
-        wait *= not (self._keeper.is_eager or self._replica.is_replacing)
-        fetched: Sequence[Records] = ()
-        if repartitioner.takes_input(left_over=left_over):
-            fetched = retry(partial(self._inputs.read, wait, self._budget.bytes))
-        else:  # The watermark must still show what has arrived.
-            self._inputs.put_back(retry(partial(self._inputs.read, 0, 1)))
-            if not (repartitioner.has_due or self._received_bytes):
-                time.sleep(_BRIEFLY_SECONDS)
-        self._next_time = retry(self._inputs.next_time)
-        return fetched
-
-    def _take_over(self, assignment: Assignment) -> None:
-        self.committer.assignment = None
-        if max(assignment.numbers, default=0) >= self._task_count:
-            self._retry.call(self._prepare_topics)
-        assert self._replica.position
-        settings, before = self.settings, set(self.tasks.owned)
-        self.committer.take_over(assignment, self._task_count, self._replica.position.origin, settings)
-        self._replica.catch_up()  # At least as far as any earlier owner, so that no version falls.
-        self._context.checkpoints.note_change()
-        if self._status.unready or before != assignment.numbers:
-            numbers = ", ".join(map(str, sorted(assignment.numbers))) or "none"
-            log.info("in the group %s, this worker's tasks are: %s", self._name, numbers)
-        self._restoring_since = time.monotonic()
-
-    def _note_restoring(self) -> None:
-        """A rebalance leaves a ready worker ready, unless it is held up for long."""
-        if self._restoring_since is None:
-            return
-        if self.committer.repartitioner.is_restored:
-            self._status.phase, self._status.trouble, self._restoring_since = (
-                Phase.RUNNING,
-                self._failure,
-                None,
-            )
-        elif time.monotonic() > self._restoring_since + HELD_UP_SECONDS:
-            self._status.trouble, self._restoring_since = (
-                f"reading {self._topics.repartition}",
-                time.monotonic(),
-            )
-            log.warning(
-                "still reading %s; if its lag does not fall, look for an open transaction with "
-                "kafka-transactions.sh find-hanging",
-                self._topics.repartition,
-            )
-
-    def _count(self, work: _Work, had_input: bool, seconds: float) -> None:
-        """Only what was committed counts."""
-        publisher = self._context.publisher
-        for each in work.answered:
-            publisher.count(each)
-        publisher.count_letters(work.letters)
-        self._budget.succeeded(work.size, seconds)
-        if self._failure and self._restoring_since is None and (had_input or work.joined or self._is_idle()):
-            self._status.trouble = self._failure = None
-
-    def _abandon(self, outage: Outage) -> None:
+    def _abandon(self, outage: Outage, done: Transaction) -> None:
         log.warning("a batch was not committed, so its partitions go back to their last commit: %s", outage)
         self._status.failed_commits += 1
-        self._status.trouble = self._failure = f"a batch was not committed: {outage}"
-        if self._work.size:
-            self._budget.failed(self._work.size)
+        self._poller.note_failure(f"a batch was not committed: {outage}")
+        if done.size:
+            self._budget.failed(done.size)
         self.committer.abandon()
-
-    def _is_idle(self) -> bool:
-        return not self.committer.repartitioner.is_waiting and self._retry.call(self._inputs.is_drained)
-
-    def _answer(self, records: Records) -> Processed:
-        events, invalid, skipped = self._retry.call(partial(self._decoder.decode_counting, records))
-        events, invalid = self._limits.admit(records, events, invalid)
-        invalid = without_erased(invalid, self.settings, self.learner.removed)
-        replies = None
-        if self._teaching:
-            events, replies = with_replies(events, self._replica.replies, self.settings)
-        with self._context.lock:
-            outcome = answer(self.learner, self._output, events, replies)
-        processed = Processed(
-            events, invalid, withheld(outcome) if self._inputs.is_history(records) else outcome, skipped
-        )
-        self._context.publisher.write(records, processed)
-        self.committer.has_read(records)
-        return processed
-
-    def _to_join(self, records: Records, processed: Processed) -> Run:
-        """What is known to be erased goes no further."""
-        events, answers = processed.events, processed.outcome.decisions.answers
-        if (erased := self.learner.removed.has_erased(events.ids)).any():
-            erased &= True if events.erasures is None else ~events.erasures
-            events, answers = events.take(rows := np.flatnonzero(~erased)), answers.take(rows)
-        return records.partition, events, answers
-
-    def _join(self, served: Sequence[Run]) -> list[Joined]:
-        """Send events to their tasks, and join those whose turn has come in this worker's."""
-        repartitioner, topic = self.committer.repartitioner, self._topics.repartition
-        for task, value in repartitioner.route(served, self._next_time, now_ms()):
-            self._outbox.add(ProduceBatch(topic, task, [None], [value]))
-        taken, size = repartitioner.take(self._budget.bytes)
-        self._work.size = max(self._work.size, size)
-        with self._context.lock:
-            joined = [self.tasks.join(events, task, self.learner.removed) for task, events in taken.items()]
-        news = self.tasks.teach(joined, self._send)
-        self._reviews.send(joined, self._outbox)
-        keys = [key for each in joined for key in each.erasures]
-        erasures = [
-            Erasure(keys[at : at + EXAMPLES_PER_ENTRY]) for at in range(0, len(keys), EXAMPLES_PER_ENTRY)
-        ]
-        self._append([*(entry for due in news for entry in entries_of(due)), *erasures])
-        repartitioner.write_waiting(
-            lambda waiting: self._outbox.append([(Partition(topic, n), None, value) for n, value in waiting])
-        )
-        return joined
-
-    def _report_rejected(self) -> list[DeadLetter]:
-        """The owner of task 0 writes these letters, and commits with them how far it has come."""
-        if not (task := self.tasks.owned.get(0)):
-            return []
-        partition, rejected = self._examples.partition, self._replica.rejected
-        letters, end = next_letters(
-            rejected, task.ahead.reported, self._budget.bytes, self.settings, str(partition)
-        )
-        if letters:
-            task.ahead, task.stale = msgspec.structs.replace(task.ahead, reported=end), True
-            self._work.size = max(self._work.size, sum(len(letter.payload) for letter in letters))
-            self._append([Reported(end)])
-        return letters
-
-    def _send(self, examples: list[Example]) -> int:
-        entry = Examples(self._author, list(self.settings.event_fields), examples)
-        [offset] = self._outbox.append([(self._examples.partition, None, msgspec.json.encode(entry))])
-        return first_place(offset)
-
-    def _append(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            self._outbox.append(
-                [(self._examples.partition, None, msgspec.json.encode(each)) for each in entries]
-            )
-
-    def _learned(self, entries: Entries, decisions: Decisions) -> None:
-        """Every worker learns every example, and the one that sent it counts it."""
-        sizes = [len(entry.examples) for _, entry in entries]
-        own = np.repeat([entry.author == self._author for _, entry in entries], sizes)
-        if decisions.learned:
-            self._status.learned += int(np.count_nonzero(decisions.actions[own] & LEARN))
-        if self._status.phase is Phase.RUNNING:
-            self._context.publisher.announce(decisions.notices)
 
     def _adopt(self, learner: Learner) -> None:
         """The log decides the settings that bear on predictions, and the worker has its own for the rest."""
@@ -485,12 +249,5 @@ class GroupRuntime:
                 task.stale = True
 
     def _use(self, settings: Settings) -> None:
-        self.settings, self._decoder, self._output = settings, Decoder(settings), Output(settings)
-
-    def _prepare_topics(self) -> None:
-        job = self._context.job
-        own_dead_letters = parse_topic(job.dead_letter or "").name == self._topics.dead_letters
-        self._task_count = prepare_topics(
-            self._client, self._name, job.topics, self.settings.group, dead_letters=own_dead_letters
-        )
-        self._limits = TopicLimits.of(self._client, self._name)
+        self.settings = settings
+        self._processor.use(settings)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from stream_cls.batch import DOCUMENT, Events, Records
 from stream_cls.decode import Decoder
@@ -36,9 +36,7 @@ from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import READ_SECONDS, Batch, Context
 from stream_cls.worker.splitting import within_memory
 from stream_cls.worker.status import Phase
-
-if TYPE_CHECKING:
-    from stream_cls.worker.teaching import Teaching
+from stream_cls.worker.teaching import start_teaching
 
 log = logging.getLogger(__name__)
 
@@ -93,13 +91,9 @@ class LocalRuntime:
         self._changes_before_line: int | None = None
         self._open(stored)
         context.resources.callback(lambda: self._keeper.close())
-        self._teaching: Teaching | None = None
-        if settings.teacher.url:
-            from stream_cls.worker import teaching
-
-            # What is replayed may have spent the credit that the checkpoint has.
-            budget = stored.budget if stored and (stored.clean or not self.committer) else None
-            self._teaching = teaching.Teaching(context, settings, self._checkpoints.replies, budget)
+        # What is replayed may have spent the credit that the checkpoint has.
+        budget = stored.budget if stored and (stored.clean or not self.committer) else None
+        self._teaching = start_teaching(context, settings, lambda: self._checkpoints.replies, budget)
 
     @property
     def learner(self) -> Learner:

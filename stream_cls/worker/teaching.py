@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from stream_cls.batch import Events, Records, Snapshot
 from stream_cls.decode import Decoder
@@ -13,24 +14,42 @@ from stream_cls.engine import Learner
 from stream_cls.events import DeadLetter
 from stream_cls.settings import Settings
 from stream_cls.streams.kafka.source import KafkaSource
-from stream_cls.teacher.cascade import Cascade
-from stream_cls.teacher.replies import ReplyStore
 from stream_cls.worker.partial_reads import PartialReads
 from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import Batch, Context
 
+if TYPE_CHECKING:
+    from stream_cls.teacher.replies import ReplyStore
+
 GRACE_SECONDS = 3.0  # For calls that are under way when a stop is asked for.
 
 
+def start_teaching(
+    context: Context,
+    settings: Settings,
+    open_store: Callable[[], "ReplyStore"],
+    budget: Snapshot | None = None,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> "Teaching | None":
+    """Without a `teacher.url` nothing is loaded. `meanwhile` is called now and then during a wait."""
+    return Teaching(context, settings, open_store(), budget, meanwhile) if settings.teacher.url else None
+
+
 class Teaching:
-    """It is made only if there is a `teacher.url`, and makes sure of that teacher at once."""
+    """It makes sure of the teacher at once."""
 
     def __init__(
-        self, context: Context, settings: Settings, store: ReplyStore, stored: Snapshot | None
+        self,
+        context: Context,
+        settings: Settings,
+        store: "ReplyStore",
+        budget: Snapshot | None,
+        meanwhile: Callable[[], None],
     ) -> None:
-        self._context, self._stopping_since = context, math.inf
-        self.meanwhile: Callable[[], object] = lambda: None  # Called now and then while it waits.
-        self.cascade = Cascade(settings.teacher, store, context.lock, self._waiting, stored)
+        from stream_cls.teacher.cascade import Cascade
+
+        self._context, self._meanwhile, self._stopping_since = context, meanwhile, math.inf
+        self.cascade = Cascade(settings.teacher, store, context.lock, self._waiting, budget)
         context.resources.enter_context(contextlib.closing(self.cascade.caller))
         context.status.teacher = self.cascade.counts
         self.cascade.caller.verify()
@@ -65,4 +84,4 @@ class Teaching:
             self._stopping_since = min(self._stopping_since, now)
         if now > self._stopping_since + GRACE_SECONDS:
             raise Stopped
-        self.meanwhile()
+        self._meanwhile()

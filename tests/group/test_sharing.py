@@ -8,7 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream_cls.engine.reporting import report_of
-from stream_cls.group.runtime import GroupRuntime
+from stream_cls.group.processing import Processor
 from stream_cls.streams.interface import Outage
 from stream_cls.worker import Job, Worker
 from tests.engine.feedback import troubled
@@ -154,7 +154,7 @@ def test_dead_letters_and_reviews_go_to_topics_once(broker, tmp_path, monkeypatc
     with Team(broker, tmp_path, model__max_classes=2, review__share=1) as team:
         letters, job = f"{team.name}-dead-letters", {"review": broker.url(reviews)}
         with monkeypatch.context() as patch:  # This worker ends before it has reported what it refused.
-            patch.setattr(GroupRuntime, "_report_rejected", lambda _: [])
+            patch.setattr(Processor, "_report_rejected", lambda _: [])
             team.start("a", job=job)
             broker.publish(f"{team.name}-examples", [b"stray"])
             team.publish([b"{oops", {"id": "asked", "text": "no label"}])
