@@ -26,7 +26,7 @@ class Embedder:
     """An embedding is a few unit vectors end to end, whose `sizes` are listed: see `Network.embed`.
 
     Each is taken from the `centre` of many texts, since some encoders put all texts in one narrow cone.
-    For a `linear` head, which is what format 1 stored, it is the model's own vector alone, with no centre.
+    For a `linear` head it is the model's own vector alone, and is not centred.
     """
 
     def __init__(
@@ -67,12 +67,14 @@ class Embedder:
         }
         if stored:
             self._refuse_another(stored)
-        self.centre = centre
-        if centre is None and not linear:
-            self.centre = np.mean([self._uncentred(text) for text in TEXTS], axis=0)
+        self._linear = linear
+        if not linear:
+            self.centre: Doubles = (
+                np.mean([self._uncentred(text) for text in TEXTS], axis=0) if centre is None else centre
+            )
 
     def text(self, text: str) -> Doubles:
-        if self.centre is None:
+        if self._linear:
             return self._uncentred(text)
         offset = self._uncentred(text) - self.centre
         lengths = np.sqrt(np.add.reduceat(np.square(offset), np.cumsum([0, *self.sizes[:-1]])))

@@ -16,15 +16,11 @@ class EncoderScores(NamedTuple):
     ridges: list[Doubles]  # On the model's own vector, and then on its inner layers.
     nearness: list[Doubles]  # By the neighbours and by the centroids, or empty for a linear head.
 
-    @property
-    def is_linear(self) -> bool:
-        return not self.nearness
-
 
 class Ensemble:
     """`sizes` are those of an embedding's parts. A ridge on each is as accurate as one on all.
 
-    A `linear` one, which is what format 1 stored, has no neighbours.
+    A `linear` one has no neighbours.
     """
 
     def __init__(self, sizes: list[int], classes: int, stored: Snapshot, *, linear: bool) -> None:

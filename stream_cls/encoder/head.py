@@ -27,7 +27,6 @@ from stream_cls.encoder.mixture import (
     WORDS,
     Mixture,
     centred,
-    inputs_of,
     judge,
     trusted,
 )
@@ -58,16 +57,20 @@ class EncoderHead:
     """The word model learns just as it would alone, and answers alone for a document that is not encoded.
 
     Labelled and unlabelled documents have a budget each, so that what is learned depends on labels alone.
+
+    A head that format 1 stored is `linear`, until its model is made again: one ridge on the encoder's own
+    vector. That is found out here, and each part is told.
     """
 
     def __init__(self, words: WordModel, settings: Settings, stored: Snapshot | None = None) -> None:
         own = stored["encoder"] if stored else {}
         self._words, self._multi_label = words, settings.model.multi_label
-        # The head of format 1 is linear, and stays so until its model is made again.
-        linear = "head" in own and "centre" not in own
+        linear = self._linear = "head" in own and "centre" not in own
         self.embedder = Embedder(settings, own.get("identity"), own.get("centre"), linear=linear)
         self.ensemble = Ensemble(self.embedder.sizes, words.classes, own, linear=linear)
-        self.mixture = Mixture(self._multi_label, len(self.embedder.sizes) - 1, own.get("mixture"))
+        self.mixture = Mixture(
+            self._multi_label, len(self.embedder.sizes) - 1, own.get("mixture"), linear=linear
+        )
         self.labelled_budget = EncodingBudget(settings.encoder.budget, own.get("labelled_gate"))
         self.unlabelled_budget = EncodingBudget(settings.encoder.budget, own.get("unlabelled_gate"))
         self._encoded_labels = EncodedLabels(own.get("encoded_labels"))
@@ -152,7 +155,7 @@ class EncoderHead:
             "embedded": np.array(list(self._embeddings), np.int64),
             "embeddings": np.array(list(self._embeddings.values())),
         }
-        if self.embedder.centre is not None:
+        if not self._linear:
             own["centre"] = self.embedder.centre
         return self._words.snapshot() | {"encoder": own | self.ensemble.snapshot()}
 
@@ -274,7 +277,7 @@ class EncoderHead:
     def _mix(self, words: WordScores, embedding: Doubles) -> Mixed:
         model, live = self._words, words.labelled | self._descriptions.described
         likeness = self._descriptions.scores(embedding, model.columns.labels[: model.classes])
-        inputs = inputs_of(words, self.ensemble.scores(embedding), likeness, self._multi_label)[:, live]
+        inputs = self.mixture.inputs_of(words, self.ensemble.scores(embedding), likeness)[:, live]
         leaning = model.columns.log_weights[: model.classes] - model.params.balance * words.priors
         scores = self.mixture.terms(inputs).sum(axis=0) + leaning[live]
         return Mixed(live, inputs, scores, self.mixture.probabilities(scores) if live.any() else scores)

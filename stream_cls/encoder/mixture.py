@@ -35,44 +35,43 @@ def centred(scores: Doubles, among: Flags) -> Doubles:
     return np.where(among, scores - scores[..., among].sum(axis=-1, keepdims=True) / max(among.sum(), 1), 0)
 
 
-def inputs_of(words: WordScores, own: EncoderScores, likeness: Doubles, multi_label: bool) -> Doubles:
-    """Return an (inputs, classes) matrix.
-
-    Least squares holds down the scores of a small class, so they come a second time, over √(relative size).
-    """
-    (head, *inner), labelled = own.ridges, words.labelled
-    sizes = (own.weights + 1) / ((own.weights[labelled] + 1).mean() if labelled.any() else 1)
-    further = [*own.nearness, *(each if multi_label else each / np.sqrt(sizes) for each in inner)]
-    inputs = np.vstack([np.zeros((_LINEAR_INPUTS, len(head))), *further])
-    inputs[WORDS] = np.where(trusted(words, multi_label), words.scores, 0)
-    inputs[PRIOR], inputs[CONSTANT], inputs[DESCRIPTION] = words.priors, multi_label, likeness
-    inputs[HEAD], inputs[BALANCED_HEAD] = head, head / np.sqrt(sizes)
-    if multi_label:
-        inputs[WORDS, ~labelled] = _UNTAUGHT
-    else:
-        learned = [HEAD, BALANCED_HEAD, *range(NEIGHBOURS, len(inputs))]
-        inputs[[WORDS, *learned]] = centred(inputs[[WORDS, *learned]], labelled)
-        if not own.is_linear:
-            # To be as sure among more classes, a softmax needs a lead that grows with their log.
-            inputs[learned] *= np.log(max(labelled.sum(), 2))
-            # Without this, each first label of a described class would count against all that was learned.
-            inputs[CONSTANT] = ~labelled
-    return inputs
-
-
 class Mixture:
-    def __init__(self, multi_label: bool, inner_parts: int, stored: Snapshot | None = None) -> None:
-        self._multi_label = multi_label
-        inputs = len(stored["theta"]) if stored else LOWER + inner_parts
+    def __init__(self, multi_label: bool, inner_parts: int, stored: Snapshot | None, *, linear: bool) -> None:
+        self._multi_label, self._linear = multi_label, linear
+        inputs = _LINEAR_INPUTS if linear else LOWER + inner_parts
         self._first_theta = np.array((_FIRST_MULTI_LABEL_THETA if multi_label else _FIRST_THETA)[:inputs])
         curvature = _FIRST_MULTI_LABEL_CURVATURE if multi_label else _FIRST_CURVATURE
-        self._first_curvature = np.diag(_LINEAR_CURVATURE if inputs == _LINEAR_INPUTS else curvature[:inputs])
+        self._first_curvature = np.diag(_LINEAR_CURVATURE if linear else curvature[:inputs])
         parts = (
             (stored["theta"], stored["curvature"]) if stored else (self._first_theta, self._first_curvature)
         )
         self._learned: Doubles = np.vstack(parts)
         self.theta, self._curvature = self._learned[0], self._learned[1:]
         self._undo = EarlierValues.opened(self._learned, stored and stored.get("undo"))
+
+    def inputs_of(self, words: WordScores, own: EncoderScores, likeness: Doubles) -> Doubles:
+        """Return an (inputs, classes) matrix.
+
+        Least squares holds down a small class's scores, so they come a second time, over √(relative size).
+        """
+        (head, *inner), labelled, multi_label = own.ridges, words.labelled, self._multi_label
+        sizes = (own.weights + 1) / ((own.weights[labelled] + 1).mean() if labelled.any() else 1)
+        further = [*own.nearness, *(each if multi_label else each / np.sqrt(sizes) for each in inner)]
+        inputs = np.vstack([np.zeros((_LINEAR_INPUTS, len(head))), *further])
+        inputs[WORDS] = np.where(trusted(words, multi_label), words.scores, 0)
+        inputs[PRIOR], inputs[CONSTANT], inputs[DESCRIPTION] = words.priors, multi_label, likeness
+        inputs[HEAD], inputs[BALANCED_HEAD] = head, head / np.sqrt(sizes)
+        if multi_label:
+            inputs[WORDS, ~labelled] = _UNTAUGHT
+        else:
+            learned = [HEAD, BALANCED_HEAD, *range(NEIGHBOURS, len(inputs))]
+            inputs[[WORDS, *learned]] = centred(inputs[[WORDS, *learned]], labelled)
+            if not self._linear:
+                # To be as sure among more classes, a softmax needs a lead that grows with their log.
+                inputs[learned] *= np.log(max(labelled.sum(), 2))
+                # Or else each first label of a described class would count against all that was learned.
+                inputs[CONSTANT] = ~labelled
+        return inputs
 
     def terms(self, inputs: Doubles) -> Doubles:
         terms: Doubles = self.theta[:, None] * inputs
