@@ -77,7 +77,7 @@ def evaluate(
     start_logging(settings.log)
     if report:
         check_destination(report, file)
-    examples, reading = read_examples(file, settings, taught=False)
+    examples, reading = read_examples(file, settings)
     evaluation = validation.evaluate(examples, reading, settings, method, compare=compare)
     if report:
         from stream_cls.evaluation.page import render_page
@@ -142,7 +142,7 @@ def tune(
     start = load_settings(config, assignments or ())
     start_logging(start.log)
     check_destination(output, file)
-    examples, reading = read_examples(file, start, taught=False)
+    examples, reading = read_examples(file, start)
     for line in reading.remarks():
         log.log(logging.WARNING if reading.rejected else logging.INFO, "%s", printable(line))
     if examples.grouped_by_label and not shuffle:

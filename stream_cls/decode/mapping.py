@@ -28,7 +28,6 @@ from stream_cls.decode.label_reader import LabelReader
 from stream_cls.decode.parser import Column, Parsed, Parser
 from stream_cls.events import MAX_ID_BYTES, MAX_LABEL_CHARACTERS, Reason
 from stream_cls.labels.condition import is_condition
-from stream_cls.labels.teacher import TEACHER, TEACHER_MARK
 from stream_cls.settings import Settings
 from stream_cls.spans import empty_strings
 
@@ -154,8 +153,6 @@ class Mapping:
         if not column:
             return None
         names = column if parsed.plain else as_further_field(column)
-        if self._settings.teacher.url:
-            names = [TEACHER_MARK if name == TEACHER else name for name in names]
         labellers = Strings.of(names)
         if (labellers.ends - labellers.starts).max() > MAX_LABEL_CHARACTERS:
             return Strings.of([name and name[:MAX_LABEL_CHARACTERS] for name in names])

@@ -9,7 +9,7 @@ import numpy as np
 from stream_cls.batch import PREDICT, Bytes, Events, Ints
 from stream_cls.join.taught import replaced
 from stream_cls.labels import pack_labels
-from stream_cls.labels.teacher import TEACHER_MARK
+from stream_cls.labels.teacher import TEACHER
 from stream_cls.spans import empty_strings
 
 
@@ -32,7 +32,7 @@ def with_labels(events: Events, replies: Replies, *, multi_label: bool) -> Event
     return dataclasses.replace(
         events,
         labels=replaced(events.labels, list(new), labels),
-        labellers=replaced(labellers, list(new), [TEACHER_MARK] * len(new)),
+        labellers=replaced(labellers, list(new), [TEACHER] * len(new)),
     )
 
 

@@ -26,9 +26,7 @@ from stream_cls.evaluation.dataset import Dataset, LabelSets
 from stream_cls.events import DeadLetter, Reason
 from stream_cls.features import Featuriser
 from stream_cls.join import Join, MemoryStore
-from stream_cls.join.taught import labellers_with
 from stream_cls.labels import pack_labels, unpack_labels
-from stream_cls.labels.teacher import TEACHER_MARK
 from stream_cls.reading import read_events
 from stream_cls.settings import Settings, changed
 from stream_cls.spans import packed
@@ -94,7 +92,7 @@ class _Labelled(NamedTuple):
 
 
 def read_examples(
-    path: str | os.PathLike[str], settings: Settings, erased: list[str] | None = None, *, taught: bool = True
+    path: str | os.PathLike[str], settings: Settings, erased: list[str] | None = None, *, taught: bool = False
 ) -> tuple[Dataset, Reading]:
     """Return the documents that end with a label, in the order of the file. No label is too late.
 
@@ -171,7 +169,7 @@ def _match(
             [
                 events.ids.take(plan.events[rows]),
                 operations.labels.take(rows),
-                labellers_with(plan.labellers, operations.actions, TEACHER_MARK).take(rows),
+                plan.labellers.take(rows),
                 *parts,
             ]
         ),

@@ -70,7 +70,7 @@ def train(
         )
         stack.callback(log.close)
         erased: list[str] = []
-        examples, reading = read_examples(path, settings, erased)
+        examples, reading = read_examples(path, settings, erased, taught=True)
         for events in erasure_events(erased, settings):
             log.append(Examples.learned_in(events, engine.process(events), settings.event_fields, now_ms()))
         order = order_of(examples, shuffle=shuffle, seed=seed)

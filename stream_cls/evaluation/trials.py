@@ -9,6 +9,7 @@ from stream_cls.engine import Learner, direct_operations
 from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.predictions import Predictions
 from stream_cls.evaluation.splits import Split
+from stream_cls.join.taught import marked
 from stream_cls.settings import Settings
 
 _BATCH = 4096
@@ -23,8 +24,12 @@ def batches(rows: Ints, size: int = _BATCH) -> Iterator[Ints]:
 
 def operations_for(learner: Learner, examples: Dataset, rows: Ints) -> Operations:
     """Return those of a worker that is sent these examples and nothing else."""
-    documents, labels = examples.documents.take(rows), examples.labels.take(rows)
-    return direct_operations(learner.serial, documents, labels, examples.weights[rows], all_labelled=True)
+    events = examples.events(rows)
+    operations = direct_operations(
+        learner.serial, events.documents, events.labels, events.weights, all_labelled=True
+    )
+    operations.actions = marked(operations.actions, events)
+    return operations
 
 
 def teach(

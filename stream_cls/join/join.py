@@ -8,6 +8,7 @@ import numpy as np
 from stream_cls.batch import (
     FIRST_FIELD,
     Answers,
+    Bytes,
     DueAnswers,
     Events,
     Ints,
@@ -33,16 +34,15 @@ from stream_cls.join.dead_letters import DeadLetterWriter
 from stream_cls.join.due import DueFinder
 from stream_cls.join.fields import FieldOrder
 from stream_cls.join.gather import Gatherer, recalled_bytes
-from stream_cls.join.index import Index, index_of, latest_in_state, prefetch_records
+from stream_cls.join.index import Index, index_of, latest_in_state, look_up, prefetch_records
 from stream_cls.join.plan import Plan, Planned, Unsealed, count_answered, plan_in_place
 from stream_cls.join.records import Buffer
 from stream_cls.join.report import JoinReport
 from stream_cls.join.revisions import MARKS
-from stream_cls.join.rules import WAITING
-from stream_cls.join.store import DocumentStore, read_window, read_windows
-from stream_cls.join.taught import labellers_with
+from stream_cls.join.rules import UNKNOWN, WAITING
+from stream_cls.join.store import DocumentStore, read_scattered, read_window, read_windows
+from stream_cls.join.taught import with_teacher
 from stream_cls.join.transfer import ABSENT, adopted
-from stream_cls.labels.teacher import TEACHER
 from stream_cls.settings import Settings
 
 _NO_RECORDS = Buffer.over(np.empty(0, np.uint8))
@@ -95,7 +95,7 @@ class Join:
             plan = plan_in_place(events, *results)
         else:
             plan = self._plan_with_ids(events, sources)
-        plan.labellers = labellers_with(plan.labellers, plan.operations.actions, TEACHER)
+        plan.labellers = with_teacher(plan.labellers, plan.operations.actions)
         answered = plan.operations.answered = np.zeros(len(plan.events), np.int64)
         self._answered = count_answered(plan.operations.actions, self._answered, answered)
         return plan
@@ -103,6 +103,15 @@ class Join:
     def recalled_bytes(self, events: Events) -> Ints:
         """Return for each event about how large a document it can bring back, without reading any."""
         return recalled_bytes(events, self._index)
+
+    def states_of(self, ids: Strings) -> Bytes:
+        """Return the state of each id, as `rules.py` numbers them."""
+        keys, locators = np.empty((2, ids.size), np.int64)
+        states = np.full(ids.size, UNKNOWN, np.uint8)
+        if look_up(self._index.slots, *ids, keys, locators):
+            data, offsets = read_scattered(self.store, locators[locators != 0], self._written)
+            states[locators != 0] = data[offsets + records.STATE]
+        return states
 
     def remember(self, plan: Plan, answers: Answers, serials: Ints | None = None) -> DueAnswers | None:
         """Store the plan's documents with what was served. Return any news for confirming answers.

@@ -4,19 +4,19 @@ import numpy as np
 
 from stream_cls.batch import LEARN, PREDICT, TAUGHT, Bytes, Events, Flags, Strings
 from stream_cls.distinct import distinct
-from stream_cls.labels.teacher import TEACHER_MARK
+from stream_cls.labels.teacher import TEACHER
 
 
 def are_taught(events: Events) -> Flags | None:
     """Say which events bring a label of the teacher's. Return None if none does."""
     if (labellers := events.labellers) is None or not (
-        labellers.ends - labellers.starts == len(TEACHER_MARK)
+        labellers.ends - labellers.starts == len(TEACHER)
     ).any():
         return None
     names, codes = distinct(labellers)
-    if TEACHER_MARK not in names:
+    if TEACHER not in names:
         return None
-    return np.asarray((codes == names.index(TEACHER_MARK)) & (events.labels.ends > events.labels.starts))
+    return np.asarray((codes == names.index(TEACHER)) & (events.labels.ends > events.labels.starts))
 
 
 def of_people(actions: Bytes) -> Bytes:
@@ -32,10 +32,10 @@ def marked(actions: Bytes, events: Events) -> Bytes:
     return np.where(taught & (actions & LEARN > 0), actions | TAUGHT, actions)
 
 
-def labellers_with(labellers: Strings, actions: Bytes, name: str) -> Strings:
-    """Give the teacher's operations this labeller."""
+def with_teacher(labellers: Strings, actions: Bytes) -> Strings:
+    """Name the teacher as the labeller of its operations, such as one by which its label gives way."""
     rows = np.flatnonzero(actions & TAUGHT).tolist()
-    return replaced(labellers, rows, [name] * len(rows)) if rows else labellers
+    return replaced(labellers, rows, [TEACHER] * len(rows)) if rows else labellers
 
 
 def replaced(strings: Strings, rows: list[int], texts: list[str]) -> Strings:

@@ -1,5 +1,4 @@
 """The labeller whose labels are a language model's."""
 
 TEACHER = "teacher"
-TEACHER_MARK = "teacher\0"
-"""Stands for that name from decoding up to the join. In a stream without a teacher, a person may have it."""
+"""The name alone decides, whatever the settings, so that a file means the same to every command."""

@@ -17,8 +17,6 @@ from tests.engine.streams import Harness, condition, frozen, labelled, messy, un
 from tests.examples_log.desk import by
 from tests.group.in_process import GroupHarness
 
-URL = {"teacher__url": "http://127.0.0.1/v1", "teacher__model": "test"}  # The engine calls nothing.
-
 
 def taught(events):
     return by("teacher", events)
@@ -31,7 +29,7 @@ def sizes(harness):
 
 @pytest.fixture(params=["alone", "group"])
 def harness(request, tmp_path):
-    return Harness(**URL) if request.param == "alone" else GroupHarness(tmp_path, **URL)
+    return Harness() if request.param == "alone" else GroupHarness(tmp_path)
 
 
 DOCUMENT = {"id": "a", "text": "the lamp on my desk is broken"}
@@ -75,7 +73,7 @@ def test_the_join_treats_peoples_labels_as_if_there_were_no_teacher(seed):
         mixed += taught([document | label]) if plain[-1] is document and rng.random() < 0.7 else plain[-1:]
 
     def joined(events):
-        settings = Harness(**URL).settings
+        settings = Harness().settings
         join, records = Join(settings, MemoryStore()), [json.dumps(each).encode() for each in events]
         plan = join.plan(Decoder(settings).decode(Records("test", records, np.arange(len(events))))[0])
         own, report, actions = plan.operations, join.report(), of_people(plan.operations.actions)
@@ -92,14 +90,8 @@ def test_the_join_treats_peoples_labels_as_if_there_were_no_teacher(seed):
     assert joined(mixed) == joined(plain)
 
 
-def test_without_a_teacher_a_person_may_have_that_name():
-    harness = Harness()
-    harness.send([DOCUMENT | Y, *taught([X])])
-    assert sizes(harness) == {"x": 1} and harness.learner.scorecard.recent.totals[0] == 1
-
-
 def test_the_teachers_labels_are_in_no_figure_and_leave_documents_in_the_queue():
-    harness = Harness(review__share=1, abstain__target_precision=0.9, quality__confirm_after_seconds=5, **URL)
+    harness = Harness(review__share=1, abstain__target_precision=0.9, quality__confirm_after_seconds=5)
     before = frozen(harness.learner.decider.abstention.snapshot())
     events = [each | {"id": str(i), "time": 1e9 + i} for i, each in enumerate(labelled(300, clarity=0.1))]
     harness.send(taught(events))
@@ -118,7 +110,7 @@ def test_the_teachers_labels_are_in_no_figure_and_leave_documents_in_the_queue()
 
 
 def test_a_teacher_that_contradicts_the_model_is_no_evidence_of_complaints_or_drift():
-    harness = Harness(**URL)
+    harness = Harness()
     harness.send(labelled(400, clarity=0.8))
     before = frozen(harness.model.screening.selection._asdict())
     swapped = [
