@@ -28,6 +28,7 @@ from stream_cls.state.directory import StateDirectory
 from stream_cls.state.documents import DocumentFiles
 from stream_cls.state.examples import ExampleFiles
 from stream_cls.state.models import read_state
+from stream_cls.state.replies import read_replies
 from stream_cls.worker import Job
 from stream_cls.worker.runtime import Context
 from stream_cls.worker.streams import stored_start, with_new_topics
@@ -72,7 +73,7 @@ def enter(
 def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, hand_over: HandOver) -> int:
     """Propose the first model, and return the offset of the proposal. Another worker's may come before it."""
     settings, stored, origin, extent = configure(Settings()), None, Origin(job.topics), None
-    start, reviews = stored_start(job, {}), None
+    start, reviews, replies = stored_start(job, {}), None, None
     if settings.group.initial_state:
         seed = read_state(Path(settings.group.initial_state))
         if not (seed.join and seed.clean):
@@ -95,13 +96,15 @@ def found(examples: ExamplesTopic, job: Job, configure: Configure, tasks: int, h
         ):
             hand_over(handover_of(store, seed.join, tasks, settings.answer_width, origin.seed))
             extent = _archived(examples, directory.examples_path, seed, settings)
+            if cache := read_replies(directory.replies_path):
+                replies = finished(examples.upload_model({"replies": cache.snapshot()}))
         reviews = finished(examples.upload_model(seed.reviews)) if seed.reviews else None
     start = with_new_topics(job, msgspec.structs.replace(settings.kafka, name=job.name), start)
     origin = msgspec.structs.replace(
         origin, offsets=start.offsets, topic_ids=start.topic_ids, history=start.history
     )
     model = finished(examples.upload_model(Learner(settings, stored).snapshot()))
-    return examples.append(Bootstrap(origin, model, to_remember(settings), extent, reviews))
+    return examples.append(Bootstrap(origin, model, to_remember(settings), extent, reviews, replies))
 
 
 def _archived(examples: ExamplesTopic, folder: Path, seed: Checkpoint, settings: Settings) -> LogExtent:

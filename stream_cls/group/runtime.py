@@ -144,7 +144,8 @@ class GroupRuntime:
         """No rebalance waits for this. The partitions' next owner finds the replies in the examples topic."""
         if not (self._teaching and self.committer.assignment):
             return batch
-        covered = self._teaching.round_of(self.learner, self._processor.decoder, batch)
+        states_of = partial(self.tasks.states_of, tasks=self.committer.task_count)
+        covered = self._teaching.round_of(self.learner, self._processor.decoder, states_of, batch)
         if self._replica.midway:
             raise Stopped
         if batch:

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from stream_cls.batch import LABEL_ACTIONS, Answers, DueAnswers, Events, Records, Snapshot
+from stream_cls.batch import LABEL_ACTIONS, Answers, Bytes, DueAnswers, Events, Records, Snapshot, Strings
 from stream_cls.engine.admission import admit
 from stream_cls.engine.removed import Removed
 from stream_cls.errors import StateError
@@ -23,11 +23,12 @@ from stream_cls.group.answered import Answered
 from stream_cls.group.entries import FORMAT, Example, refuse_if_newer, require_known_format
 from stream_cls.group.examples import examples_of, send_examples
 from stream_cls.group.inbox import InboxPosition, TaskInbox
+from stream_cls.group.messages import tasks_of
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Join, JoinReport, MemoryStore, Plan
 from stream_cls.join.erasure import KEY
 from stream_cls.join.report import COUNTS
-from stream_cls.join.rules import STATES
+from stream_cls.join.rules import STATES, UNKNOWN
 from stream_cls.settings import Settings
 from stream_cls.state.documents import DocumentFiles
 
@@ -220,6 +221,13 @@ class Tasks:
             erasures = admitted.erasures.tolist()
         plan = task.join.plan(events, sources)
         return Joined(number, events, plan, served.take(plan.events), erasures)
+
+    def states_of(self, ids: Strings, tasks: int) -> Bytes:
+        """As `Join.states_of`, in a group of so many tasks. The ids of other workers' tasks are unknown."""
+        numbers, states = tasks_of(ids, tasks), np.full(ids.size, UNKNOWN, np.uint8)
+        for number in self.owned.keys() & numbers.tolist():
+            states[numbers == number] = self.owned[number].join.states_of(ids.take(numbers == number))
+        return states
 
     def teach(self, joined: Sequence[Joined], send: Callable[[list[Example]], int]) -> list[DueAnswers]:
         """Send some tasks' examples, and have each remember its documents under their places in the log.

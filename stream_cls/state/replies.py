@@ -14,17 +14,23 @@ from stream_cls.teacher.replies import MOST_REPLIES, Reply, ReplyCache, Reservat
 _updates = msgspec.json.Decoder(Update)
 
 
+def read_replies(path: Path) -> ReplyCache:
+    """Return what the file holds, if there is one, and leave it as it is."""
+    with explained(f"cannot read the teacher's replies in {path}"):
+        lines = path.read_bytes().splitlines() if path.exists() else []
+    cache = ReplyCache()
+    for line in lines:
+        with contextlib.suppress(ValueError):  # A crash may have cut the last one short.
+            cache.apply(_updates.decode(line))
+    return cache
+
+
 class ReplyFile:
     """Without a path it lasts for the run. Checkpoints do not cut it back: a reply is paid for."""
 
     def __init__(self, path: Path | None) -> None:
-        self.cache, self._path, self._written = ReplyCache(), path, 0
-        self._failure = f"cannot use the teacher's replies in {path}"
-        with explained(self._failure):
-            lines = path.read_bytes().splitlines() if path and path.exists() else []
-        for line in lines:
-            with contextlib.suppress(ValueError):  # A crash may have cut the last one short.
-                self.cache.apply(_updates.decode(line))
+        self.cache, self._path, self._written = read_replies(path) if path else ReplyCache(), path, 0
+        self._failure = f"cannot write the teacher's replies in {path}"
         self._rewrite()
 
     def reserve(self, reservation: Reservation) -> int:

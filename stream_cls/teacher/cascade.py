@@ -26,7 +26,7 @@ from stream_cls.teacher.calls import Call, Caller
 from stream_cls.teacher.counts import TeacherCounts
 from stream_cls.teacher.demonstrations import Demonstrations, shown_for
 from stream_cls.teacher.doubt import Doubts, doubts_about
-from stream_cls.teacher.labelled import LabelledTexts
+from stream_cls.teacher.labelled import LabelledTexts, StatesOf, WaitingLabels
 from stream_cls.teacher.prompt import Prompt, classes_of, present_name, setup_key
 from stream_cls.teacher.replies import Reply, ReplyStore, record_key, secure_hash, text_of, unlabelled_in
 from stream_cls.wall_clock import now_ms
@@ -56,6 +56,7 @@ class _Round:
     setup: int  # Its key.
     share: float
     room: int
+    waiting: WaitingLabels
     chosen: dict[int, _Chosen] = field(default_factory=dict)  # By prompt.
     repeats: list[Reply] = field(default_factory=list)  # Each has the prompt whose reply it will get.
     stored: int = 0  # Calls that were made before. They count, so that the rounds fall as they did then.
@@ -102,10 +103,10 @@ class Cascade:
         self._labelled.observe(learner, operations)
 
     def consult(
-        self, learner: Learner, runs: Sequence[Records], decode: Decode
+        self, learner: Learner, runs: Sequence[Records], decode: Decode, states_of: StatesOf
     ) -> tuple[list[Records], list[Records]]:
         """Do one round. Return the records that it covers, and those that are left."""
-        own, covered, left = self._begin(learner), list(runs), list[Records]()
+        own, covered, left = self._begin(learner, states_of), list(runs), list[Records]()
         for number, start, records in _pieces(runs, learner.settings.encodes):
             if (events := decode(records)) and (end := self._choose(own, events)) is not None:
                 head, tail = (
@@ -117,14 +118,13 @@ class Cascade:
         self._ask(own)
         return [each for each in covered if len(each.places)], [each for each in left if len(each.places)]
 
-    def _begin(self, learner: Learner) -> _Round:
+    def _begin(self, learner: Learner, states_of: StatesOf) -> _Round:
         classes, settings, room = classes_of(learner), learner.settings, self.caller.room()
         if len(classes) < (1 if settings.model.multi_label else 2):
             self.counts.paused, room = _NO_CLASSES, 0
         prompt = Prompt(self._settings, settings, classes)
-        return _Round(
-            learner, prompt, len(classes), setup_key(self._settings, learner), self.caller.share(), room
-        )
+        setup, share = setup_key(self._settings, learner), self.caller.share()
+        return _Round(learner, prompt, len(classes), setup, share, room, WaitingLabels(states_of))
 
     def _choose(self, own: _Round, events: Events) -> int | None:
         """Return the number of the first record that is past the round, if it ends among these events."""
@@ -135,7 +135,8 @@ class Cascade:
         erased = learner.removed.erased.has(keys) | self._erasing.has(keys)
         rows = [i for i in rows if not erased[i]]
         has_label = events.labels.ends > events.labels.starts
-        own.labelled.update(text_of(events.documents, i) for i in np.flatnonzero(has_label).tolist())
+        labelled = np.flatnonzero(has_label | own.waiting.met_by(events, keys))
+        own.labelled.update(text_of(events.documents, i) for i in labelled.tolist())
         labels = own.labels + np.cumsum(has_label)
         own.labels = int(labels.max(initial=own.labels))
         if not rows:

@@ -157,7 +157,9 @@ class LocalRuntime:
     def consult(self, batch: Batch) -> Batch:
         if not self._teaching:
             return batch
-        return self._teaching.round_of(self.learner, self._preparer.decoder, batch)
+        return self._teaching.round_of(
+            self.learner, self._preparer.decoder, self.engine.join.states_of, batch
+        )
 
     @contextlib.contextmanager
     def transaction(self, batch: Batch) -> Iterator[None]:

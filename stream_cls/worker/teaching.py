@@ -19,6 +19,7 @@ from stream_cls.worker.retry import Stopped
 from stream_cls.worker.runtime import Batch, Context
 
 if TYPE_CHECKING:
+    from stream_cls.teacher.labelled import StatesOf
     from stream_cls.teacher.replies import ReplyStore
 
 GRACE_SECONDS = 3.0  # For calls that are under way when a stop is asked for.
@@ -54,7 +55,7 @@ class Teaching:
         context.status.teacher = self.cascade.counts
         self.cascade.caller.verify()
 
-    def round_of(self, learner: Learner, decoder: Decoder, batch: Batch) -> Batch:
+    def round_of(self, learner: Learner, decoder: Decoder, states_of: "StatesOf", batch: Batch) -> Batch:
         """Return what one round covers, and have the source give the rest again, so that commits keep coming.
 
         A round ends at a dead letter. One that a stop cuts short covers nothing, but its replies are stored.
@@ -65,7 +66,7 @@ class Teaching:
         runs = [each for each in leading if isinstance(each, Records)]
         covered, left = list[Records](), runs
         with contextlib.suppress(Stopped):
-            covered, left = self.cascade.consult(learner, runs, partial(self._decode, decoder))
+            covered, left = self.cascade.consult(learner, runs, partial(self._decode, decoder), states_of)
         if isinstance(source, KafkaSource):
             source.put_back(left)
         elif batch:

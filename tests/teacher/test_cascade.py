@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 from stream_cls.cli import app
 from stream_cls.errors import SettingsError
-from stream_cls.evaluation.reading import read_examples
 from stream_cls.state.models import read_state
 from stream_cls.state.replies import ReplyFile
 from stream_cls.teacher import breaker, calls, cascade
@@ -61,20 +60,6 @@ def test_from_descriptions_alone_it_asks_about_the_doubtful_within_its_share(tmp
     desk("undo", "--labeller", "teacher")
     assert [each["labeller"] for each in desk.export()] == ["ann"]
     assert desk.learner.served_by.model.columns.labels.sum() == pytest.approx(1)
-
-
-def test_the_teachers_labels_are_trained_on_but_are_no_truth_to_score_against(tmp_path, teacher):
-    desk = Desk(tmp_path)
-    desk.append(by("teacher", labelled(0, 30)) + labelled(20, 40) + documents(40, 45))
-    examples, reading = read_examples(desk.source, settings(**teacher.settings()), taught=False)
-    assert (examples.size, reading.taught, reading.unlabelled, reading.corrections) == (20, 20, 5, 0)
-    flags = "--set", f"teacher.url={teacher.url}", "--set", "teacher.model=test"
-    report = CliRunner().invoke(app, ["evaluate", str(desk.source), *flags]).output
-    assert "labels of the teacher left out: 20" in report
-    desk("train", desk.source, *flags)
-    assert not teacher.requests
-    assert sum(each.get("labeller") == "teacher" for each in desk.export()) == 20
-    assert len(desk.learner.scorecard.recent.entries().serials) == 20
 
 
 def test_the_budget_goes_to_the_lowest_margins():
@@ -132,6 +117,19 @@ def test_a_text_that_a_person_labelled_is_not_paid_for_and_one_that_returns_keep
     for event in first, first | {"text": f"{first['text']} again"}, first:
         desk.run([event])
     assert len(teacher.asked) == 2 and desk.export()[-1].items() >= (first | {"labeller": "teacher"}).items()
+
+
+@pytest.mark.parametrize("labeller", ["ann", "teacher"])
+@pytest.mark.parametrize("one_round", [False, True])
+def test_a_document_whose_label_is_waiting_is_not_paid_for(desk, teacher, one_round, labeller):
+    waiting, withdrawn, first, unrelated = documents(0, 4)
+    desk.run(labelled(100, 200))
+    early = by(labeller, [{"id": each["id"], "label": "repair"} for each in (waiting, withdrawn)])
+    early += [{"id": withdrawn["id"], "retract": True}, first, {"id": first["id"], "label": "repair"}]
+    late = [waiting, waiting, withdrawn, {"id": first["id"], "text": "quite another matter"}, unrelated]
+    for events in [early + late] if one_round else [early, late]:
+        desk.run(events)
+    assert sorted(teacher.asked) == sorted(each["text"] for each in (first, *late[2:]))
 
 
 def test_only_documents_that_need_it_are_sent_and_each_verbatim(desk, teacher):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from stream_cls.state.models import learner_in, read_state
-from tests.examples_log.desk import knowledge
+from tests.examples_log.desk import Desk, knowledge
 from tests.group.team import Team
 from tests.group.test_remaking import exported, operate
 from tests.kafka.pipeline import Pipeline
@@ -95,3 +95,20 @@ def test_a_group_shares_its_cap_its_replies_and_their_erasure(broker, teacher, t
         again = [each for each in asked(team.predictions(203 + len(first))) if each.startswith("copy")]
         assert len(again) > len(first) / 2 and f"copy-{first[0]}" not in again and len(teacher.asked) == 50
         assert {each["id"] for each in exported(team, "c") if each.get("labeller")} == {*first[1:]}
+
+
+def test_a_group_pays_neither_for_its_seeds_texts_nor_for_a_document_whose_label_waits(broker, tmp_path):
+    with Teacher(truth) as teacher:
+        own = CLASSES | teacher.settings(share=1, calls_per_hour=11) | {"drift__detector": "none"}
+        (seed := Desk(tmp_path / "seed", **own)).run(known := documents(0, 6))
+        waiting, *new = documents(6, 16)
+        with Team(broker, tmp_path, partitions=2, **own) as team:
+            worker = team.start("a", group__initial_state=str(seed.state)).worker
+            team.publish([{"id": waiting["id"], "label": "repair"}])
+            team.until(lambda: worker.report().join.labels_waiting)
+            team.publish([waiting, *({"text": each["text"]} for each in known)])
+            team.predictions(7)
+            assert len(teacher.asked) == 6 and worker.status.teacher.reused > 0
+            team.publish(new)
+            team.predictions(16)
+            assert len(teacher.asked) == 11  # The seed's calls count in the hour.
