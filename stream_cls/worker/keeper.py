@@ -71,7 +71,9 @@ class Keeper:
         return (self._upkeep if self._upkeep.is_busy else self._teaching).is_eager
 
     def log(self, events: Events, outcome: Outcome) -> None:
-        if self._examples:
+        if self._examples and not self._examples.is_kept:
+            self._examples.pass_over(self._engine.learner.serial)
+        elif self._examples:
             fields = self._engine.settings.event_fields
             self._examples.append(Examples.learned_in(events, outcome, fields, now_ms()))
 
