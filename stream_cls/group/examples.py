@@ -56,7 +56,7 @@ def examples_of(plan: Plan, ids: Strings, answers: Answers) -> list[Example]:
 def send_examples(examples: list[Example], send: Callable[[list[Example]], int]) -> Ints:
     """Cut examples into entries, and return their places. `send` returns that of an entry's first."""
     places = np.empty(len(examples), np.int64)
-    for start, end in _cuts(examples):
+    for start, end in cuts([len(msgspec.json.encode(each)) for each in examples]):
         for i in range(start, end) if start else ():
             if 0 <= i + (back := examples[i].previous) < start and back < 0:
                 examples[i] = examples[i]._replace(previous=int(places[i + back]))
@@ -101,13 +101,14 @@ def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
     return -places, np.where(previous >= SEED_SERIALS, previous - SEED_SERIALS, keys)
 
 
-def _cuts(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
-    start = size = 0
-    for end, example in enumerate(examples, 1):
-        size += len(msgspec.json.encode(example))
-        if size >= PIECE_BYTES or end - start == EXAMPLES_PER_ENTRY or end == len(examples):
+def cuts(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Deal items of these sizes in bytes among entries, and yield where each begins and ends."""
+    start = total = 0
+    for end, size in enumerate(sizes, 1):
+        total += size
+        if total >= PIECE_BYTES or end - start == EXAMPLES_PER_ENTRY or end == len(sizes):
             yield start, end
-            start, size = end, 0
+            start, total = end, 0
 
 
 def _parts(entry: Examples, fields: list[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 
@@ -11,9 +12,9 @@ from stream_cls.engine.review_changes import review_changes
 from stream_cls.engine.review_queue import Added, Change, Claim
 from stream_cls.errors import StreamError
 from stream_cls.group.entries import Claimed, Reviews
+from stream_cls.group.examples import cuts
 from stream_cls.group.replica import Replica
 from stream_cls.group.tasks import Joined
-from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.streams.kafka.client import Client, Partition
 from stream_cls.streams.kafka.sink import Outbox
 from stream_cls.worker import Unavailable
@@ -67,9 +68,5 @@ class SharedReviews:
 
 
 def _entries(changes: Sequence[Change]) -> Iterator[bytes]:
-    start = size = 0
-    for end, change in enumerate(changes, 1):
-        size += len(msgspec.json.encode(change))
-        if size >= PIECE_BYTES or end == len(changes):
-            yield msgspec.json.encode(Reviews(list(changes[start:end])))
-            start, size = end, 0
+    encoded: list[Any] = [msgspec.Raw(msgspec.json.encode(each)) for each in changes]
+    return (msgspec.json.encode(Reviews(encoded[start:end])) for start, end in cuts([*map(len, encoded)]))
