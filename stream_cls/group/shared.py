@@ -1,5 +1,6 @@
 """Checkpoints in a place that all workers reach, from which a new one starts."""
 
+import contextlib
 import logging
 import re
 import secrets
@@ -17,6 +18,7 @@ from stream_cls.batch import Snapshot
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.settings.process import GroupSettings
 from stream_cls.state.checkpoint_file import read_from
+from stream_cls.state.directory import ATTACHMENT_SUFFIX, HAS_ATTACHMENT
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +51,9 @@ class SharedCheckpoints:
             return
         for each in reversed(offsets):
             try:
-                with tempfile.TemporaryFile() as copy, self._files.open(self._path(each), "rb") as stored:
-                    shutil.copyfileobj(stored, copy, 1 << 20)
-                    copy.seek(0)
-                    checkpoint = read_from(copy, "it")
+                checkpoint = self._read(self._path(each))
+                if checkpoint.pop(HAS_ATTACHMENT, False):
+                    checkpoint |= self._read(self._path(each) + ATTACHMENT_SUFFIX)
             except Exception as error:
                 log.warning("cannot use the shared checkpoint %s: %s", self._path(each), error)
             else:
@@ -77,19 +78,34 @@ class SharedCheckpoints:
         is_new = self._deleted_through < offset != self._shared_offset
         if is_new and time.monotonic() >= self._due_at and not self.is_busy:
             self._due_at = time.monotonic() + self._interval
-            arguments = checkpoint.open("rb"), offset  # Once open, it may be deleted.
+            attachment = checkpoint.with_suffix(ATTACHMENT_SUFFIX)
+            files = (
+                {ATTACHMENT_SUFFIX: attachment, "": checkpoint} if attachment.exists() else {"": checkpoint}
+            )
+            # Once open, they may be deleted.
+            arguments = {suffix: path.open("rb") for suffix, path in files.items()}, offset
             self._sharing = threading.Thread(target=self._share, args=arguments, name="share", daemon=True)
             self._sharing.start()
 
-    def _share(self, checkpoint: BinaryIO, offset: int) -> None:
+    def _read(self, path: str) -> Snapshot:
+        with tempfile.TemporaryFile() as copy, self._files.open(path, "rb") as stored:
+            shutil.copyfileobj(stored, copy, 1 << 20)
+            copy.seek(0)
+            return read_from(copy, "it")
+
+    def _share(self, files: dict[str, BinaryIO], offset: int) -> None:
+        """Copy files in order, each under its suffix."""
         partial = f"{self._path(offset)}.{secrets.token_hex(4)}.partial"
         try:
-            with checkpoint:
+            with contextlib.ExitStack() as opened:
+                for file in files.values():
+                    opened.enter_context(file)
                 if not self._in_bucket:  # An object store has no folders, and would create the bucket.
                     self._files.makedirs(self._folder, exist_ok=True)
-                with self._files.open(partial, "wb") as copy:
-                    shutil.copyfileobj(checkpoint, copy, 1 << 20)
-            self._files.mv(partial, self._path(offset))
+                for suffix, file in files.items():
+                    with self._files.open(partial, "wb") as copy:
+                        shutil.copyfileobj(file, copy, 1 << 20)
+                    self._files.mv(partial, self._path(offset) + suffix)
             self._shared_offset = offset
             # A later one may be left from an earlier group of this name, and must not push this one out.
             oldest = f"{[each for each in self._offsets() if each <= offset][-_KEPT:][0]:020}"

@@ -10,6 +10,7 @@ from stream_cls.settings import Settings
 from stream_cls.settings.stored import Tree, recall, stored_settings, stream_values
 
 _OF_REPLICA = ("group", "numbering", "rejected", "replies")
+_ABOUT_DOCUMENTS = ("reviews", "rejected", "replies")
 _AGE_IN_FORMAT_1 = 30.0
 
 
@@ -61,7 +62,7 @@ class Checkpoint:
             stored.get("classifier"),
             stored.get("blocks", 0),
             stored.get("request", ""),
-            stored["engine"].get("reviews"),
+            stored.get("reviews"),
             stored.get("label_input", ""),
             stored.get("budget"),
         )
@@ -74,9 +75,10 @@ class Checkpoint:
             "request": self.request or None,
             "label_input": self.label_input or None,
             "budget": self.budget,
+            "reviews": self.reviews,
         }
         return {
-            "engine": self.engine,
+            "engine": {name: part for name, part in self.engine.items() if name != "reviews"},
             "clean": self.clean,
             "settings": self.settings,
             "positions": self.positions,
@@ -108,3 +110,12 @@ class Checkpoint:
 
     def model_settings(self, *, everything: bool = False) -> Settings:
         return stored_settings(self.learner, everything=everything)
+
+
+def detached(snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Take out of a checkpoint what it says of documents that the model has not learned. Return both parts.
+
+    An erasure leaves the kept models that never learned its documents, so those must hold only the first.
+    """
+    attachment = {key: snapshot[key] for key in _ABOUT_DOCUMENTS if key in snapshot}
+    return {key: value for key, value in snapshot.items() if key not in attachment}, attachment

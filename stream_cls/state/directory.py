@@ -1,13 +1,15 @@
-"""The state directory: its one writer, its last two checkpoints, and where other parts keep files."""
+"""The state directory: its one writer, its last two checkpoints, and where other parts keep files.
+
+A checkpoint's review queue, and all else about unlearned documents, is in an attachment beside it. So keeping
+a model for rollback takes only a hard link.
+"""
 
 import contextlib
 import fcntl
 import logging
 import os
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,11 +19,14 @@ import numpy as np
 from stream_cls.batch import Snapshot
 from stream_cls.errors import StateError
 from stream_cls.settings import Settings
+from stream_cls.state.checkpoint import detached
 from stream_cls.state.checkpoint_file import DamagedCheckpointError, Image, read_checkpoint
 from stream_cls.state.durable import PARTIAL_SUFFIX, sync_folder
 from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
 
 KEPT_CHECKPOINTS = 2
+ATTACHMENT_SUFFIX = ".attachment"
+HAS_ATTACHMENT = "has_attachment"  # A key of the checkpoint, so that a lost attachment is noticed.
 GROUP_FILE = "group.json"  # Only a group's worker has it.
 _LOCK_SECONDS = 0.2  # A command that looks whether the directory is in use takes its lock for a moment.
 
@@ -133,17 +138,16 @@ class StateDirectory:
         if not self._lock.is_locked:
             raise StateError(f"{self.path} is not open for writing")
         self.wait()
-        image = Image.of(snapshot)
+        own, attachment = detached(snapshot)
+        image = Image.of(own | {HAS_ATTACHMENT: True} if attachment else own)
         if len(self._buffer) < image.array_bytes:
             # Pages take memory only once written, and room to grow spares faulting them all in again.
             self._buffer = np.empty(image.array_bytes * 3 // 2, np.uint8)
         self._last_number += 1
-        names_documents = bool(
-            snapshot.get("engine", {}).get("reviews", {}).get("waiting") or "replies" in snapshot
-        )
-        offer = partial(offer_model, force=keep_model, names_documents=names_documents)
+        # The attachment's arrays are packed anew for each snapshot, so they need no copy.
+        images = image.copied_into(self._buffer), Image.of(attachment) if attachment else None
         self._writing = self._writer.submit(
-            self._write, image.copied_into(self._buffer), self._last_number, model_version, offer, purge
+            self._write, *images, self._last_number, model_version, keep_model, purge
         )
         return self._last_number
 
@@ -228,7 +232,7 @@ class StateDirectory:
         damaged: dict[int, str] = {}
         for number in reversed(numbers):
             try:
-                snapshot = read_checkpoint(self._file(number))
+                snapshot = _read_whole(self._file(number))
             except DamagedCheckpointError as error:
                 damaged[number] = str(error)
                 continue
@@ -242,20 +246,39 @@ class StateDirectory:
         raise StateError(f"no checkpoint can be used ({problems}); restore {self.path} from a backup")
 
     def _write(
-        self, image: Image, number: int, model_version: int, offer: Callable[..., None], purge: Purge
+        self,
+        image: Image,
+        attachment: Image | None,
+        number: int,
+        version: int,
+        keep_model: bool,
+        purge: Purge,
     ) -> None:
         file = self._file(number)
+        if attachment:  # First, since the checkpoint counts as soon as it is there.
+            attachment.write(file.with_suffix(ATTACHMENT_SUFFIX))
         image.write(file)
         try:
             numbers = self._numbers("checkpoint")
             kept = 1 if purge.is_new else KEPT_CHECKPOINTS
             stale = [*map(self._file, numbers[:-kept])]
+            unneeded = set(self._numbers(ATTACHMENT_SUFFIX[1:])).difference(numbers[-kept:])
+            stale += (self._file(each).with_suffix(ATTACHMENT_SUFFIX) for each in unneeded)
             stale += (each.path for each in self.models() if each.model_version < purge.clean_from)
             if purge.is_new:
                 stale += (*self._checkpoints.glob("*.damaged"), self.before_last_line_path)
             for path in stale:
                 path.unlink(missing_ok=True)
             self.durable = numbers[-kept:]
-            offer(self.models_path, file, model_version, datetime.now(UTC), self._settings)
+            offer_model(self.models_path, file, version, datetime.now(UTC), self._settings, force=keep_model)
         except OSError as error:
             raise StateError(f"cannot keep the checkpoints in {self.path}: {error.strerror}") from error
+
+
+def _read_whole(file: Path) -> Snapshot:
+    snapshot, attachment = read_checkpoint(file), file.with_suffix(ATTACHMENT_SUFFIX)
+    if not snapshot.pop(HAS_ATTACHMENT, False):
+        return snapshot
+    if not attachment.exists():
+        raise DamagedCheckpointError(f"{file} is not a whole checkpoint: {attachment.name} is missing")
+    return snapshot | read_checkpoint(attachment)

@@ -1,6 +1,5 @@
 """Earlier checkpoints that are set aside for rollback."""
 
-import dataclasses
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from stream_cls.batch import Snapshot
 from stream_cls.errors import StateError
 from stream_cls.settings.process import StateSettings
-from stream_cls.state.checkpoint import Checkpoint
+from stream_cls.state.checkpoint import Checkpoint, detached
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
 from stream_cls.state.durable import replacing
 
@@ -45,15 +44,8 @@ def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
             folder.mkdir(exist_ok=True)
         except OSError as error:
             raise StateError(f"cannot keep a model in {folder}: {error.strerror}") from error
-        _write_without_documents(checkpoint, _path_of(folder, datetime.now(UTC), checkpoint.model_version))
-
-
-def _write_without_documents(checkpoint: Checkpoint, path: Path) -> None:
-    """An erasure leaves the models that never learned its documents, so they must hold nothing of those."""
-    replica = checkpoint.replica and {
-        key: each for key, each in checkpoint.replica.items() if key != "replies"
-    }
-    write_checkpoint(path, dataclasses.replace(checkpoint, reviews=None, replica=replica).snapshot())
+        path = _path_of(folder, datetime.now(UTC), checkpoint.model_version)
+        write_checkpoint(path, detached(checkpoint.snapshot())[0])
 
 
 def _path_of(folder: Path, time: datetime, model_version: int) -> Path:
@@ -61,14 +53,7 @@ def _path_of(folder: Path, time: datetime, model_version: int) -> Path:
 
 
 def offer_model(
-    folder: Path,
-    checkpoint: Path,
-    model_version: int,
-    now: datetime,
-    settings: StateSettings,
-    *,
-    force: bool,
-    names_documents: bool = False,
+    folder: Path, checkpoint: Path, model_version: int, now: datetime, settings: StateSettings, *, force: bool
 ) -> None:
     """Keep a checkpoint if its model is new and it is time for one, then thin out those kept."""
     models = kept_models(folder)
@@ -81,12 +66,7 @@ def offer_model(
         wanted = model_version > 0
     if wanted and settings.keep_models:
         folder.mkdir(exist_ok=True)
-        if names_documents:
-            _write_without_documents(
-                Checkpoint.of(read_checkpoint(checkpoint)), _path_of(folder, now, model_version)
-            )
-        else:
-            _link_or_copy(checkpoint, _path_of(folder, now, model_version))
+        _link_or_copy(checkpoint, _path_of(folder, now, model_version))
         models = kept_models(folder)
     while len(models) > settings.keep_models:
         models.pop(_least_needed(models, now, settings)).path.unlink()

@@ -12,7 +12,7 @@ from stream_cls.errors import StateError
 from stream_cls.settings import Settings
 from stream_cls.settings.process import StateSettings
 from stream_cls.state.checkpoint_file import read_checkpoint
-from stream_cls.state.directory import StateDirectory
+from stream_cls.state.directory import Purge, StateDirectory
 from stream_cls.state.kept_models import kept_models, offer_model
 from tests.state.checkpoints import checkpoint_bytes
 
@@ -161,6 +161,34 @@ def test_kept_models_outlive_their_checkpoints(state, monkeypatch, hard_links):
     save(state, 4, 5)
     kept = [(model.model_version, read_checkpoint(model.path)["version"]) for model in state.models()]
     assert kept == [(1, 1), (3, 3)]
+
+
+def save_queues(state, *versions, **options):
+    for version in versions:
+        state.save({"version": version, "reviews": f"queue {version}"}, version, **options)
+    state.wait()
+
+
+def test_a_kept_model_is_a_link_and_has_no_queue(state):
+    save_queues(state, 1, 2, 3, keep_model=True)
+    assert state.load() == {"version": 3, "reviews": "queue 3"}
+    assert state.models()[-1].path.samefile(state.newest_path)
+    queues = [path for path in state.path.rglob("*.*") if b"queue" in path.read_bytes()]
+    assert sorted(path.name for path in queues) == ["0000000002.attachment", "0000000003.attachment"]
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"")])
+def test_a_checkpoint_without_its_attachment_gives_way_to_the_one_before(state, caplog, damage):
+    save_queues(state, 1, 2)
+    damage(state.newest_path.with_suffix(".attachment"))
+    assert state.load() == {"version": 1, "reviews": "queue 1"} and "2.attachment" in caplog.text
+
+
+def test_a_purge_deletes_an_attachment_that_a_crash_left_alone(state):
+    save_queues(state, 1, 2)
+    state.newest_path.unlink()
+    save_queues(state, 3, purge=Purge(is_new=True))
+    assert [path.name for path in files(state)] == ["0000000003.attachment", "0000000003.checkpoint"]
 
 
 def offered(folder, saves, *, force, **settings):
