@@ -9,7 +9,7 @@ from stream_cls.engine.commands import Command, execute
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.output import Outcome, Output
 from stream_cls.engine.replies import Replies, by_operation
-from stream_cls.engine.review_changes import review_changes, set_aside
+from stream_cls.engine.review_changes import review_changes
 from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.join import DocumentStore, Join
 from stream_cls.join.plan import plan_in_place
@@ -60,13 +60,8 @@ class Engine:
             removed.erase(admitted.erasures)
         if self.reviews is not None:
             self.reviews.erase(admitted.erasures.tolist() if admitted else ())
-            aside = (
-                set_aside(self.learner, plan.operations, joined.ids.take(plan.events))
-                if joined.conditions
-                else {}
-            )
             changes = review_changes(joined, plan, decisions.answers, self.learner, self.reviews.knows)
-            self.reviews.apply(changes, now, self.settings.review.max_mib * 2**20, aside)
+            self.reviews.apply(changes, now, self.learner)
         if admitted:
             plan.events = admitted.rows[plan.events]
         self.learner.confirm(self.join.remember(plan, decisions.answers))
@@ -80,13 +75,19 @@ class Engine:
             stored, self.join = self.join.snapshot(), Join(new, self.join.store)
             self.join.restore(stored)
         self.settings, self.output, self.learner = new, output, learner
+        self._follow_change()
 
     def execute(self, command: Command) -> None:
         execute(self.learner, command)
+        self._follow_change()
 
     def snapshot(self) -> Snapshot:
         reviews = {} if self.reviews is None else {"reviews": self.reviews.snapshot()}
         return {"learner": self.learner.snapshot(), "join": self.join.snapshot(), **reviews}
+
+    def _follow_change(self) -> None:
+        if self.reviews is not None:
+            self.reviews.follow(self.learner)
 
 
 def answer(learner: Learner, output: Output, events: Events, replies: Replies | None = None) -> Outcome:

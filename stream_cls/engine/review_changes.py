@@ -12,6 +12,7 @@ from stream_cls.batch import (
     LABEL,
     LABEL_ACTIONS,
     LEARN,
+    PREDICT,
     REPEAT,
     TEXT,
     TITLE,
@@ -26,6 +27,7 @@ from stream_cls.batch import (
 from stream_cls.engine.classes import Classes
 from stream_cls.engine.learner import Learner
 from stream_cls.engine.output import further_fields
+from stream_cls.engine.review_labels import Verdict
 from stream_cls.engine.review_queue import (
     Added,
     Change,
@@ -36,7 +38,6 @@ from stream_cls.engine.review_queue import (
     Served,
     Settled,
     Text,
-    Verdict,
 )
 from stream_cls.engine.scoring import score_rows
 from stream_cls.join import Plan, counters
@@ -52,7 +53,6 @@ _REFUSALS: dict[int, Verdict] = {
     counters.LABEL_CHANGED: "labelled",
     counters.LABEL_STANDS: "labelled",
 }
-_SET_ASIDE: tuple[Verdict, ...] = ("near_copy", "disputed")
 
 Knows = Callable[[list[int]], set[int]]
 """Picks the keys that the queue may hold."""
@@ -71,16 +71,6 @@ def review_changes(
     return [change for _, change in sorted(changes, key=itemgetter(0))]
 
 
-def set_aside(learner: Learner, operations: Operations, ids: Strings) -> dict[int, Verdict]:
-    """Say, by the key of its id, why the learner has not learned a label of these operations."""
-    found, reasons = learner.notices.found, dict[int, Verdict]()
-    for reason in _SET_ASIDE:
-        if len(found[reason]) and found[reason][-1] >= operations.serials.min(initial=learner.serial + 1):
-            rows = np.isin(operations.serials, found[reason]) & (operations.actions & LEARN > 0)
-            reasons |= dict.fromkeys(hashes(*ids.take(rows)).tolist(), reason)
-    return reasons
-
-
 def _of_operations(events: Events, plan: Plan, answers: Answers, learner: Learner, knows: Knows) -> _Changes:
     operations, documents, classes = plan.operations, plan.operations.documents, learner.classes
     own_ids, actions = events.ids.take(plan.events), of_people(operations.actions)
@@ -92,28 +82,28 @@ def _of_operations(events: Events, plan: Plan, answers: Answers, learner: Learne
     # Only these few need any Python: what the batch adds, and what it does to those or to what is there.
     added = sampled.copy()
     added[list(mistakes)] = True
-    known = has_key & np.isin(keys, [*knows(keys[has_key].tolist()), *keys[added].tolist()])
-    rows = added | (known & (plan.unlabelled | (actions & LABEL_ACTIONS > 0)))
-    rows = np.flatnonzero(rows & ~learner.removed.has_erased(ids))
+    queued = has_key & np.isin(keys, [*knows(keys[has_key].tolist()), *keys[sampled].tolist()])
+    known = queued | (has_key & np.isin(keys, keys[added]))
+    edits = (known & plan.unlabelled) | (queued & (actions & PREDICT > 0))
+    rows = added | edits | (known & (actions & LABEL_ACTIONS > 0))
+    rows, examples = np.flatnonzero(rows & ~learner.removed.has_erased(ids)), _keys_of(operations)
 
     for i, revision in zip(rows.tolist(), revisions(documents.take(rows)).tolist(), strict=True):
-        key, event, labels, labeller = int(keys[i]), int(plan.events[i]), None, ""
+        key, event = int(keys[i]) if has_key[i] else revision, int(plan.events[i])
         title, text = documents.part(i, TITLE), documents.part(i, TEXT)
         content = Text(title, text, further_fields(learner.settings, documents, i))
-        if actions[i] & (LEARN | REPEAT):
-            labels, labeller = classes.labels_in(operations.labels.text(i)), plan.labellers.text(i)
         if sampled[i]:
             served, is_random = _served(answers, i), answers.flags[i] & AUDITED
             review = Review(ids.text(i), revision, content, "random" if is_random else "uncertain", served)
             yield event, Added(key, review)
-        elif plan.unlabelled[i]:
-            if title or text:
-                yield event, Edited(key, revision, content, _served(answers, i))
-        elif has_key[i]:
-            yield event, Labelled(key, revision, labels, labeller, bool(actions[i] & REPEAT))
+        elif edits[i] and (title or text):
+            yield event, Edited(key, revision, content, _served(answers, i), bool(plan.unlabelled[i]))
         if i in mistakes:
-            review = Review(own_ids.text(i), revision, content, "mistake", mistakes[i], labels, labeller)
-            yield event, Added(key if has_key[i] else revision, review)
+            yield event, Added(key, Review(own_ids.text(i), revision, content, "mistake", mistakes[i]))
+        if actions[i] & LABEL_ACTIONS:
+            labels = classes.labels_in(operations.labels.text(i)) if actions[i] & (LEARN | REPEAT) else None
+            labeller, is_repeat = plan.labellers.text(i), bool(actions[i] & REPEAT)
+            yield event, Labelled(key, revision, labels, labeller, is_repeat, int(examples[i]))
 
 
 def _of_unmatched_labels(events: Events, plan: Plan, knows: Knows) -> _Changes:
@@ -130,9 +120,14 @@ def _of_unmatched_labels(events: Events, plan: Plan, knows: Knows) -> _Changes:
 def _of_conditions(events: Events, plan: Plan) -> _Changes:
     for e, condition in conditions_of(events).items():
         key, verdict = hashes(*events.ids.take(slice(e, e + 1))).item(), _REFUSALS.get(plan.refused.get(e, 0))
-        yield e, Settled(key, condition.request, verdict or "accepted")
-        if verdict in ("edited", "labelled") and not condition.label_key:
-            yield e, Dropped(key, condition.revision)  # If it still waits, it could never be labelled.
+        own = _keys_of(plan.operations)[plan.events == e]
+        yield e, Settled(key, condition.request, verdict or "accepted", int(own[-1]) if len(own) else 0)
+        if verdict in ("edited", "labelled"):  # If it still waits as it was, it could never be labelled.
+            yield e, Dropped(key, (condition.revision, condition.label_key))
+
+
+def _keys_of(operations: Operations) -> Ints:
+    return operations.serials if operations.keys is None else operations.keys
 
 
 def _with_made_ids(ids: Strings, documents: Documents) -> Strings:

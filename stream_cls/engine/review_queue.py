@@ -1,18 +1,21 @@
 """The documents that wait for a person's label, who holds which, and the latest mistakes.
 
 It is a fold over `Change`s, which `engine/review_changes.py` makes from the join's plans. No model reads it.
+A document waits for as long as no label of it stands in the model, and always has its latest text.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice, takewhile
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from stream_cls.batch import Snapshot, Strings
+from stream_cls.engine.learner import Learner
+from stream_cls.engine.review_labels import Remembered, Verdict, key_of_labels, standing_of, verdict_on
 from stream_cls.spans import hashes
 
 # Of the latest labelled documents, and of the latest mistakes: how many are kept so that their labels can be
@@ -21,9 +24,6 @@ _MOST_KEPT, _KEPT_SHARE = 1000, 1 / 8
 _OVERHEAD_BYTES = 320  # What Python takes for a document, beside its packed bytes.
 
 MOST_VERDICTS = 4096
-
-Verdict = Literal["accepted", "near_copy", "disputed", "edited", "labelled", "forgotten"]
-"""What became of a conditional label. The join accepted the first three, and refused the others."""
 
 
 class Served(NamedTuple):
@@ -43,8 +43,6 @@ class Review(msgspec.Struct, frozen=True, array_like=True):
     content: Text
     reason: Literal["uncertain", "random", "mistake"]
     served: Served
-    labels: list[str] | None = None
-    labeller: str = ""
 
 
 class _Change(msgspec.Struct, frozen=True, array_like=True, tag=str.lower):
@@ -59,6 +57,7 @@ class Edited(_Change, frozen=True):
     revision: int
     content: Text
     served: Served
+    is_remembered: bool  # The join keeps a labelled text in place of its edits.
 
 
 class Labelled(_Change, frozen=True):
@@ -66,15 +65,17 @@ class Labelled(_Change, frozen=True):
     labels: list[str] | None  # None takes them back.
     labeller: str
     is_repeat: bool
+    example: int  # Its key in `engine/standing.py`.
 
 
 class Dropped(_Change, frozen=True):
-    revision: int | None = None  # Any, if it is None.
+    refused: tuple[int, int] | None = None  # If given, it goes only if this is its `Entry.condition`.
 
 
 class Settled(_Change, frozen=True):
     request: int
     verdict: Verdict
+    example: int  # 0 if the join refused it.
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -101,10 +102,16 @@ class Entry(NamedTuple):
     time: int
     served: tuple[int, ...]
     packed: bytes
+    remembered: Remembered | None = None  # None while the join has this very text, and has had no label.
 
     @property
     def review(self) -> Review:
         return _reviews.decode(self.packed)
+
+    def condition(self, learner: Learner) -> tuple[int, int]:
+        """Return the revision and the key of the label that the join should have."""
+        revision, labels, *_ = self.remembered or (self.review.revision, None)
+        return revision, key_of_labels(labels, learner)
 
 
 _reviews = msgspec.msgpack.Decoder(Review)
@@ -129,8 +136,8 @@ class Shelf:
         """One that is there keeps its place."""
         if old := self.entries.get(key):
             self._count(old, -1)
-        number, time, served, packed = entry
-        self.entries[key] = Entry(number, time, self._answers.setdefault(served, served), packed)
+        number, time, served, packed, remembered = entry
+        self.entries[key] = Entry(number, time, self._answers.setdefault(served, served), packed, remembered)
         self._count(entry, 1)
 
     def pop(self, key: int) -> Entry | None:
@@ -143,16 +150,6 @@ class Shelf:
         others = (key for key in self.entries if key not in sparing)
         for key in list(islice(others, 1 + len(self.entries) // 1024)) or [next(iter(self.entries))]:
             self.pop(key)
-
-    def replace(self, key: int, revision: int, **changes: Any) -> Review | None:
-        """Change a document in its place, and return it. Another revision is another document, and goes."""
-        if not (entry := self.entries.get(key)):
-            return None
-        if (old := entry.review).revision != revision:
-            self.pop(key)
-            return None
-        self.put(key, _entry(new := replace(old, **changes), entry.number, entry.time))
-        return new
 
     def stored(self) -> _Stored:
         return list(self.entries), list(self.entries.values())
@@ -192,11 +189,12 @@ class ReviewQueue:
             *(filter(each.entries.__contains__, keys) for each in self._shelves if each.entries)
         )
 
-    def find(self, key: int) -> Review | None:
-        return next((each.entries[key].review for each in self._shelves if key in each.entries), None)
+    def find(self, key: int) -> list[Entry]:
+        """A mistake keeps the text that was labelled, so a document may be there in two revisions."""
+        return [each.entries[key] for each in self._shelves if key in each.entries]
 
     def mistakes(self) -> Iterator[Entry]:
-        """Yield them newest first. Each has the labels that stand now, which may no longer differ."""
+        """Yield them newest first. The label that stands now may no longer differ from the answer."""
         return reversed(self._mistakes.entries.values())
 
     def holders(self, now: int) -> dict[int, str]:
@@ -216,30 +214,41 @@ class ReviewQueue:
             self.claims[claim.holder] = Held(keys, claim.until)
 
     def apply(
-        self, changes: Iterable[Change], now: int, max_bytes: float, set_aside: Mapping[int, Verdict]
+        self, changes: Iterable[Change], now: int, learner: Learner, serial_of: Callable[[int], int] = int
     ) -> None:
-        """`set_aside` says, by key, why the model has not learned a label that the join accepted."""
-        held = self.holders(now)
+        """The learner must have had their labels. `serial_of` gives the serial of an example, by its key."""
+        held, max_bytes = self.holders(now), learner.settings.review.max_mib * 2**20
         for change in changes:
             match change:
                 case Added(key, review) if review.reason == "mistake":
                     self._mistakes.pop(key)
                     self._mistakes.put(key, _entry(review, 0, now))
                 case Added(key, review):
-                    self._edit(Edited(key, review.revision, review.content, review.served))
+                    self._edit(Edited(key, review.revision, review.content, review.served, True))
                     if not (key in self.waiting.entries or key in self._labelled.entries):
-                        self._enqueue(key, review, now)
+                        self._enqueue(key, _entry(review, 0, now))
                 case Edited():
                     self._edit(change)
-                case Labelled():
-                    self._label(change, now)
-                case Dropped(key, revision):
-                    if (entry := self.waiting.entries.get(key)) and revision in (None, entry.review.revision):
+                case Labelled(example=example):
+                    self._label(change, serial_of(example), now, learner)
+                case Dropped(key, refused):
+                    if (entry := self.waiting.entries.get(key)) and refused in (
+                        None,
+                        entry.condition(learner),
+                    ):
                         self.waiting.pop(key)
-                case Settled(key, request, verdict):  # A request that was sent twice keeps its first.
-                    own = set_aside.get(key, verdict) if verdict == "accepted" else verdict
+                case Settled(_, request, verdict, example):  # A request that was sent twice keeps its first.
+                    own = verdict_on(serial_of(example), learner) if example else verdict
                     self.verdicts.setdefault(request, own)
             self._trim(max_bytes, held)
+
+    def follow(self, learner: Learner) -> None:
+        """After an operator's change, move each document that has lost its label, or regained it."""
+        for shelf in (self.waiting, self._labelled):
+            for key, entry in [each for each in shelf.entries.items() if each[1].remembered]:
+                if bool(standing_of(entry.remembered, learner)) == (shelf is self.waiting):
+                    self._shelve(key, entry, learner)
+        self._trim(learner.settings.review.max_mib * 2**20, self.holders(0))
 
     def erase(self, keys: Iterable[int]) -> None:
         for key in keys:
@@ -259,14 +268,22 @@ class ReviewQueue:
         packed = msgspec.msgpack.encode(
             _State(waiting, labelled, mistakes, self.claims, self.verdicts, self._number)
         )
-        return {
-            "packed": np.frombuffer(packed, np.uint8),
-            "waiting": sum(len(each.entries) for each in self._shelves),
-        }
+        return {"packed": np.frombuffer(packed, np.uint8)}
 
-    def _enqueue(self, key: int, review: Review, now: int) -> None:
+    def _enqueue(self, key: int, entry: Entry) -> None:
         self._number += 1
-        self.waiting.put(key, _entry(review, self._number, now))
+        self.waiting.put(key, entry._replace(number=self._number))
+
+    def _shelve(self, key: int, entry: Entry, learner: Learner) -> None:
+        """Put a document where its label says. One that goes on waiting keeps its place."""
+        self._labelled.pop(key)
+        if standing_of(entry.remembered, learner):
+            self.waiting.pop(key)
+            self._labelled.put(key, entry)
+        elif old := self.waiting.entries.get(key):
+            self.waiting.put(key, entry._replace(time=old.time))
+        else:
+            self._enqueue(key, entry)
 
     def _trim(self, max_bytes: float, held: Container[int]) -> None:
         while self.waiting.bytes > max_bytes:
@@ -278,28 +295,39 @@ class ReviewQueue:
             del self.verdicts[next(iter(self.verdicts))]
 
     def _edit(self, change: Edited) -> None:
-        """The join keeps a labelled text as it is, so another text under its id is another document."""
-        key, revision, content, served = astuple(change)
-        if entry := self.waiting.entries.get(key):
-            edited = replace(entry.review, revision=revision, content=content, served=served)
-            self.waiting.put(key, _entry(edited, entry.number, entry.time))
-        for shelf in (self._labelled, self._mistakes):
-            if (entry := shelf.entries.get(key)) and entry.review.revision != revision:
+        """If the join takes another text for a labelled id, that is another document."""
+        key, content = change.key, change.content
+        for shelf in (self._labelled, self._mistakes) if change.is_remembered else ():
+            if (entry := shelf.entries.get(key)) and entry.review.revision != change.revision:
                 shelf.pop(key)
+        for shelf in (self.waiting, self._labelled):
+            if not (entry := shelf.entries.get(key)):
+                continue
+            if change.is_remembered or content.text or not entry.review.content.text:  # Not a bare title.
+                review = replace(
+                    entry.review, revision=change.revision, content=content, served=change.served
+                )
+                remembered = None if change.is_remembered else entry.remembered
+                shelf.put(key, _entry(review, entry.number, entry.time, remembered))
 
-    def _label(self, change: Labelled, now: int) -> None:
-        key, labels, waits = change.key, change.labels, change.key in self.waiting.entries
-        if (change.is_repeat and not waits) or (labels is None and waits):
-            return
-        self._mistakes.replace(key, change.revision, labels=labels, labeller=change.labeller)
-        shelf = self.waiting if waits else self._labelled
-        if review := shelf.replace(key, change.revision, labels=labels, labeller=change.labeller):
-            shelf.pop(key)
-            if labels is None:
-                self._enqueue(key, review, now)
+    def _label(self, change: Labelled, serial: int, now: int, learner: Learner) -> None:
+        key, waits, example = change.key, change.key in self.waiting.entries, change.example
+        entry = self.waiting.entries.get(key) or self._labelled.entries.get(key)
+        if change.is_repeat:  # The learner goes on knowing it by the key of the label that it repeats.
+            if not (waits and entry):
+                return
+            example, serial = entry.remembered[-2:] if entry.remembered else (0, 0)
+        remembered = Remembered(
+            change.revision, change.labels, change.labeller, 0 if learner.frozen else example, serial
+        )
+        if mistake := self._mistakes.entries.get(key):
+            if mistake.review.revision == change.revision:
+                self._mistakes.put(key, mistake._replace(remembered=remembered))
             else:
-                self._labelled.put(key, _entry(review, 0, now))
+                self._mistakes.pop(key)
+        if entry:
+            self._shelve(key, entry._replace(time=now, remembered=remembered), learner)
 
 
-def _entry(review: Review, number: int, time: int) -> Entry:
-    return Entry(number, time, review.served.classes, msgspec.msgpack.encode(review))
+def _entry(review: Review, number: int, time: int, remembered: Remembered | None = None) -> Entry:
+    return Entry(number, time, review.served.classes, msgspec.msgpack.encode(review), remembered)

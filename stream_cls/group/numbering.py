@@ -61,6 +61,10 @@ class Numbering:
         at = bisect_left(self._offsets, offset)
         return (self._offsets[at], self._firsts[at] - 1) if at < len(self._offsets) else None
 
+    def serial_of(self, key: int) -> int:
+        """Return the serial of an example that was numbered, by the key that `keys_of` gives it."""
+        return self._serial_at(-key)
+
     def snapshot(self) -> Snapshot:
         return {"last": self.last, "offsets": np.array(self._offsets), "firsts": np.array(self._firsts)}
 

@@ -16,8 +16,7 @@ from stream_cls.batch import Ints, Operations, Records, Strings
 from stream_cls.decide.decider import Decisions
 from stream_cls.engine import Learner
 from stream_cls.engine.commands import execute, rolled_back
-from stream_cls.engine.review_changes import set_aside
-from stream_cls.engine.review_queue import ReviewQueue, Verdict
+from stream_cls.engine.review_queue import ReviewQueue
 from stream_cls.errors import SettingsError, StateError
 from stream_cls.events import MAX_PAYLOAD_CHARACTERS, payload_of
 from stream_cls.examples_log.work import Work, finished
@@ -83,9 +82,6 @@ class Replica:
         self.on_learner: Callable[[Learner], None] = lambda _: None
         self.on_erasure: Callable[[Ints], None] = lambda _: None
         self.numbering, self.reviews, self.replies = Numbering(0), ReviewQueue(), ReplyCache()
-        self._set_aside: dict[
-            int, Verdict
-        ] = {}  # Among the last examples, which come just before their reviews.
         self._replacing: Work[None] | None = None
         self.reader = examples.reader()
         self._examples, self._lock = examples, lock
@@ -233,6 +229,7 @@ class Replica:
             learner, position = fresh.learner, fresh.position
             assert learner and position
             version, serial = learner.version, learner.serial
+            fresh.reviews.follow(learner)
             yield from fresh._caught_up(offset)
             # The present learner may have counted any of those labels, and no version may fall.
             learner.version = version + learner.serial - serial
@@ -304,7 +301,8 @@ class Replica:
                 break
             elif not isinstance(entry, Base):
                 self._learn(entries)
-                entries = []
+                self._review(reviews)
+                entries, reviews = [], []
                 if isinstance(entry, Erasure | Purge | Purged):
                     self._note_erasure(entry)
                 else:
@@ -340,14 +338,12 @@ class Replica:
     def _review(self, entries: Sequence[tuple[int, Reviews | Claimed]]) -> None:
         for written, entry in entries:
             assert self.learner
-            erased, max_bytes = self.learner.removed.erased, self.learner.settings.review.max_mib * 2**20
             with self._lock:
                 if isinstance(entry, Claimed):
                     self.reviews.claim(entry.claim)
                 else:
-                    self.reviews.apply(
-                        (c for c in entry.changes if c.key not in erased), written, max_bytes, self._set_aside
-                    )
+                    changes = (each for each in entry.changes if each.key not in self.learner.removed.erased)
+                    self.reviews.apply(changes, written, self.learner, self.numbering.serial_of)
 
     def _begin(self, bootstrap: Bootstrap) -> None:
         self._install(learner_in(Checkpoint(finished(self._examples.download(bootstrap.model)))))
@@ -371,7 +367,6 @@ class Replica:
             with self._lock:
                 self.learner.removed.note_returns(operations, ids, labellers)
                 decisions = self.learner.apply(operations)
-            self._set_aside = set_aside(self.learner, operations, ids)
             self._reject(entries, decisions.refused)
             self.on_operations(self.learner, operations, ids)
             self.on_learned(entries, decisions)
@@ -424,6 +419,8 @@ class Replica:
                 self.refusal = _AT_THE_SAME_TIME
             case Reconfiguration(settings=settings):
                 self._install(Learner(settings_from(settings), self.learner.snapshot()))
+        with self._lock:
+            self.reviews.follow(self.learner)
         self.position.last_command = offset
         outcome = (
             f"changed nothing: {self.refusal}" if self.refusal else f"gave version {self.learner.version}"

@@ -96,6 +96,8 @@ def plan_event(
         if unmet:
             cursor[SUBJECT] = e
             return unmet
+        if _replaces_text(e, events, buffer, old, state, out.part_starts.shape[1]):
+            state = UNKNOWN
         if state < UNLABELLED:
             kind, unanswered = DOCUMENT, True
     if kind == RETRACTION and state == UNKNOWN:
@@ -202,6 +204,14 @@ def _unmet_condition(e: int, events: Incoming, buffer: Buffer, old: int, state: 
     same_text = state >= UNLABELLED and revision_of(buffer, old, parts) == events.seen[e, 0]
     standing = max(buffer.words[word(old, records.LABEL_KEY)], 0) if state == LEARNED else 0
     return unmet_condition(state, has_text, same_text, standing, events.seen[e, 1], events.label_keys[e])
+
+
+@inlined
+def _replaces_text(e: int, events: Incoming, buffer: Buffer, old: int, state: int, parts: int) -> bool:
+    """Whether a conditional label brings another text than the remembered one. It then starts afresh."""
+    has_text = _has_part(e, events, TITLE) or _has_part(e, events, TEXT)
+    is_label = bool(events.kinds[e] == LABEL)
+    return is_label and has_text and state >= UNLABELLED and not _same_parts(e, events, buffer, old, parts)
 
 
 @inlined

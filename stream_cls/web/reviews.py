@@ -10,7 +10,8 @@ import numpy as np
 from stream_cls.batch import Documents
 from stream_cls.engine import Explanation, Learner, explain
 from stream_cls.engine.review_changes import MISTAKES
-from stream_cls.engine.review_queue import Claim, Entry, Review, ReviewQueue, Text, key_of
+from stream_cls.engine.review_labels import standing_of
+from stream_cls.engine.review_queue import Claim, Entry, ReviewQueue, Text, key_of
 from stream_cls.features.cleaning import without_markup
 from stream_cls.state.examples import now_ms
 from stream_cls.web.replies import Refusal
@@ -25,6 +26,8 @@ GONE = 409, "gone", "This document is no longer in the queue."
 EDITED = 409, "edited", "This document was edited after it was shown."
 
 Holder = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
+Id = Annotated[str, msgspec.Meta(min_length=1)]
+Revision = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
 
 
 class Suggestion(msgspec.Struct, frozen=True):
@@ -80,12 +83,16 @@ class ClaimRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Seen(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A document, as it was shown."""
 
-    id: Annotated[str, msgspec.Meta(min_length=1)]
-    revision: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
+    id: Id
+    revision: Revision
 
-    @property
-    def revision_number(self) -> int:
-        return int.from_bytes(bytes.fromhex(self.revision), signed=True)
+
+def revision_number(revision: str) -> int:
+    return int.from_bytes(bytes.fromhex(revision), signed=True)
+
+
+def entry_of(queue: ReviewQueue, id_: str, revision: int) -> Entry | None:
+    return next((each for each in queue.find(key_of(id_)) if each.review.revision == revision), None)
 
 
 def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
@@ -93,7 +100,7 @@ def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
         wanted = _Filter(queue, learner, label)
         later = (entry for _, entry in wanted.after(after))
         entries = _within_bytes(islice(later, limit))
-        reviews = _shown([entry.review for entry in entries], learner)
+        reviews = _shown(entries, learner)
         has_more = next(later, None) is not None
         cursor = entries[-1].number if entries and has_more else None
         return Page(len(queue.waiting.entries), wanted.count, reviews, cursor)
@@ -103,20 +110,18 @@ def mistakes_of(worker: Worker) -> Mistakes:
     with worker.reviewing() as (queue, learner):
 
         def is_wrong(entry: Entry) -> bool:
-            labels, served = entry.review.labels, _served_ids(entry.served, learner)
-            return labels is not None and set(map(learner.classes.id_of, labels)) != set(served)
+            standing, served = standing_of(entry.remembered, learner), _served_ids(entry.served, learner)
+            return standing is not None and set(map(learner.classes.id_of, standing.labels)) != set(served)
 
         entries = _within_bytes(islice(filter(is_wrong, queue.mistakes()), MISTAKES))
-        return Mistakes(_shown([entry.review for entry in entries], learner))
+        return Mistakes(_shown(entries, learner))
 
 
 def explanation_of(worker: Worker, seen: Seen, top: int) -> Explanation:
     with worker.reviewing() as (queue, learner):
-        if not (review := queue.find(key_of(seen.id))):
-            raise Refusal(*GONE)
-        if review.revision != seen.revision_number:
-            raise Refusal(*EDITED)
-        return explain(learner, _documents([_visible(review.content, learner)], learner), 0, top)
+        if not (entry := entry_of(queue, seen.id, revision_number(seen.revision))):
+            raise Refusal(*(EDITED if queue.find(key_of(seen.id)) else GONE))
+        return explain(learner, _documents([_visible(entry.review.content, learner)], learner), 0, top)
 
 
 def claim_reviews(worker: Worker, request: ClaimRequest) -> Page:
@@ -134,7 +139,7 @@ def claim_reviews(worker: Worker, request: ClaimRequest) -> Page:
                 break
     with worker.reviewing() as (queue, learner):
         entries = filter(None, map(queue.waiting.entries.get, queue.held_by(request.holder)))
-        reviews = _shown([entry.review for entry in entries], learner)
+        reviews = _shown(list(entries), learner)
         return Page(len(queue.waiting.entries), _Filter(queue, learner, request.label).count, reviews)
 
 
@@ -195,13 +200,14 @@ def _within_bytes(entries: Iterable[Entry]) -> list[Entry]:
     return taken
 
 
-def _shown(reviews: list[Review], learner: Learner) -> list[ShownReview]:
-    if not reviews:
+def _shown(entries: list[Entry], learner: Learner) -> list[ShownReview]:
+    if not (reviews := [entry.review for entry in entries]):
         return []
     decisions = learner.predict(_documents([review.content for review in reviews], learner), top=SUGGESTIONS)
     names, shown = dict(zip(learner.classes.ids.tolist(), learner.classes.names, strict=True)), []
     for i, review in enumerate(reviews):
         content, visible = review.content, _visible(review.content, learner)
+        labels, labeller = standing_of(entries[i].remembered, learner) or (None, "")
         shown.append(
             ShownReview(
                 id=review.id or None,
@@ -213,8 +219,8 @@ def _shown(reviews: list[Review], learner: Learner) -> list[ShownReview]:
                 reason=review.reason,
                 served=[names[id_] for id_ in _served_ids(review.served.classes, learner) if id_ in names],
                 confidence=review.served.confidence,
-                labels=review.labels,
-                labeller=review.labeller or None,
+                labels=labels,
+                labeller=labeller or None,
                 suggestions=[Suggestion(*each) for each in decisions.probabilities(i).items()],
             )
         )

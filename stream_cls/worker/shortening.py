@@ -20,7 +20,7 @@ def shorten_letter(line: bytes, room: int) -> bytes:
     letter["detail"] = letter["detail"].removesuffix(PAYLOAD_CUT) + PAYLOAD_CUT
     if len(msgspec.json.encode(letter | {"payload": ""})) > room or "value" not in letter.get("record", ()):
         letter.pop("record", None)
-    return _longest_within(room, lambda length: letter | {"payload": letter["payload"][:length]})
+    return longest_within(room, lambda length: letter | {"payload": letter["payload"][:length]})
 
 
 def shorten_review(settings: Settings, line: bytes, room: int) -> bytes:
@@ -29,7 +29,7 @@ def shorten_review(settings: Settings, line: bytes, room: int) -> bytes:
     key, review = document.popitem()
     mappings = [settings.for_labels(), settings, *map(settings.for_input, settings.inputs)]
     ids = {field_path(each.input.within(each.input.id_field)) for each in mappings}
-    return _longest_within(room, lambda length: _cut(document, length, ids) | {key: review | {"cut": True}})
+    return longest_within(room, lambda length: _cut(document, length, ids) | {key: review | {"cut": True}})
 
 
 def shorten_prediction(line: bytes, room: int) -> bytes:
@@ -57,7 +57,7 @@ def _cut(value: Any, length: int, spared: Collection[FieldPath], path: FieldPath
     return value[:length] if isinstance(value, str) and path not in spared else value
 
 
-def _longest_within(room: int, cut_to: Callable[[int], object]) -> bytes:
+def longest_within(room: int, cut_to: Callable[[int], object]) -> bytes:
     """Encode the longest cut that fits, or else the shortest."""
     fitting = bisect_right(range(room), room, key=lambda length: len(msgspec.json.encode(cut_to(length))))
     return msgspec.json.encode(cut_to(max(0, fitting - 1)))

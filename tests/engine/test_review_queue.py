@@ -27,7 +27,7 @@ def random_events(seed):
 
 def plain_queue(events):
     """Return the waiting texts by id, in order, and the number of stale labels."""
-    texts, labels, queue, stale = {}, {}, {}, 0
+    texts, latest, labels, queue, stale = {}, {}, {}, {}, 0
     for event in events:
         id_, label = event["id"], event.get("label")
         if "saw" in event and event["saw"] != (texts[id_], labels.get(id_)):
@@ -37,9 +37,11 @@ def plain_queue(events):
             queue.pop(id_, None)
         elif "retract" in event:
             if labels.pop(id_, None):
-                queue[id_] = texts[id_]
-        elif id_ not in labels:
-            queue[id_] = texts[id_] = event["text"]
+                queue[id_] = latest[id_]
+        else:
+            latest[id_] = event["text"]
+            if id_ not in labels:
+                queue[id_] = texts[id_] = event["text"]
     return list(queue.items()), stale
 
 

@@ -224,7 +224,7 @@ def test_multi_label_mode_edits_the_served_set_and_can_say_that_none_applies(pag
         page.locator("#trial-text").fill("invoice crash")
         page.get_by_label("The right label").fill("billing|bug")
         ana.press("Enter")
-        expect(page.locator("#toast")).to_have_text("Sent: billing, bug")
+        expect(page.locator("#toast")).to_have_text("Labelled: billing, bug")
         lines = worker.input.read_text().replace('"mail":{"key"', '"id":{"key"')
         (tmp_path / "sent").write_text(lines)
         sent = [(id_["key"], labels and sorted(labels)) for id_, labels, _ in labels_sent(tmp_path / "sent")]

@@ -1,9 +1,4 @@
-// Makes events in the shape that this worker's input has, and sends labels.
-
-import { ask, describeFailure } from "./api.js";
-import { toast } from "./dom.js";
-import { listed } from "./format.js";
-import { inBrowser } from "./review-storage.js";
+// Makes events in the shape that this worker's input has, and reads typed labels.
 
 export const SEPARATORS = /[,;|]/; // Between typed labels, in multi-label mode.
 
@@ -24,17 +19,4 @@ export function parseLabels(typed) {
   const [, list] = typed.match(/^\s*\[(.*)\]\s*$/) ?? [];
   const parts = input.multiLabel ? (list?.replace(/["']/g, "") ?? typed).split(SEPARATORS) : [typed];
   return parts.map((label) => label.trim()).filter(Boolean);
-}
-
-// Resolves to whether the event was appended, which does not yet say that it is learned.
-export async function sendLabels(document, labels) {
-  const labeller = inBrowser.get("name") ?? undefined;
-  try {
-    await ask("events", eventOf({ ...document, labeller, ...(input.multiLabel ? { labels } : { label: labels[0] }) }));
-    toast(`Sent: ${listed(labels)}`);
-    return true;
-  } catch (error) {
-    toast(describeFailure(error));
-    return false;
-  }
 }

@@ -81,19 +81,23 @@ function sendWhatIsDue() {
   due.forEach(send);
 }
 
+// Resolves to the worker's reply, or to the status "refused", or to "failed" if the request may be sent again.
+export async function sendLabel(request) {
+  try {
+    return await ask("reviews/label", request, TIMEOUT_MILLISECONDS);
+  } catch (error) {
+    const isFinal = FINAL_STATUSES.includes(error.status);
+    return isFinal ? { status: "refused", detail: error.message } : { status: "failed", detail: describeFailure(error) };
+  }
+}
+
 async function send(action) {
   const { holder, id, revision } = action;
   const [request, labeller, before, labels] =
     action.state === "undoing"
       ? [`${action.request}-undo`, action.before ? action.labellerBefore : action.labeller, action.labels, action.before]
       : [action.request, action.labeller, action.before, action.labels];
-  let reply;
-  try {
-    reply = await ask("reviews/label", { holder, request, labeller, id, revision, before, labels }, TIMEOUT_MILLISECONDS);
-  } catch (error) {
-    const isFinal = FINAL_STATUSES.includes(error.status);
-    reply = isFinal ? { status: "refused", detail: error.message } : { status: "failed", detail: describeFailure(error) };
-  }
+  const reply = await sendLabel({ holder, request, labeller, id, revision, before, labels });
   flying.delete(action);
   if (reply.status === "sent" || reply.status === "failed") {
     action.delay = reply.status === "sent" ? "The worker has not read that far yet." : reply.detail;

@@ -1,10 +1,13 @@
 // The box in which to try a text, and to teach its label. Its answer is always of the text that it holds.
 
 import { ask, describeFailure } from "./api.js";
-import { byId, html, meter, number, setText, wrappingName } from "./dom.js";
-import { eventOf, input, parseLabels, sendLabels } from "./events.js";
+import { byId, html, meter, number, setText, toast, wrappingName } from "./dom.js";
+import { eventOf, input, parseLabels } from "./events.js";
 import { highlighted, strongestPushes } from "./evidence.js";
 import { listed, percent } from "./format.js";
+import { sendLabel } from "./review-actions.js";
+import { complaint, summary } from "./review-lists.js";
+import { holder, inBrowser } from "./review-storage.js";
 
 const TYPING_MILLISECONDS = 200;
 const REFRESH_MILLISECONDS = 3000; // A model that keeps learning would otherwise be asked at every poll.
@@ -13,7 +16,8 @@ const box = byId("trial-text");
 const form = byId("teach");
 let latest = 0; // Replies may come out of order, and only the last question's counts.
 let timer;
-let taught = null; // The text last taught, with its id, so that teaching it again is a correction.
+let taught = null; // The text last taught, with its id and labels, so that teaching it again is a correction.
+let isTeaching = false;
 let model = null; // Changes with all that bears on an answer.
 let answer = null; // Of which model, and when. Null while one is awaited.
 let chosen = null; // The class that the user has asked about.
@@ -87,14 +91,35 @@ box.addEventListener("input", () => {
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const labels = parseLabels(form.label.value);
+  const [typed, labels] = [form.label.value, parseLabels(form.label.value)];
+  if (isTeaching) return;
   if (!box.value.trim()) return box.focus();
   if (!labels.length) return form.label.focus();
   if (taught?.text !== box.value) {
-    taught = { id: `page-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`, text: box.value };
+    const id = `page-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
+    taught = { id, text: box.value, before: null, settled: 0 };
   }
-  if (await sendLabels(taught, labels)) {
-    form.reset();
-    if (answer) answer.refreshAt = 0;
-  }
+  isTeaching = true;
+  const isAccepted = await teach(labels);
+  isTeaching = false;
+  if (isAccepted && form.label.value === typed) form.reset();
+  if (isAccepted && answer) answer.refreshAt = 0;
 });
+
+// The browser stores no text, so unlike a label of the queue's this one does not outlive the tab.
+async function teach(labels) {
+  const { id, text, before, settled } = taught;
+  const request = { holder, request: `${settled}`, labeller: inBrowser.get("name") ?? "", id, text, before, labels };
+  let reply;
+  do {
+    toast(summary({ state: "sending", labels }));
+    reply = await sendLabel(request);
+  } while (reply.status === "sent");
+  const { status: state, detail } = reply;
+  const isAccepted = state === "learned" || state === "kept";
+  if (state !== "failed") taught.settled++;
+  if (isAccepted) taught.before = labels;
+  if (isAccepted) toast(summary({ state, labels, detail }));
+  else toast(state === "failed" ? detail : complaint({ state, labels, problem: detail }));
+  return isAccepted;
+}
