@@ -130,11 +130,12 @@ def tune(
     import msgspec
 
     from stream_cls.cli.logs import start_logging
+    from stream_cls.console import printable
     from stream_cls.evaluation import tuning
     from stream_cls.evaluation.output import check_destination, settings_toml, write_text
     from stream_cls.evaluation.reading import read_examples
     from stream_cls.evaluation.validation import GROUPED_WARNING
-    from stream_cls.evaluation.wording import printable, shown
+    from stream_cls.evaluation.wording import shown
     from stream_cls.settings import load_settings
 
     if not seconds > 0:
@@ -198,9 +199,10 @@ def train(
 ) -> None:
     """Learn from a file of labelled events, for `run --state DIR` to carry on from."""
     from stream_cls.cli.logs import errors_logged, start_logging
+    from stream_cls.console import printable
     from stream_cls.evaluation import training
     from stream_cls.evaluation.validation import GROUPED_WARNING
-    from stream_cls.evaluation.wording import printable, shown
+    from stream_cls.evaluation.wording import shown
     from stream_cls.settings import load_settings
 
     log_settings = load_settings(config, assignments or ()).log

@@ -104,7 +104,7 @@ def _documents_in(
     import numpy as np
 
     from stream_cls.batch import DOCUMENT
-    from stream_cls.cli.terminal import printable
+    from stream_cls.console import printable
     from stream_cls.errors import StreamError
     from stream_cls.events import DeadLetter
     from stream_cls.reading import read_events

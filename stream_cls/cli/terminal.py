@@ -1,15 +1,10 @@
-"""Prints users' words as words: never as markup, and never as a terminal's control codes."""
+"""Prints lines and tables that hold users' words."""
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
 from rich.table import Table
 
-_UNWRAPPED = 1000  # A width for files and pipes.
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from stream_cls.console import plain_console, printable
 
 
 def percent(share: float | None) -> str:
@@ -17,7 +12,7 @@ def percent(share: float | None) -> str:
 
 
 def print_line(text: str = "") -> None:
-    _console().print(printable(text))
+    plain_console().print(printable(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -26,11 +21,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         column.overflow = "fold"
     for row in rows:
         table.add_row(*map(printable, row))
-    _console().print(table)
-
-
-def _console() -> Console:
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNWRAPPED
-    return console
+    plain_console().print(table)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
+from stream_cls.console import printable
 from stream_cls.evaluation import wording
 from stream_cls.evaluation.metrics import Curve
 from stream_cls.evaluation.summary import Summary
@@ -37,7 +38,7 @@ def render_page(evaluation: Evaluation) -> str:
     )
     environment.filters |= {
         "shown": wording.shown,
-        "label": lambda label: wording.NO_LABEL if label is None else wording.printable(label),
+        "label": lambda label: wording.NO_LABEL if label is None else printable(label),
         "count": "{:,}".format,
         "points": _points,
         "outline": _outline,

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
 from rich.table import Table
 
+from stream_cls.console import plain_console, printable
 from stream_cls.evaluation import wording
 from stream_cls.evaluation.summary import Summary
-from stream_cls.evaluation.wording import NO_LABEL, printable, shown
+from stream_cls.evaluation.wording import NO_LABEL, shown
 
 _LARGEST_MATRIX = 10
-_UNWRAPPED = 1000  # A width for files and pipes.
 
 
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        _console().print(printable(line), soft_wrap=True)
+        plain_console().print(printable(line), soft_wrap=True)
 
 
 def print_table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> None:
@@ -25,7 +24,7 @@ def print_table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> None
         table.add_column(printable(heading), justify="left" if k < text_columns else "right", overflow="fold")
     for row in rows[1:]:
         table.add_row(*map(printable, row))
-    _console().print("", table)
+    plain_console().print("", table)
 
 
 def print_summary(summary: Summary) -> None:
@@ -72,10 +71,3 @@ def _matrix(summary: Summary) -> list[list[str]]:
         [f"{columns[true]} {true}", *(f"{counts.get((true, said), 0):,}" for said in columns)]
         for true in labels
     ]
-
-
-def _console() -> Console:
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNWRAPPED
-    return console

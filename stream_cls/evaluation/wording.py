@@ -21,11 +21,6 @@ TITLES = {
 NO_LABEL = "(none)"
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey, or that nobody would see."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def shown(value: float | None, figure: str = "") -> str:
     if value is None:
         return "–"

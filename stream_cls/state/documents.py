@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_cls.errors import StateError
+from stream_cls.state.durable import sync_folder
 
 SEGMENT_BYTES = 16 << 20
 _MAX_OPEN_FILES = 128
@@ -94,9 +95,9 @@ class DocumentFiles:
             try:
                 for segment in segments:
                     with contextlib.suppress(FileNotFoundError):  # Released since.
-                        _fsync(self._path(segment))
+                        sync_folder(self._path(segment))
                 if segments:
-                    _fsync(self._folder)
+                    sync_folder(self._folder)
             except OSError:
                 with self._unsynced_lock:
                     self._unsynced |= segments
@@ -151,11 +152,3 @@ class DocumentFiles:
         if isinstance(error, FileNotFoundError):
             return StateError(f"the file of remembered documents {error.filename} is missing")
         return StateError(f"cannot {verb} the remembered documents in {self._folder}: {error.strerror}")
-
-
-def _fsync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""Replaces a file so that a crash leaves either the old one or the whole new one."""
+"""Writes to files so that a crash loses nothing that was said to be written."""
 
 import os
 from collections.abc import Iterator
@@ -26,8 +26,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     sync_folder(path.parent)
 
 
+def append_durably(path: Path, data: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def sync_folder(folder: Path) -> None:
-    """Make the names in a folder durable."""
+    """Make the names in a folder durable or, given a file, its bytes."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -4,7 +4,6 @@ Each line of the file is a CRC-32 in hexadecimal, a space, and one entry in JSON
 checkpoint beside it covers the journal too.
 """
 
-import os
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from stream_cls.errors import explained
-from stream_cls.state.durable import PARTIAL_SUFFIX, replacing
+from stream_cls.state.durable import PARTIAL_SUFFIX, append_durably, replacing
 
 
 class Read(NamedTuple):
@@ -51,10 +50,8 @@ class Journal:
 
     def append(self, entry: Entry) -> None:
         """Add an entry durably. Call `keep` once before, to clear away what a crash left."""
-        with explained(self._failure), self._path.open("ab") as file:
-            file.write(_line(entry))
-            file.flush()
-            os.fsync(file.fileno())
+        with explained(self._failure):
+            append_durably(self._path, _line(entry))
 
     def keep(self, after: int, through: int) -> None:
         """Atomically drop all entries but those numbered in (after, through]."""

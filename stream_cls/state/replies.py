@@ -1,14 +1,13 @@
 """A single worker's store of the teacher's replies: a synced line of JSON for each update."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import msgspec
 
 from stream_cls.engine.removed import IntSet
 from stream_cls.errors import explained
-from stream_cls.state.durable import replacing
+from stream_cls.state.durable import append_durably, replacing
 from stream_cls.teacher.replies import MOST_REPLIES, Reply, ReplyCache, Reservation, Update
 
 _updates = msgspec.json.Decoder(Update)
@@ -50,10 +49,8 @@ class ReplyFile:
 
     def _append(self, update: Update) -> None:
         if self._path:
-            with explained(self._failure), self._path.open("ab") as file:
-                file.write(msgspec.json.encode(update) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+            with explained(self._failure):
+                append_durably(self._path, msgspec.json.encode(update) + b"\n")
         self.cache.apply(update)
         self._written += 1 + len(update.replies)
         if self._written > 2 * MOST_REPLIES:

@@ -32,9 +32,5 @@ class TeacherCounts:
     paused: str | None = None  # Why no calls are made now, if so.
 
     @property
-    def share_asked(self) -> float | None:
-        return self.calls / self.documents if self.documents else None
-
-    @property
     def agreement(self) -> float | None:
         return self.agreed / self.replies if self.replies else None

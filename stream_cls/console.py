@@ -1,0 +1,22 @@
+"""Keeps users' words from acting as markup, or as a terminal's control codes."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNWRAPPED = 1000  # A width for files and pipes.
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey, or that nobody would see."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def plain_console() -> "Console":
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
+    return console
