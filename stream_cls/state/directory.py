@@ -17,7 +17,7 @@ import filelock
 import numpy as np
 
 from stream_cls.batch import Snapshot
-from stream_cls.errors import StateError
+from stream_cls.errors import StateError, explained
 from stream_cls.settings import Settings
 from stream_cls.state.checkpoint import detached
 from stream_cls.state.checkpoint_file import DamagedCheckpointError, Image, read_checkpoint
@@ -153,12 +153,10 @@ class StateDirectory:
 
     def replace(self, snapshot: Snapshot, model_version: int) -> None:
         """Put a changed or an earlier state in the present one's place, and drop any later kept models."""
-        try:
+        with explained(f"cannot drop a model in {self.models_path}"):
             for model in self.models():
                 if model.model_version > model_version:
                     model.path.unlink()
-        except OSError as error:
-            raise StateError(f"cannot drop a model in {self.models_path}: {error.strerror}") from error
         for _ in range(KEPT_CHECKPOINTS):  # So that those which stand by for a damaged one have it too.
             self.save(snapshot, model_version, keep_model=True)
         self.wait()
@@ -258,7 +256,7 @@ class StateDirectory:
         if attachment:  # First, since the checkpoint counts as soon as it is there.
             attachment.write(file.with_suffix(ATTACHMENT_SUFFIX))
         image.write(file)
-        try:
+        with explained(f"cannot keep the checkpoints in {self.path}"):
             numbers = self._numbers("checkpoint")
             kept = 1 if purge.is_new else KEPT_CHECKPOINTS
             stale = [*map(self._file, numbers[:-kept])]
@@ -271,8 +269,6 @@ class StateDirectory:
                 path.unlink(missing_ok=True)
             self.durable = numbers[-kept:]
             offer_model(self.models_path, file, version, datetime.now(UTC), self._settings, force=keep_model)
-        except OSError as error:
-            raise StateError(f"cannot keep the checkpoints in {self.path}: {error.strerror}") from error
 
 
 def _read_whole(file: Path) -> Snapshot:

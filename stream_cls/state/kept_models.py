@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_cls.batch import Snapshot
-from stream_cls.errors import StateError
+from stream_cls.errors import explained
 from stream_cls.settings.process import StateSettings
 from stream_cls.state.checkpoint import Checkpoint, detached
 from stream_cls.state.checkpoint_file import read_checkpoint, write_checkpoint
@@ -40,10 +40,8 @@ def kept_models(folder: Path) -> list[KeptModel]:
 def keep_model(folder: Path, checkpoint: Checkpoint) -> None:
     """Keep a model for one who is not the directory's worker. That thins them out in its own time."""
     if all(each.model_version != checkpoint.model_version for each in kept_models(folder)):
-        try:
+        with explained(f"cannot keep a model in {folder}"):
             folder.mkdir(exist_ok=True)
-        except OSError as error:
-            raise StateError(f"cannot keep a model in {folder}: {error.strerror}") from error
         path = _path_of(folder, datetime.now(UTC), checkpoint.model_version)
         write_checkpoint(path, detached(checkpoint.snapshot())[0])
 

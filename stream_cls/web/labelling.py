@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from fastapi.concurrency import run_in_threadpool
 
-from stream_cls.batch import Documents, Events
+from stream_cls.batch import Documents, Events, Strings
 from stream_cls.engine import Learner
 from stream_cls.engine.removed import fingerprints
 from stream_cls.engine.review_labels import Verdict, key_of_labels, standing_of
@@ -23,8 +23,8 @@ from stream_cls.labels import unpack_labels
 from stream_cls.labels.condition import Condition
 from stream_cls.labels.teacher import TEACHER
 from stream_cls.settings import Settings
-from stream_cls.spans import empty_strings
-from stream_cls.state.examples import now_ms
+from stream_cls.spans import empty_strings, hashes
+from stream_cls.wall_clock import now_ms
 from stream_cls.web.inbox import Inbox, request_settings
 from stream_cls.web.replies import Refusal
 from stream_cls.web.reviews import (
@@ -105,7 +105,7 @@ class Labelling:
         return await run_in_threadpool(self._reply, request, verdict)
 
     async def _settled(self, request: LabelRequest, deadline: float, *, is_forgotten: bool) -> Verdict | None:
-        key, runtime = key_of(msgspec.json.encode((request, is_forgotten)).decode()), self._worker.runtime
+        key, runtime = _request_hash(request, is_forgotten), self._worker.runtime
         if key not in runtime.reviews.verdicts and key not in self._sent:
             await run_in_threadpool(self._send, request, key, is_forgotten)
         while key not in runtime.reviews.verdicts and time.monotonic() < deadline:
@@ -169,6 +169,10 @@ class Labelling:
         if verdict is None:
             return LabelReply("sent", waiting)
         return LabelReply("kept" if detail else "learned", waiting, detail)
+
+
+def _request_hash(request: LabelRequest, is_forgotten: bool) -> int:
+    return int(hashes(*Strings.of([msgspec.json.encode((request, is_forgotten)).decode()])).item())
 
 
 def _check_shape(request: LabelRequest, settings: Settings) -> None:

@@ -13,7 +13,7 @@ from stream_cls.engine.review_changes import MISTAKES
 from stream_cls.engine.review_labels import standing_of
 from stream_cls.engine.review_queue import Claim, Entry, ReviewQueue, Text, key_of
 from stream_cls.features.cleaning import without_markup
-from stream_cls.state.examples import now_ms
+from stream_cls.wall_clock import now_ms
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Worker
 

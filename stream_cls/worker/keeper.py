@@ -29,7 +29,6 @@ from stream_cls.settings.stored import OF_MODEL, settings_from, with_values
 from stream_cls.spans import hashes
 from stream_cls.state.checkpoint import Checkpoint
 from stream_cls.state.checkpoint_file import read_checkpoint
-from stream_cls.state.examples import now_ms
 from stream_cls.state.requests import (
     Change,
     Erase,
@@ -41,6 +40,7 @@ from stream_cls.state.requests import (
     delete_abandoned,
     next_request,
 )
+from stream_cls.wall_clock import now_ms
 from stream_cls.worker.checkpoints import Checkpoints
 from stream_cls.worker.dead_letters import erase_letters
 from stream_cls.worker.upkeep import Deadline, Overtaken, Upkeep, while_unchanged
