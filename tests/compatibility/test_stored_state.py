@@ -1,35 +1,39 @@
 """State that a release stored opens whole in every later one.
 
-Each archive was made by the release that introduced its formats, with
-`python -m tests.compatibility.test_stored_state NAME`, and is never made again.
+Each archive was made by the release that introduced its format, and is never made again. `make_fixture.py`
+writes that of the present format.
 """
 
-import contextlib
 import json
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from stream_cls import Classifier
 from stream_cls.errors import StateError
+from stream_cls.group.entries import decode_entry
+from stream_cls.group.messages import decode_message
+from stream_cls.group.tasks import Piece
 from stream_cls.state.models import read_state
-from tests.engine.streams import labelled, messy
+from tests.compatibility.readings import READINGS, read, records_in
+from tests.engine.streams import labelled
 from tests.examples_log.desk import Desk
 from tests.worker.events import read_lines
 
 FOLDER = Path(__file__).parent
-SETTINGS = """
-rules = [{ name = "pair", when = '"c1" and "c2"' }]
-model.memory_mib = 1
-quality.window = 50
-abstain.target_precision = 0.7
-shadows.bayes.model.kind = "naive_bayes"
-"""
+LATER_FORMATS = sorted(set(FOLDER.glob("format-?.tar.xz")) - {FOLDER / "format-1.tar.xz"})
 TEXTS = ["t1w1 t1w2 c1 c2", "Résumé ПОЧТА 服务差 पैसा 👍🏽"]
+
+
+def unpack(archive, folder, monkeypatch):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    monkeypatch.chdir(folder)
+    return json.loads(Path("expected.json").read_text())
 
 
 def stream_cls(*words):
@@ -49,12 +53,8 @@ def carry_on():
     return [*answers, json.loads(stream_cls("predict", "--state=state", TEXTS[1]))]
 
 
-@pytest.mark.parametrize("archive", sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_a_stored_state_carries_on_as_it_did(archive, tmp_path, monkeypatch):
-    with tarfile.open(archive) as files:
-        files.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    expected = json.loads(Path("expected.json").read_text())
+def test_a_state_of_format_1_carries_on_as_it_did(tmp_path, monkeypatch):
+    expected = unpack(FOLDER / "format-1.tar.xz", tmp_path, monkeypatch)
     for got, wanted in zip(carry_on(), expected, strict=True):
         assert got.pop("probabilities") == pytest.approx(wanted.pop("probabilities"), abs=1e-3)
         assert got == pytest.approx(wanted, abs=1e-3)
@@ -80,31 +80,37 @@ def test_a_state_of_format_1_has_no_log_but_can_erase_and_be_rebuilt_by_force(tm
     assert desk.learner.served_by.model.columns.labels.sum() == len(desk.export()) == 30
 
 
-def without_owner(entry):
-    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+def assert_holds(got, stored, place=""):
+    """All that was stored is there. A later release may have added fields, but no items."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert key in got, f"{place}/{key}"
+            assert_holds(got[key], value, f"{place}/{key}")
+    elif isinstance(stored, list):
+        assert len(got) == len(stored), place
+        for i, pair in enumerate(zip(got, stored, strict=True)):
+            assert_holds(*pair, f"{place}/{i}")
+    else:
+        assert got == (pytest.approx(stored, abs=1e-5) if isinstance(stored, float) else stored), place
 
 
-def make_archive(path):
-    events = [*({"text": text, "label": "k1"} for text in TEXTS), *messy(120), {"text": TEXTS[1]}]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.chdir(folder),
-        tarfile.open(path, "x:xz") as files,
+@pytest.mark.parametrize("reading", READINGS)
+@pytest.mark.parametrize("archive", LATER_FORMATS, ids=lambda path: path.name)
+def test_each_stored_part_reads_as_it_did(archive, reading, tmp_path, monkeypatch):
+    expected = unpack(archive, tmp_path, monkeypatch)[reading]
+    assert expected
+    assert_holds(read(reading), expected)
+
+
+@pytest.mark.parametrize("archive", LATER_FORMATS, ids=lambda path: path.name)
+def test_no_record_of_a_group_loses_a_field(archive, tmp_path, monkeypatch):
+    unpack(archive, tmp_path, monkeypatch)
+    for topic, codec, decode in (
+        ("examples", msgspec.json, decode_entry),
+        ("repartition", msgspec.msgpack, decode_message),
+        ("documents", msgspec.msgpack, lambda value, _: msgspec.msgpack.decode(value, type=Piece)),
     ):
-        Path("settings.toml").write_text(SETTINGS)
-        for name, part in (("events.jsonl", events[:120]), ("later.jsonl", events[120:])):
-            Path(name).write_text("".join(json.dumps(event) + "\n" for event in part))
-        stream_cls("run", "--input=events.jsonl", "--state=state", "--config=settings.toml")
-        classifier, lessons = Classifier({"model.memory_mib": 1}), labelled(20)
-        classifier.learn_many(
-            [*TEXTS, *(e["text"] for e in lessons)], ["a", "b", *(e["label"] for e in lessons)]
-        )
-        classifier.save("classifier.bin")
-        for each in sorted(Path().iterdir()):
-            files.add(each, filter=without_owner)
-        Path("expected.json").write_text(json.dumps(carry_on()))
-        files.add("expected.json", filter=without_owner)
-
-
-if __name__ == "__main__":
-    make_archive(FOLDER.resolve() / f"{sys.argv[1]}.tar.xz")
+        values = [value for records in records_in(topic) for _, _, key, value in records if not key]
+        assert len(values) > 5
+        for value in values:
+            assert_holds(codec.decode(codec.encode(decode(value, topic))), codec.decode(value), topic)
