@@ -59,6 +59,7 @@ def test_every_worker_has_the_whole_queue_with_its_claims_edits_and_erasures(bro
         seen = {key: ana[0][key] for key in ("id", "revision")} | {"labels": ["repair"], "request": "1"}
         assert post(team, b, "/reviews/label", holder="b", labeller="ben", **seen)["reason"] == "claimed"
         assert post(team, b, "/reviews/label", holder="a", labeller="ana", **seen)["status"] == "learned"
-        del expected[seen["id"]]
-        team.until(lambda: texts(a) == expected)
+        team.until(lambda: texts(a).keys() == expected.keys() - {seen["id"]})
+        operate(team, "a", "undo", "--labeller", "ana")
+        team.until(lambda: texts(a) == texts(b) == expected)
         assert len(team.predictions(41)) == 41
