@@ -91,7 +91,7 @@ class Remembered(_Entry):
     settings: dict[str, Any]
 
 
-class Examples(_Entry):
+class ExamplesEntry(_Entry, tag="examples"):
     author: str  # The process that counts them.
     fields: list[str]
     examples: list[Example]
@@ -175,7 +175,7 @@ OperatorEntry = ModelCommand | Rollback | Reconfiguration | Replacement
 Entry = (
     Bootstrap
     | Remembered
-    | Examples
+    | ExamplesEntry
     | Due
     | Reviews
     | Claimed

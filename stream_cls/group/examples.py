@@ -18,7 +18,14 @@ from stream_cls.batch import (
     Operations,
     Strings,
 )
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Due, Example, Examples, first_place
+from stream_cls.group.entries import (
+    EXAMPLES_PER_ENTRY,
+    SEED_SERIALS,
+    Due,
+    Example,
+    ExamplesEntry,
+    first_place,
+)
 from stream_cls.group.topics import PIECE_BYTES
 from stream_cls.join import Plan
 from stream_cls.join.join import PROVISIONAL
@@ -64,7 +71,7 @@ def send_examples(examples: list[Example], send: Callable[[list[Example]], int])
     return places
 
 
-def operations_of(entries: Sequence[tuple[int, Examples]], fields: Sequence[str]) -> Operations:
+def operations_of(entries: Sequence[tuple[int, ExamplesEntry]], fields: Sequence[str]) -> Operations:
     """Put numbered entries, each given with the serial of its first example, into one batch."""
     columns = zip(*chain.from_iterable(entry.examples for _, entry in entries), strict=True)
     actions, _, _, labels, weights, old_labels, old_weights, old_serials, *context = columns
@@ -89,7 +96,7 @@ def operations_of(entries: Sequence[tuple[int, Examples]], fields: Sequence[str]
     )
 
 
-def keys_of(entries: Sequence[tuple[int, Examples]]) -> tuple[Ints, Ints]:
+def keys_of(entries: Sequence[tuple[int, ExamplesEntry]]) -> tuple[Ints, Ints]:
     """Return the keys of the examples and of their previous labels, given each entry with its offset.
 
     A task knows a label by its place, which stays exact when `Numbering` no longer does. The keys are
@@ -111,7 +118,7 @@ def cuts(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
             start, total = end, 0
 
 
-def _parts(entry: Examples, fields: list[str]) -> Iterator[str]:
+def _parts(entry: ExamplesEntry, fields: list[str]) -> Iterator[str]:
     """An entry that was written just before a change of settings may have other fields."""
     if entry.fields == fields:
         return chain.from_iterable(example.parts for example in entry.examples)

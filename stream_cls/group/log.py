@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from stream_cls.batch import Answers, Records
-from stream_cls.examples_log import blocks
-from stream_cls.examples_log.blocks import HEADER, Block, decode_block, encode_block
-from stream_cls.group.entries import PIECE_KEY, Examples, LogExtent, decode_entry
+from stream_cls.examples_log.blocks import HEADER, Block, Examples, decode_block, encode_block
+from stream_cls.group.entries import PIECE_KEY, ExamplesEntry, LogExtent, decode_entry
 from stream_cls.group.examples_topic import ExamplesTopic
 from stream_cls.group.numbering import Numbering
 from stream_cls.group.replica import Replica
@@ -30,7 +29,7 @@ class TopicLog:
         """`end` is an offset before the replica's."""
         extent, replica = self._extent(), self._replica
         assert replica.learner
-        nothing = Block(extent.start, 0, blocks.Examples.none(replica.learner.settings.answer_width))
+        nothing = Block(extent.start, 0, Examples.none(replica.learner.settings.answer_width))
         if extent.archive:
             for block in _blocks_in(self._examples.pieces(extent.archive), str(self._examples.partition)):
                 yield block or nothing
@@ -72,11 +71,11 @@ def _blocks_in(pieces: Iterable[bytes], place: str) -> Iterator[Block | None]:
 
 def _blocks_of(records: Records, numbering: Numbering) -> Iterator[Block]:
     assert records.keys is not None and records.times is not None
-    run: list[tuple[int, int, Examples]] = []
+    run: list[tuple[int, int, ExamplesEntry]] = []
     columns = records.places.tolist(), records.times.tolist(), records.keys, records.values
     for offset, time, key, value in zip(*columns, strict=True):
         entry = None if key and key.startswith(PIECE_KEY) else decode_entry(value or b"", records.source)
-        if isinstance(entry, Examples) and entry.examples:
+        if isinstance(entry, ExamplesEntry) and entry.examples:
             if run and (entry.fields != run[0][2].fields or time > run[0][1] + _BLOCK_MILLISECONDS):
                 yield _block_of(run, numbering)
                 run = []
@@ -85,12 +84,12 @@ def _blocks_of(records: Records, numbering: Numbering) -> Iterator[Block]:
         yield _block_of(run, numbering)
 
 
-def _block_of(run: Sequence[tuple[int, int, Examples]], numbering: Numbering) -> Block:
+def _block_of(run: Sequence[tuple[int, int, ExamplesEntry]], numbering: Numbering) -> Block:
     """Each entry comes with its offset and its record's time."""
     after, fields = numbering.last, run[0][2].fields
     operations, ids, labellers = numbering.operations([(offset, entry) for offset, _, entry in run], fields)
     times = [example.time or time for _, time, entry in run for example in entry.examples]
     unanswered = Answers.blank(len(times), operations.recalled.classes.shape[1])
     return Block(
-        after, run[0][1], blocks.Examples.of(operations, unanswered, ids, labellers, np.array(times), fields)
+        after, run[0][1], Examples.of(operations, unanswered, ids, labellers, np.array(times), fields)
     )

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from stream_cls.batch import Operations, Snapshot, Strings
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, Examples
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, SEED_SERIALS, ExamplesEntry
 from stream_cls.group.examples import keys_of, operations_of
 
 EXACT_ENTRIES = 1 << 17
@@ -25,7 +25,7 @@ class Numbering:
         self._offsets = array("q", stored["offsets"].tolist() if stored else [])
         self._firsts = array("q", stored["firsts"].tolist() if stored else [])
 
-    def number(self, offset: int, entry: Examples) -> int:
+    def number(self, offset: int, entry: ExamplesEntry) -> int:
         """Return the serial of the entry's first example, and turn the places that it names into serials."""
         first = self.last + 1
         for i, example in enumerate(entry.examples):
@@ -40,7 +40,7 @@ class Numbering:
         return first
 
     def operations(
-        self, entries: Sequence[tuple[int, Examples]], fields: Sequence[str]
+        self, entries: Sequence[tuple[int, ExamplesEntry]], fields: Sequence[str]
     ) -> tuple[Operations, Strings, Strings]:
         """Number the next entries, each with its offset. Return their operations, ids and labellers."""
         keys = keys_of(entries)  # First, since numbering overwrites the places.

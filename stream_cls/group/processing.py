@@ -22,7 +22,7 @@ from stream_cls.group.entries import (
     Entry,
     Erasure,
     Example,
-    Examples,
+    ExamplesEntry,
     Reported,
     first_place,
 )
@@ -170,7 +170,7 @@ class Processor:
         return letters
 
     def _send(self, examples: list[Example]) -> int:
-        [offset] = self._append([Examples(self.author, list(self._settings.event_fields), examples)])
+        [offset] = self._append([ExamplesEntry(self.author, list(self._settings.event_fields), examples)])
         return first_place(offset)
 
     def _append(self, entries: Sequence[Entry]) -> list[int]:

@@ -8,7 +8,7 @@ from stream_cls.batch import Strings
 from stream_cls.engine.output import too_many_classes
 from stream_cls.engine.removed import Removed
 from stream_cls.events import DeadLetter, Reason
-from stream_cls.group.entries import EXAMPLES_PER_ENTRY, Examples
+from stream_cls.group.entries import EXAMPLES_PER_ENTRY, ExamplesEntry
 from stream_cls.group.examples import operations_of
 from stream_cls.settings import Settings
 
@@ -18,7 +18,7 @@ class Rejected(msgspec.Struct, frozen=True):
 
     place: int  # In the log.
     text: str  # Why the label was refused, or else a record that is no entry.
-    example: Examples | None = None
+    example: ExamplesEntry | None = None
 
     def is_erased(self, removed: Removed) -> bool:
         return bool(self.example and removed.has_erased(Strings.of([self.example.examples[0].id])).any())

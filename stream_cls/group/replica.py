@@ -28,7 +28,7 @@ from stream_cls.group.entries import (
     Due,
     Entry,
     Erasure,
-    Examples,
+    ExamplesEntry,
     LogExtent,
     ModelCommand,
     OperatorEntry,
@@ -62,7 +62,7 @@ _BUSY_WAIT_SECONDS = 0.05
 _REPLACING_SECONDS = 0.1
 _AT_THE_SAME_TIME = "the model was changed in another way at the same time, so nothing was done; try again"
 
-Entries = Sequence[tuple[int, Examples]]
+Entries = Sequence[tuple[int, ExamplesEntry]]
 """Entries, each with its offset."""
 
 
@@ -262,7 +262,7 @@ class Replica:
         return [crc32c(value or b"") for value in values] == [checksum]
 
     def _apply(self, records: Records) -> None:
-        entries: list[tuple[int, Examples]] = []
+        entries: list[tuple[int, ExamplesEntry]] = []
         reviews: list[tuple[int, Reviews | Claimed]] = []
         self.midway, reported, applied = True, 0, len(records.places)
         rows = zip(records.places.tolist(), records.keys or (), records.values, strict=True)
@@ -282,7 +282,7 @@ class Replica:
                 self.rejected.append(Rejected(first_place(offset), text))
             elif isinstance(entry, Reported):
                 reported = max(reported, entry.place)
-            elif isinstance(entry, Examples):
+            elif isinstance(entry, ExamplesEntry):
                 if entry.examples:
                     entries.append((offset, entry))
             elif isinstance(entry, Reviews | Claimed):
@@ -322,9 +322,9 @@ class Replica:
     def _count(self, entry: Entry, size: int, written: int) -> None:
         if isinstance(entry, Due | Reviews | Claimed | Taught):
             self.extent.spent += size
-        elif isinstance(entry, Examples):
+        elif isinstance(entry, ExamplesEntry):
             self.extent.size += size
-        if isinstance(entry, Examples | Reviews):
+        if isinstance(entry, ExamplesEntry | Reviews):
             self.extent.oldest = self.extent.oldest or written
 
     def _keep(self, update: Update) -> None:
@@ -377,7 +377,7 @@ class Replica:
             n = bisect_right(firsts, row) - 1
             (offset, entry), i = entries[n], row - firsts[n]
             if entry.format > 1:  # The author of an earlier one has written its dead letter.
-                alone = Examples(entry.author, entry.fields, entry.examples[i : i + 1])
+                alone = ExamplesEntry(entry.author, entry.fields, entry.examples[i : i + 1])
                 self.rejected.append(Rejected(first_place(offset) + i, detail, alone))
 
     def _note_erasure(self, entry: Erasure | Purge | Purged) -> None:

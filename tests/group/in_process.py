@@ -11,7 +11,7 @@ from stream_cls.decode import Decoder
 from stream_cls.engine import Learner
 from stream_cls.engine.engine import answer
 from stream_cls.group.answered import Answered
-from stream_cls.group.entries import Bootstrap, Examples, Origin, Upload, first_place
+from stream_cls.group.entries import Bootstrap, ExamplesEntry, Origin, Upload, first_place
 from stream_cls.group.replica import Replica
 from stream_cls.group.tasks import Tasks
 from tests.engine.streams import Harness
@@ -39,7 +39,7 @@ class GroupHarness(Harness):
         joined = self.tasks.join(
             Answered.of(decoded, outcome.decisions.answers, decoded.times), 0, self.learner.removed
         )
-        self.tasks.teach([joined], lambda examples: self._append(Examples("", [], examples)))
+        self.tasks.teach([joined], lambda examples: self._append(ExamplesEntry("", [], examples)))
         return outcome.predictions.data.tobytes()
 
     def install(self, learner):

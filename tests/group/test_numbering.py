@@ -3,11 +3,11 @@
 import random
 
 from stream_cls.group import numbering
-from stream_cls.group.entries import Example, Examples, first_place
+from stream_cls.group.entries import Example, ExamplesEntry, first_place
 
 
 def entry(*previous):
-    return Examples("", [], [Example(4, "", [], "", 1, "", 0, place, [], 0, 0) for place in previous])
+    return ExamplesEntry("", [], [Example(4, "", [], "", 1, "", 0, place, [], 0, 0) for place in previous])
 
 
 def test_recent_places_are_exact_and_old_ones_close(monkeypatch):

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from stream_cls.errors import SettingsError, StateError
-from stream_cls.group.entries import Examples, decode_entry
+from stream_cls.group.entries import ExamplesEntry, decode_entry
 from stream_cls.group.topics import prepare_topics
 from stream_cls.settings.process import GroupSettings
 from stream_cls.streams.kafka.source import RecordsLost
@@ -50,7 +50,7 @@ def test_an_entry_of_a_later_format_is_never_skipped(entry):
 
 
 def test_a_damaged_entry_is_never_skipped():
-    entry = msgspec.json.encode(Examples("author", [], []))
+    entry = msgspec.json.encode(ExamplesEntry("author", [], []))
     with pytest.raises(StateError, match=r"g-examples/0:7 is a damaged entry.*truncated"):
         decode_entry(entry[:-1], "g-examples/0:7")
 

@@ -9,7 +9,7 @@ from stream_cls.batch import LEARN
 from stream_cls.engine import Learner
 from stream_cls.examples_log.work import finished
 from stream_cls.group import bootstrap
-from stream_cls.group.entries import FORMAT, Bootstrap, Example, Examples, Origin
+from stream_cls.group.entries import FORMAT, Bootstrap, Example, ExamplesEntry, Origin
 from stream_cls.group.replica import Replica
 from stream_cls.settings import changed
 from tests.group.stored_topic import StoredTopic
@@ -23,7 +23,7 @@ def examples(start, stop, weight=1.0):
         Example(LEARN, e["id"], ["", e["text"]], e["label"], weight, "", 0, 0, [0], 0, 0)
         for e in labelled(start, stop)
     )
-    return Examples("earlier", [], list(own), format=1)
+    return ExamplesEntry("earlier", [], list(own), format=1)
 
 
 def earlier_topic(weight):
