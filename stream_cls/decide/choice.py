@@ -6,23 +6,36 @@ from stream_cls.batch import FORCED, NO_CLASS, PREDICT, Answers, Bytes, Flags, F
 from stream_cls.compiled import inlined, kernel
 
 MOST_INSERTED = 100
+_BLOCK = 16
+
+
+@inlined
+def _any_above(probabilities: Floats, first: int, bar: np.float32) -> bool:
+    """This loop is vectorised, and among many classes it clears nearly every block."""
+    above = False
+    for k in range(_BLOCK):
+        above |= probabilities[np.uint64(first + k)] > bar
+    return above
 
 
 @inlined
 def _rank(probabilities: Floats, floors: Floats, strict: bool, columns: Int32s) -> None:
     """Fill `columns` with the most probable classes. If `strict`, only with those that reach their floor."""
-    found, bar = 0, -1.0  # A class without labels has probability -1.
-    for c in range(len(floors)):
-        p = probabilities[c]
-        if p > bar and not (strict and p < floors[c]):
-            found = min(found + 1, len(columns))
-            at = found - 1
-            while at > 0 and probabilities[columns[at - 1]] < p:
-                columns[at] = columns[at - 1]
-                at -= 1
-            columns[at] = c
-            if found == len(columns):
-                bar = probabilities[columns[found - 1]]
+    found, bar = 0, np.float32(-1)  # A class without labels has probability -1.
+    for first in range(0, len(floors), _BLOCK):
+        if first + _BLOCK <= len(floors) and not _any_above(probabilities, first, bar):
+            continue
+        for c in range(first, min(first + _BLOCK, len(floors))):
+            p = probabilities[c]
+            if p > bar and not (strict and p < floors[c]):
+                found = min(found + 1, len(columns))
+                at = found - 1
+                while at > 0 and probabilities[columns[at - 1]] < p:
+                    columns[at] = columns[at - 1]
+                    at -= 1
+                columns[at] = c
+                if found == len(columns):
+                    bar = probabilities[columns[found - 1]]
     for at in range(found, len(columns)):
         columns[at] = NO_CLASS
 

@@ -39,8 +39,11 @@ class Classes:
         return self._columns.get(self._key(label), -1)
 
     def id_of(self, label: str) -> int:
+        return self.id_and_column(label)[0]
+
+    def id_and_column(self, label: str) -> tuple[int, int]:
         column = self.column(label)
-        return int(self.ids[column]) if column >= 0 else class_id(label)
+        return self.ids.item(column) if column >= 0 else class_id(label), column
 
     def labels_in(self, packed: str) -> list[str]:
         return unpack_labels(packed, multi_label=self._multi_label)

@@ -1,5 +1,7 @@
 """Turns the labels of a batch into columns, reading each distinct label once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stream_cls.batch import NO_CLASS, Flags, Int32s, Ints, Strings
@@ -16,15 +18,13 @@ class Targets:
         self._resolve_all()
 
     def _resolve_all(self) -> None:
-        lists = self.lists
-        shape = len(lists), max([1, *map(len, lists)])
-        self._columns: Int32s = np.empty(shape, np.int32)
-        self._ids: Ints = np.empty(shape, np.int64)
-        self.unknown: Flags = np.empty(len(lists), np.bool_)  # The list has a label that is no class.
+        width = max([1, *map(len, self.lists)])
         self._waiting: dict[int, list[int]] = {}
-        for code in range(len(lists)):
-            for id_ in self._resolve(code):
-                self._waiting.setdefault(id_, []).append(code)
+        self._columns: Int32s = np.empty((len(self.lists), width), np.int32)
+        self._ids: Ints = np.empty((len(self.lists), width), np.int64)
+        self.unknown: Flags = np.empty(len(self.lists), np.bool_)  # The list has a label that is no class.
+        for code, id_ in self._resolve(range(len(self.lists))):
+            self._waiting.setdefault(id_, []).append(code)
 
     @property
     def all_known(self) -> bool:
@@ -55,15 +55,21 @@ class Targets:
     def note_class(self, label: str) -> None:
         """Look again at the lists that hold a label which has just become a class."""
         if self._classes.column(label) != NO_CLASS:
-            for code in self._waiting.pop(class_id(label), ()):
-                self._resolve(code)
+            self._resolve(self._waiting.pop(class_id(label), ()))
 
-    def _resolve(self, code: int) -> list[int]:
-        """Fill in a list's rows, and return the ids of its labels that are no class."""
-        classes, width = self._classes, self._ids.shape[1]
-        found = {classes.id_of(label): classes.column(label) for label in self.lists[code]}
-        columns = [column for column in found.values() if column != NO_CLASS]
-        self._columns[code] = columns + [NO_CLASS] * (width - len(columns))
-        self._ids[code] = [*found] + [0] * (width - len(found))
-        self.unknown[code] = len(columns) < len(found)
-        return [id_ for id_, column in found.items() if column == NO_CLASS]
+    def _resolve(self, codes: Sequence[int]) -> list[tuple[int, int]]:
+        """Fill in the rows of some lists. Return the code and the id of each label that is no class."""
+        width, columns, ids, unknown = self._ids.shape[1], [], [], []
+        for code in codes:
+            found = dict(map(self._classes.id_and_column, self.lists[code]))
+            known = [column for column in found.values() if column != NO_CLASS]
+            columns += known + [NO_CLASS] * (width - len(known))
+            ids += [*found] + [0] * (width - len(found))
+            if len(known) < len(found):
+                unknown += [(code, id_) for id_, column in found.items() if column == NO_CLASS]
+        rows = np.array(codes, np.int64)
+        self._columns[rows] = np.array(columns, np.int32).reshape(-1, width)
+        self._ids[rows] = np.array(ids, np.int64).reshape(-1, width)
+        self.unknown[rows] = False
+        self.unknown[[code for code, _ in unknown]] = True
+        return unknown

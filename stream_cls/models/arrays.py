@@ -1,10 +1,12 @@
 """The arrays that a model's kernels share. Those with an entry for each class are padded to whole lanes."""
 
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from stream_cls.batch import NO_CLASS, Bytes, Doubles, Features, Flags, Floats, Int32s, Ints
+from stream_cls.compiled.memory import aligned_zeros
 from stream_cls.models.simd import padded
 
 # The blend's inputs.
@@ -49,7 +51,7 @@ class Columns(NamedTuple):
 
     @staticmethod
     def blank(classes: int) -> "Columns":
-        return Columns._make(np.zeros(padded(classes), kind) for kind in _COLUMN_TYPES)
+        return Columns._make(aligned_zeros(padded(classes), kind) for kind in _COLUMN_TYPES)
 
 
 _COLUMN_TYPES = [get_args(get_args(kind)[1])[0] for kind in Columns.__annotations__.values()]
@@ -125,6 +127,11 @@ class Scores(NamedTuple):
         return Scores._make(each[part] for each in self)
 
 
+def _matrix(rows: int, size: int, kind: DTypeLike) -> NDArray[Any]:
+    """Lanes that straddle two cache lines cost twice."""
+    return aligned_zeros(rows * size, kind).reshape(rows, size)
+
+
 class Vector(NamedTuple):
     """Scratch for one document, with an entry for each feature, padded to whole lanes with unknown ones."""
 
@@ -149,7 +156,7 @@ class Vector(NamedTuple):
     def blank(features: int) -> "Vector":
         size = padded(features) + padded(0)
         return Vector._make(
-            (*np.zeros((2, size), np.int64), *np.zeros((len(Vector._fields) - 2, size), np.float32))
+            (*_matrix(2, size, np.int64), *_matrix(len(Vector._fields) - 2, size, np.float32))
         )
 
     @property
@@ -174,7 +181,7 @@ class Work(NamedTuple):
     @staticmethod
     def blank(classes: int) -> "Work":
         size = padded(classes)
-        inputs, vectors = np.zeros((INPUTS, size), np.float32), np.zeros((6, size), np.float32)
+        inputs, vectors = _matrix(INPUTS, size, np.float32), _matrix(6, size, np.float32)
         return Work(
             inputs,
             vectors[0],

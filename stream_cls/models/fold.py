@@ -56,6 +56,7 @@ def _prefetch_rows(cells: Floats, stride: int, rows: Int32s) -> None:
     if stride <= CELLS_PER_LINE:  # An inner loop would cost more than the prefetches.
         for row in rows:
             prefetch(cells, row * stride)
+        for row in rows[: len(rows) if CELLS_PER_LINE % stride else 0]:  # These may end in the next line.
             prefetch(cells, row * stride + stride - 1)
         return
     for row in rows:

@@ -26,10 +26,12 @@ from stream_cls.models.runs import (
     WEIGHTS,
     Run,
     TableArrays,
+    add_plane,
     add_to_classes,
     class_of,
     enter,
     numbers,
+    of_classes,
     overhang,
     place,
     run_of,
@@ -67,11 +69,13 @@ def _sum_runs(
         if value == 0:
             continue
         run = run_of(table, row)
-        factor, shrink = penalty.owed(table.clocks, row, totals) if params.lazy_penalty else (1.0, 0.0)
+        if not params.lazy_penalty:
+            add_plane(table, run, WEIGHTS, value, sums)
+            continue
+        factor, shrink = penalty.owed(table.clocks, row, totals)
         for k in range(0, run.size, LANES):
             weights = numbers(table, run, WEIGHTS, k)
-            if params.lazy_penalty:
-                weights = maximum(weights * factor - shrink, 0) - maximum(0 - weights * factor - shrink, 0)
+            weights = maximum(weights * factor - shrink, 0) - maximum(0 - weights * factor - shrink, 0)
             add_to_classes(table, run, k, sums, weights * value)
 
 
@@ -222,9 +226,14 @@ def _enter_rivals(
 def _find_stepped(table: TableArrays, run: Run, work: Work) -> int:
     """Write which of a listed run's entries are of active classes, and count them."""
     found = 0
-    for k in range(run.size):
-        work.stepped[np.uint64(found)] = k
-        found += work.gradient[class_of(table, run, k)] != 0
+    for first in range(0, run.size, 64):
+        active = 0
+        for k in range(first, min(first + 64, run.size), LANES):
+            gradients = of_classes(table, run, k, work.gradient)
+            active |= bits_above(maximum(gradients, 0 - gradients), 0) << (k - first)
+        while active and first + trailing_zeros(active) < run.size:
+            work.stepped[np.uint64(found)] = first + trailing_zeros(active)
+            found, active = found + 1, active & (active - 1)
     return found
 
 

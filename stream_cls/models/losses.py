@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cls.batch import LEAST_PROBABILITY, NO_CLASS, Floats, Int32s
 from stream_cls.compiled import inlined
-from stream_cls.compiled.intrinsics import choose, trailing_zeros
+from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.models.arrays import LIKELIHOODS, LOGITS, Work
 from stream_cls.models.hyperparameters import Hyperparameters
 from stream_cls.models.simd import (
@@ -38,11 +38,12 @@ def _highest(scores: Floats, live: Floats) -> np.float32:
 
 @inlined
 def argmax(scores: Floats, live: Floats) -> int:
-    best, first = _highest(scores, live), NO_CLASS
-    for c in range(len(live) - LANES, -1, -LANES):
+    best = _highest(scores, live)
+    for c in range(0, len(live), LANES):
         found = bits_above(load(live, c), 0) & ~bits_above(best, load(scores, c))
-        first = choose(found != 0, c + trailing_zeros(found), first)
-    return first
+        if found:
+            return int(c + trailing_zeros(found))
+    return NO_CLASS
 
 
 @inlined

@@ -206,6 +206,84 @@ def _likelihoods_in_rows(
 
 
 @inlined
+def _factor(params: Hyperparameters, vector: Vector, j: int) -> Real:
+    """x[j] is the feature's value in the blend, and else its count."""
+    return vector.known_values[j] if params.blends else vector.counts[j] if params.counts_repeats else _ONE
+
+
+@inlined
+def _interpolated_likelihoods(
+    params: Hyperparameters, table: TableArrays, vector: Vector, size: int, work: Work
+) -> None:
+    inverse_shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
+    for j in range(size):
+        if table.layout.pooled:  # This is the longest loop, so the memory has time to answer.
+            prefetch_run(table, vector.coming[j])
+        if vector.known_values[j] == 0:
+            continue
+        run = run_of(table, vector.cells[j])
+        x, inverse_total = _factor(params, vector, j), vector.inverse_totals[j]
+        for k in range(0, run.counted if run.listed else 0, LANES):
+            shares = of_classes(table, run, k, inverse_shares)
+            term = _interpolated(numbers(table, run, COUNTS, k), inverse_total, shares)
+            add_to_classes(table, run, k, scores, term * x)
+        for c in range(0, 0 if run.listed else run.counted, LANES):  # One loop for both takes twice as long.
+            term = _interpolated(numbers(table, run, COUNTS, c), inverse_total, load(inverse_shares, c))
+            store(scores, c, load(scores, c) + term * x)
+
+
+@inlined
+def _smoothed_likelihoods(
+    params: Hyperparameters,
+    table: TableArrays,
+    columns: Columns,
+    totals: Doubles,
+    vector: Vector,
+    size: int,
+    work: Work,
+) -> None:
+    """Complement takes -ln P(j | not c) for ln P(j | c); one class against the rest takes both terms.
+
+    Each is split into a part that is 0 where N[j,c] is, and a rest that needs no entries:
+
+        ln P(j | c)     = ln(1 + N[j,c] / α)                     - ln((T[c] + αV) / α)
+        ln P(j | not c) = ln((N[j] - N[j,c] + α) / (N[j] + α))   - ln(T - T[c] + αV) + ln(N[j] + α)
+    """
+    scores, alpha = work.inputs[LIKELIHOODS], params.alpha
+    of_own = params.bayes != COMPLEMENT or params.multi_label
+    of_others = params.bayes == COMPLEMENT or params.multi_label
+    length = commonness = 0.0
+    for j in range(size):
+        if table.layout.pooled:
+            prefetch_run(table, vector.coming[j])
+        if vector.known_values[j] == 0:
+            continue
+        run, everywhere, x = (
+            run_of(table, vector.cells[j]),
+            spread(vector.totals[j]),
+            _factor(params, vector, j),
+        )
+        for k in range(0, run.counted, LANES):
+            counts, term = numbers(table, run, COUNTS, k), spread(0)
+            if of_own:
+                term = log(multiply_add(counts, 1 / alpha, 1))
+            if of_others:
+                term = term - log((maximum(everywhere - counts, 0) + alpha) / (everywhere + alpha))
+            add_to_classes(table, run, k, scores, term * x)
+        length += float(x)
+        if of_others:
+            commonness += float(x * scalar_log(vector.totals[j] + alpha))
+    smoothing = alpha * totals[FEATURES]
+    for c in range(0, len(scores), LANES):
+        score, mass = load(scores, c), load(columns.mass, c)
+        if of_own:
+            score = score - log((mass + smoothing) / alpha) * length
+        if of_others:
+            score += multiply_add(log(maximum(totals[MASS] - mass, 0) + smoothing), length, -commonness)
+        store(scores, c, score)
+
+
+@inlined
 def likelihoods(
     params: Hyperparameters,
     table: TableArrays,
@@ -215,51 +293,18 @@ def likelihoods(
     size: int,
     work: Work,
 ) -> None:
-    """scores[c] = Σ_j x[j] · ln P(j | c), where x is the value in the blend, and else the count.
-
-    Complement takes -ln P(j | not c) instead; one class against the rest takes both terms. Each is split into
-    a part that is 0 where N[j,c] is, and a rest that needs no entries:
-
-        ln P(j | c)     = ln(1 + N[j,c] / α)                     - ln((T[c] + αV) / α)
-        ln P(j | not c) = ln((N[j] - N[j,c] + α) / (N[j] + α))   - ln(T - T[c] + αV) + ln(N[j] + α)
-    """
-    inverse_shares, scores = work.inverse_shares, work.inputs[LIKELIHOODS]
-    interpolates, alpha = params.bayes == INTERPOLATED, params.alpha
+    """scores[c] = Σ_j x[j] · ln P(j | c), and 0 for a class without labels."""
+    scores, interpolates = work.inputs[LIKELIHOODS], params.bayes == INTERPOLATED
     if interpolates and params.blends and not table.layout.pooled:
-        _likelihoods_in_rows(table.layout, table.cells, inverse_shares, vector, size, scores)
+        _likelihoods_in_rows(table.layout, table.cells, work.inverse_shares, vector, size, scores)
         return
-    of_own = not interpolates and (params.bayes != COMPLEMENT or params.multi_label)
-    of_others = not interpolates and (params.bayes == COMPLEMENT or params.multi_label)
     for c in range(0, len(scores), LANES):
         store(scores, c, spread(0))
-    length = commonness = 0.0
-    for j in range(size):
-        if table.layout.pooled:  # This is the longest loop, so the memory has time to answer.
-            prefetch_run(table, vector.coming[j])
-        if vector.known_values[j] == 0:
-            continue
-        run, everywhere = run_of(table, vector.cells[j]), spread(vector.totals[j])
-        x = vector.known_values[j] if params.blends else vector.counts[j] if params.counts_repeats else _ONE
-        inverse_total = vector.inverse_totals[j]
-        for k in range(0, run.counted, LANES):
-            counts, term = numbers(table, run, COUNTS, k), spread(0)
-            if interpolates:
-                term = _interpolated(counts, inverse_total, of_classes(table, run, k, inverse_shares))
-            if of_own:
-                term = log(multiply_add(counts, 1 / alpha, 1))
-            if of_others:
-                term = term - log((maximum(everywhere - counts, 0) + alpha) / (everywhere + alpha))
-            add_to_classes(table, run, k, scores, term * x)
-        length += float(x)
-        if of_others:
-            commonness += float(x * scalar_log(vector.totals[j] + alpha))
-    if interpolates and table.layout.pooled:  # It has no rest, and lanes past the last class were 0.
-        return
-    smoothing = alpha * totals[FEATURES]
+    if interpolates:  # Its terms are 0 for a class without labels.
+        _interpolated_likelihoods(params, table, vector, size, work)
+        if table.layout.pooled:  # Lanes past the last class were 0 too.
+            return
+    else:
+        _smoothed_likelihoods(params, table, columns, totals, vector, size, work)
     for c in range(0, len(scores), LANES):
-        score, mass = load(scores, c), load(columns.mass, c)
-        if of_own:
-            score = score - log((mass + smoothing) / alpha) * length
-        if of_others:
-            score += multiply_add(log(maximum(totals[MASS] - mass, 0) + smoothing), length, -commonness)
-        store(scores, c, where_above(load(inverse_shares, c), 0, score, 0))
+        store(scores, c, where_above(load(work.inverse_shares, c), 0, load(scores, c), 0))

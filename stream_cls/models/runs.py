@@ -20,6 +20,7 @@ from stream_cls.compiled.intrinsics import prefetch, trailing_zeros
 from stream_cls.models.simd import (
     LANES,
     Lanes,
+    Real,
     add_at,
     bits_above,
     load,
@@ -158,6 +159,17 @@ def add_to_classes(table: TableArrays, run: Run, k: int, by_class: Floats, amoun
         add_at(by_class, table.lists, _list_of(table, run) + k, amounts)
     else:
         store(by_class, k, load(by_class, k) + amounts)
+
+
+@inlined
+def add_plane(table: TableArrays, run: Run, plane: int, factor: Real, by_class: Floats) -> None:
+    """by_class[c] += factor · the plane's number of class c."""
+    if run.listed:
+        for k in range(0, run.size, LANES):
+            add_at(by_class, table.lists, _list_of(table, run) + k, numbers(table, run, plane, k) * factor)
+    else:
+        for c in range(0, run.size, LANES):
+            store(by_class, c, load(by_class, c) + numbers(table, run, plane, c) * factor)
 
 
 @inlined

@@ -60,7 +60,8 @@ class Published:
             row = _record(actions, *answers, row, *self._counts, *self._ring, self._total)
             if row == len(actions):
                 return
-            self._add_classes(answers.classes[row])
+            given = (actions[row:] & PREDICT > 0) & (answers.flags[row:] & ABSTAINED == 0)
+            self._add_classes(answers.classes[row:][given])
 
     def _add_classes(self, ids: Ints) -> None:
         known, predictions = self._counts
