@@ -1,7 +1,6 @@
 """What is wrong with the records of a batch, and which are too large or too deep to parse."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -34,14 +33,14 @@ _BRACKET_TO_BRACE = 0x20
 
 def past_limits(values: Sequence[bytes]) -> Faults:
     """The parser's own limit on depth varies with the caller's stack, so replay could not rely on it."""
-    if max(map(len, values), default=0) <= 2 * MAX_NESTING:
-        return {}
     sizes = np.fromiter(map(len, values), np.int64, len(values))
-    long = sizes > 2 * MAX_NESTING
-    joined = np.frombuffer(bytearray().join(compress(values, long.tolist())), np.uint8)
-    deep = np.zeros(np.count_nonzero(long), np.bool_)
+    long = np.flatnonzero(sizes > 2 * MAX_NESTING)
+    if not len(long):
+        return {}
+    joined = np.frombuffer(bytearray().join(map(values.__getitem__, long.tolist())), np.uint8)
+    deep = np.zeros(len(long), np.bool_)
     _find_deep(joined, np.cumsum(sizes[long]), MAX_NESTING, deep)
-    faults: Faults = dict.fromkeys(np.flatnonzero(long)[deep].tolist(), TOO_DEEP)
+    faults: Faults = dict.fromkeys(long[deep].tolist(), TOO_DEEP)
     for i in np.flatnonzero(sizes > MAX_EVENT_BYTES).tolist():
         if len(values[i].rstrip(b"\r\n")) > MAX_EVENT_BYTES:
             faults[i] = TOO_LARGE

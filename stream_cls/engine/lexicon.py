@@ -30,7 +30,7 @@ class Lexicon:
             text = f"{documents.part(i, TITLE)} {documents.part(i, TEXT)}"[:_CHARACTERS_READ]
             self._counts.update(_WORD.findall(text.lower()))
             if len(self._counts) > self._size:
-                common = self._counts.most_common(self._size // 2)
+                common = self._counts.most_common()[: self._size // 2]  # Sorting is quicker than its heap.
                 self._counts = Counter({word: (count + 1) // 2 for word, count in common})
 
     def words_by_key(self, featuriser: Featuriser, fields: int) -> dict[int, str]:
