@@ -1,7 +1,7 @@
 """The fold from operations to decisions: featurise, score and learn, decide, and keep the score."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,6 +41,7 @@ from stream_cls.engine.notices import ONE_CLASS_LABELS, Notices, drift_warnings,
 from stream_cls.engine.probation import LABELS_NEEDED, MOST_HELD, Held, Probation, is_mature
 from stream_cls.engine.removed import Removed
 from stream_cls.engine.replies import Replies
+from stream_cls.engine.slices import slice_end
 from stream_cls.engine.standing import StandingLabels, reconcile, refuse
 from stream_cls.engine.targets import Targets
 from stream_cls.engine.weighing import Weighing
@@ -59,9 +60,6 @@ from stream_cls.settings.stored import describe, settings_from
 
 _UNKNOWN = -1
 TAUGHT_WEIGHT = 0.7  # Of a label of the teacher's, where a person's usually has 1.
-_SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
-_LEAST_SLICE = 512  # Operations. Fewer cost more in calls than the cache saves.
-_SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 
 
 class Learner:
@@ -191,18 +189,16 @@ class Learner:
         targets = Targets.of(operations.labels, self.classes)
         start, size = 0, 0 if self.frozen else len(operations.actions)
         while start < size:
-            part = slice(start, self._slice_end(operations.documents, start))
-            columns, weights, serials = (
-                targets.columns(part),
-                operations.weights[part],
-                self.removed.ranks(operations.serials[part]),
-            )
-            documents = operations.documents.take(part)
+            part = slice(start, slice_end(operations.documents, start, len(self.classes)))
+            columns, serials = targets.columns(part), self.removed.ranks(operations.serials[part])
+            documents, taught = operations.documents.take(part), operations.actions[part] & TAUGHT > 0
+            weights = np.where(taught, np.float32(TAUGHT_WEIGHT), operations.weights[part])
             for name, features in self._featurise(documents).items():
                 actions = np.where(features.blank, 0, operations.actions[part] & LEARN).astype(np.uint8)
                 actions[targets.unknown[targets.codes[part]]] = 0
                 model = self.candidates[name].model
-                steps = Steps(actions, columns, model.relative(weights), columns, weights, serials, serials)
+                applied = model.relative(weights, taught)
+                steps = Steps(actions, columns, applied, columns, weights, serials, serials)
                 model.fold(documents, features, steps, serials, REHEARSING)
             start = part.stop
 
@@ -266,7 +262,7 @@ class Learner:
         documents = documents._replace(ends=np.where(asked, documents.ends, documents.starts))
         start = 0
         while start < len(actions):
-            part = slice(start, _apart_from(decisions.replies, start, self._slice_end(documents, start)))
+            part = slice(start, slice_end(documents, start, len(self.classes), decisions.replies))
             features = candidate.featuriser.transform(some := documents.take(part))
             scores = candidate.head.score(some, features, actions[part], spend=spend)
             decisions.rules[part] = features.forced
@@ -303,7 +299,7 @@ class Learner:
         One that names a label which is no class is carried out alone.
         """
         actions, documents = decisions.actions, operations.documents
-        end, alone = _apart_from(decisions.replies, start, self._slice_end(documents, start)), False
+        end, alone = slice_end(documents, start, len(self.classes), decisions.replies), False
         if not (targets.all_known and previous.all_known) and not self.frozen:
             unknown = targets.unknown[targets.codes[start:end]] & (actions[start:end] & LEARN > 0)
             unknown |= previous.unknown[previous.codes[start:end]] & (actions[start:end] & UNLEARN > 0)
@@ -386,10 +382,6 @@ class Learner:
             self.probation.remove(serial)
             for candidate in self.candidates.values():
                 candidate.model.discard(self.removed.rank(serial))
-
-    def _slice_end(self, documents: Documents, start: int) -> int:
-        end = min(documents.size, start + max(_SLICE_SCORES // max(len(self.classes), 8), _LEAST_SLICE))
-        return _end_within_bytes(documents, start, end, _SLICE_BYTES)
 
     def _featurise(self, documents: Documents) -> ByModel:
         return featurise({name: each.featuriser for name, each in self.candidates.items()}, documents)
@@ -500,11 +492,6 @@ def _labels_of(replies: Replies | None) -> dict[int, Sequence[str]]:
     return {i: each.labels for i, each in (replies or {}).items()}
 
 
-def _apart_from(replies: Collection[int], start: int, end: int) -> int:
-    """Cut a slice so that an operation with a reply is alone. It is weighed by the model as that then is."""
-    return max(min((end, *(i for i in replies if i >= start))), start + 1)
-
-
 def _with_own_past(operations: Operations) -> Operations:
     """Copy the arrays that `reconcile` writes to."""
     previous_keys, answered = operations.previous_keys, operations.answered
@@ -515,16 +502,6 @@ def _with_own_past(operations: Operations) -> Operations:
         answered=None if answered is None else np.where(operations.actions & REPEAT, _UNKNOWN, answered),
         previous_keys=operations.previous_serials if previous_keys is None else previous_keys,
     )
-
-
-@kernel
-def _end_within_bytes(documents: Documents, start: int, end: int, budget: int) -> int:
-    for i in range(start, end):
-        for p in range(documents.starts.shape[1]):
-            budget -= documents.ends[i, p] - documents.starts[i, p]
-        if budget < 0:
-            return i + 1
-    return end
 
 
 @kernel

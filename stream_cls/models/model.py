@@ -1,6 +1,7 @@
 """The word model: its arrays, and the rare work that is done between two documents."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +121,7 @@ class WordModel:
         if stored and "screening" not in stored:
             self._screen_from_now_on()
         self._vector, self._work = Vector.blank(0), Work.blank(self.classes)
+        self._before_loop: Callable[[], None] | None = None
 
     @property
     def state(self) -> ModelState:
@@ -151,6 +153,15 @@ class WordModel:
         self, documents: Documents, features: Features, steps: Steps, serials: Ints, mode: int
     ) -> tuple[Scores, list[Change]]:
         return self._fold(features, steps, serials, mode)
+
+    @contextlib.contextmanager
+    def meanwhile(self, start_work: Callable[[], None] | None) -> Iterator[None]:
+        """Have it called as each loop gives up the GIL, which is the time for another thread's Python."""
+        self._before_loop = start_work
+        try:
+            yield
+        finally:
+            self._before_loop = None
 
     def bind(
         self, features: Features, steps: Steps, serials: Ints, scores: Scores
@@ -203,13 +214,13 @@ class WordModel:
         """Keep a held document no longer."""
         self.probation.keep(self.probation.serials[: self.probation.size] != serial)
 
-    def relative(self, weights: Floats) -> Floats:
+    def relative(self, weights: Floats, taught: Flags) -> Floats:
         """Return the weights that labels would now be learned with."""
         if not self.params.screens:
             return weights
-        return np.array(
-            [importance.relative(self.screening.importance, w) for w in weights.tolist()], np.float32
-        )
+        own = self.screening.importance
+        given = np.where(taught, weights * own.usual[0], weights)  # A taught one's is relative already.
+        return np.array([importance.relative(own, weight) for weight in given.tolist()], np.float32)
 
     def attribute(self, document: Documents, features: Features) -> Attribution:
         classes = np.flatnonzero(self.columns.labels)
@@ -335,6 +346,8 @@ class WordModel:
                 start,
                 assigned,
             )
+            if self._before_loop:
+                self._before_loop()
             began, (start, due) = start, fold(*arguments, self._vector, self._work, scores)
             for i in range(began, start) if mode == RELEASING else ():
                 changes.append(Released(int(serials[i]), steps.targets[i], float(steps.weights[i])))

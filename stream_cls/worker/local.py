@@ -319,11 +319,10 @@ class LocalRuntime:
         counted = replaying or (self._counted and records.places[0] < self._counted.get(records.source, 0))
         pieces, predictions = within_memory(whole, self.engine.join), 0
         live = not self._streams.is_history(records)
+        read_on = self._ahead.top_up if self._ahead else None
         for events in pieces:
-            if self._ahead:
-                self._ahead.top_up()
             events, replies = self._with_replies(events, replaying=replaying)
-            with self._context.lock:
+            with self._context.lock, self.learner.served_by.model.meanwhile(read_on):
                 features = ready if len(pieces) == 1 else None
                 outcome = self.engine.process(events, features, published=live, now=now_ms(), replies=replies)
             self._keeper.log(events, outcome)

@@ -1,6 +1,5 @@
 """Reads and prepares the next part of a file on a second thread, while the first learns from the last."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +11,6 @@ from stream_cls.streams.interface import Position, Source
 
 Prepared = TypeVar("Prepared")
 
-_HEAD_START_SECONDS = 0.002
 _READS_AHEAD = 3  # So that the second thread has work while the first makes room in the table.
 
 
@@ -47,10 +45,7 @@ class ReadAhead(Generic[Prepared]):
         return items
 
     def top_up(self) -> None:
-        """Set the thread to work. Call this just before learning from a read."""
-        if self._coming and self._coming[-1].done():
-            # Parsing holds the GIL. The thread is ahead, so it can wait until the model's loop gives that up.
-            self._thread.submit(time.sleep, _HEAD_START_SECONDS)
+        """Set the thread to work. Parsing holds the GIL, so call this just before giving that up for long."""
         while len(self._coming) < _READS_AHEAD:
             self._coming.append(self._thread.submit(self._read))
 

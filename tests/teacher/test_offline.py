@@ -1,9 +1,12 @@
 """The teacher's labels in a file, for commands that have no teacher."""
 
+import pytest
 from typer.testing import CliRunner
 
 from stream_cls.cli import app
 from stream_cls.evaluation.reading import read_examples
+from stream_cls.models.fold import REHEARSING
+from stream_cls.models.model import WordModel
 from stream_cls.settings import Settings
 from tests.examples_log.desk import Desk, by, knowledge
 from tests.teacher.world import documents
@@ -30,3 +33,23 @@ def test_they_train_the_same_model_with_a_teacher_and_without(tmp_path):
     assert knowledge(plain.learner) == knowledge(with_teacher.learner)
     assert sum(each.get("labeller") == "teacher" for each in plain.export()) == 20
     assert len(plain.learner.scorecard.recent.entries().serials) == 20
+
+
+@pytest.mark.parametrize(("kind", "usual"), [("blend", 1), ("logistic", 8)])
+def test_further_passes_weigh_them_as_the_first_did(tmp_path, monkeypatch, kind, usual):
+    """Each label has the weight 8, which a blend comes to take as the usual one."""
+    (desk := Desk(tmp_path)).append(each | {"weight": 8} for each in EVENTS)
+    fold, rehearsed = WordModel.fold, []
+
+    def noting(model, documents, features, steps, serials, mode):
+        rehearsed.extend(steps.weights.tolist() * (mode == REHEARSING))
+        return fold(model, documents, features, steps, serials, mode)
+
+    monkeypatch.setattr(WordModel, "fold", noting)
+    for command in (
+        ["train", desk.source, "--passes", 2, "--set", f"model.kind={kind}"],
+        ["rebuild"],
+    ):
+        rehearsed.clear()
+        desk(*command)
+        assert sorted(rehearsed) == pytest.approx([0.7] * 20 + [usual] * 20)
