@@ -203,7 +203,7 @@ def test_a_new_worker_starts_from_the_shared_checkpoint_once_the_log_is_cut(brok
         team.publish(labelled(0, 100))
         team.until(lambda: any(each["engine"]["learner"]["version"] == 100 for each in shared.later_than(0)))
         latest = next(shared.later_than(0))
-        assert set(latest["engine"]) == {"learner", "reviews"} and latest["group"]["settings_hash"]
+        assert set(latest["engine"]) == {"learner"} and latest["reviews"] and latest["group"]["settings_hash"]
         with broker.admin() as admin:
             admin.delete_records({TopicPartition(f"{team.name}-examples", 0): latest["group"]["offset"]})
         team.publish(labelled(100, 150))
