@@ -232,10 +232,8 @@ class ReviewQueue:
                 case Labelled(example=example):
                     self._label(change, serial_of(example), now, learner)
                 case Dropped(key, refused):
-                    if (entry := self.waiting.entries.get(key)) and refused in (
-                        None,
-                        entry.condition(learner),
-                    ):
+                    entry = self.waiting.entries.get(key)
+                    if entry and refused in (None, entry.condition(learner)):
                         self.waiting.pop(key)
                 case Settled(_, request, verdict, example):  # A request that was sent twice keeps its first.
                     own = verdict_on(serial_of(example), learner) if example else verdict

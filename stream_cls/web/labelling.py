@@ -207,6 +207,13 @@ def _refuse_if_lost(
     key, packed = key_of(request.id), events.labels.text(0)
     if key in queue.waiting.entries and queue.holders(now_ms()).get(key, request.holder) != request.holder:
         raise Refusal(409, "claimed", "Someone else is labelling this document.")
+    waiting = queue.waiting.entries.get(key)
+    if (
+        waiting
+        and request.is_first
+        and waiting.condition(learner)[0] == request.seen != waiting.review.revision
+    ):
+        raise Refusal(*EDITED)  # The join would accept it, since it has kept the text from before the edit.
     labels = unpack_labels(packed, multi_label=learner.settings.model.multi_label) if packed else []
     _refuse_if_no_room(labels, learner)
     if entry:

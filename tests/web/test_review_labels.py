@@ -184,6 +184,7 @@ def test_an_undo_after_an_edit_returns_the_latest_text_and_that_is_learned(start
     assert page.mistakes()["a"].text == seen.text
     assert page.label(seen, None, ["ham"]) == "learned"
     assert page.waiting()["a"].text == f"{TEXT} a zarbeck" and not page.knows("zarbeck")
+    assert page.label(seen, ["spam"]) == "edited"
     seen = page.waiting()["a"]
     assert page.label(seen, ["spam"]) == "learned"
     assert page.knows("zarbeck") and page.counts() == {"spam": 1}
