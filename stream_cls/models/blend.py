@@ -35,6 +35,17 @@ def trust_in(params: Hyperparameters, known_share: float) -> float:
 
 
 @inlined
+def _update_priors(params: Hyperparameters, columns: Columns, totals: Doubles, work: Work) -> None:
+    smoothing = 1.0 if params.blends or params.multi_label else 0.0
+    for c in range(0, len(work.blended), LANES):
+        labels, before = load(columns.labels, c), load(work.prior_labels, c)
+        if params.multi_label or bits_above(labels, before) | bits_above(before, labels):  # Few have changed.
+            others = maximum(totals[WEIGHT] - labels, 0) + 1 if params.multi_label else spread(1)
+            store(work.inputs[PRIORS], c, where_above(labels, 0, log((labels + smoothing) / others), 0))
+            store(work.prior_labels, c, labels)
+
+
+@inlined
 def mix(
     params: Hyperparameters, mixture: Doubles, columns: Columns, totals: Doubles, trust: float, work: Work
 ) -> None:
@@ -42,23 +53,21 @@ def mix(
 
     One class against the rest, the prior is ln(n[c] / (n - n[c])) and p is the sigmoid.
     """
-    smoothing = 1.0 if params.blends or params.multi_label else 0.0
     theta = (
         spread(mixture[THETA, LOGITS]),
         spread(mixture[THETA, LIKELIHOODS]),
         spread(mixture[THETA, PRIORS]),
     )
+    _update_priors(params, columns, totals, work)
+    logits, likelihoods, priors = work.inputs[LOGITS], work.inputs[LIKELIHOODS], work.inputs[PRIORS]
     for c in range(0, len(work.blended), LANES):
-        labels, before = load(columns.labels, c), load(work.prior_labels, c)
-        if params.multi_label or bits_above(labels, before) | bits_above(before, labels):  # Few have changed.
-            others = maximum(totals[WEIGHT] - labels, 0) + 1 if params.multi_label else spread(1)
-            store(work.inputs[PRIORS], c, where_above(labels, 0, log((labels + smoothing) / others), 0))
-            store(work.prior_labels, c, labels)
-        prior = load(work.inputs[PRIORS], c)
-        blended = load(work.inputs[LOGITS], c) * theta[0] + load(work.inputs[LIKELIHOODS], c) * theta[1]
-        blended += prior * theta[2]
+        prior = load(priors, c)
+        blended = load(logits, c) * theta[0] + load(likelihoods, c) * theta[1] + prior * theta[2]
         store(work.blended, c, blended)
         served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * params.balance
+        store(work.probabilities, c, served)
+    for c in range(0, len(work.blended) if trust < 1 else 0, LANES):
+        served = load(work.probabilities, c)
         doubted = where_above(served, 0, served * trust, served) if params.multi_label else served * trust
         store(work.probabilities, c, doubted)
     probabilities_of(work.probabilities, work.live, params.multi_label, work.probabilities)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats, Int32s, Ints
 from stream_cls.compiled import inlined, kernel
-from stream_cls.compiled.intrinsics import count_bits, trailing_zeros
+from stream_cls.compiled.intrinsics import trailing_zeros
 from stream_cls.models import gradient_history, penalty
 from stream_cls.models.arrays import (
     LOGITS,
@@ -21,6 +21,7 @@ from stream_cls.models.arrays import (
 )
 from stream_cls.models.hyperparameters import ADAGRAD, Hyperparameters
 from stream_cls.models.losses import hinge_gradient, log_gradient
+from stream_cls.models.newcomers import labelled_classes
 from stream_cls.models.optimisers import step_document, step_row
 from stream_cls.models.runs import (
     WEIGHTS,
@@ -127,14 +128,6 @@ def _scheduled_rate(params: Hyperparameters, totals: Doubles) -> float:
 
 
 @inlined
-def _labelled_classes(columns: Columns) -> int:
-    labelled = 0
-    for c in range(0, len(columns.labels), LANES):
-        labelled += count_bits(bits_above(load(columns.labels, c), 0))
-    return labelled
-
-
-@inlined
 def _set_rates(state: ModelState, rate: float, classes: int, first: int, work: Work) -> None:
     """rates[c] = rate · ((n + 5k) / 4(n[c] + 5))^rarity_power among k classes, for the lanes from `first`."""
     rarity = (state.totals[WEIGHT] + 5 * max(classes, 1)) / (4 * (load(state.columns.labels, first) + 5))
@@ -171,7 +164,7 @@ def _find_gradient(
 ) -> tuple[int, float]:
     """Set up a step against the loss's gradient times `weight`. Return its number of classes, and ‖g‖²."""
     params, scores, live, gradient = state.params, work.inputs[LOGITS], work.live, work.gradient
-    classes = _labelled_classes(state.columns)
+    classes = labelled_classes(state.columns)
     # A class that is alone is set against a score of 0. It could never catch up on these steps later.
     alone = params.multi_label or classes < 2
     if params.hinge:
@@ -282,7 +275,7 @@ def descend(state: ModelState, vector: Vector, size: int, update: Update, work: 
 def flush(state: ModelState, work: Work) -> None:
     """Step on the mini-batch's mean gradient. A row that is listed again has nothing left to apply."""
     params, table, columns, totals = state[:4]
-    rate, classes = _scheduled_rate(params, totals), _labelled_classes(columns)
+    rate, classes = _scheduled_rate(params, totals), labelled_classes(columns)
     for first in range(0, len(work.rates), LANES):
         _set_rates(state, rate, classes, first, work)
     value = np.float32(1 / totals[PENDING_EXAMPLES])

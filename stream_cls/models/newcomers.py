@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_cls.batch import Doubles, Floats
 from stream_cls.compiled import inlined
+from stream_cls.compiled.intrinsics import count_bits
 from stream_cls.models.arrays import LEARNED, WEIGHT, Columns, Vector
 from stream_cls.models.runs import ABSENT, WEIGHTS, TableArrays, find, place, run_of
 from stream_cls.models.simd import LANES, bits_above, load, scalar_log, store, where_above
@@ -20,11 +21,16 @@ _ESTABLISHED = 150  # Labels a class.
 
 
 @inlined
+def labelled_classes(columns: Columns) -> int:
+    labelled = 0
+    for c in range(0, len(columns.labels), LANES):
+        labelled += count_bits(bits_above(load(columns.labels, c), 0))
+    return labelled
+
+
+@inlined
 def mean_class_size(columns: Columns, totals: Doubles) -> float:
-    classes = 0
-    for labels in columns.labels:
-        classes += labels > 0
-    return float(totals[WEIGHT] / max(classes, 1))
+    return float(totals[WEIGHT] / max(labelled_classes(columns), 1))
 
 
 @inlined
