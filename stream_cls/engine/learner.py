@@ -355,8 +355,9 @@ class Learner:
         if waiting:
             probation.add(serial, Held(known, waiting))
             rank, weight = self.removed.rank, float(operations.weights[i])
+            taught = bool(operations.actions[i] & TAUGHT)
             for name, candidate in self.candidates.items():
-                if evicted := candidate.model.hold(features[name], weight, rank(serial)):
+                if evicted := candidate.model.hold(features[name], weight, rank(serial), taught=taught):
                     for held in [each for each in probation.held if rank(each) in evicted]:
                         self._discard(held)
             if len(probation.held) > MOST_HELD:

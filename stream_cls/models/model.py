@@ -191,13 +191,14 @@ class WordModel:
 
         return fold_one
 
-    def hold(self, features: Features, weight: float, serial: int) -> list[int]:
+    def hold(self, features: Features, weight: float, serial: int, *, taught: bool = False) -> list[int]:
         """Keep one document whose label names a class on probation. Return the serials that made way."""
         store = self.probation
         before = store.serials[: store.size].copy()
         while examples.is_full(store):
             store.keep(np.arange(store.size) > store.size // 8)
-        examples.add_first(store, features, np.zeros(0, np.int32), weight, serial)
+        given = weight * float(self.screening.importance.usual[0]) if taught else weight  # As in `relative`.
+        examples.add_first(store, features, np.zeros(0, np.int32), given, serial)
         return list(np.setdiff1d(before, store.serials[: store.size]).tolist())
 
     def admit(self, serial: int, before: list[int], after: list[int]) -> list[Change]:

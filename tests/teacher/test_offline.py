@@ -53,3 +53,11 @@ def test_further_passes_weigh_them_as_the_first_did(tmp_path, monkeypatch, kind,
         rehearsed.clear()
         desk(*command)
         assert sorted(rehearsed) == pytest.approx([0.7] * 20 + [usual] * 20)
+
+
+def test_one_that_waits_on_probation_keeps_its_weight(tmp_path):
+    desk = Desk(tmp_path)
+    novel = by("teacher", [{"id": f"n{i}", "text": f"novel{i} thing", "label": "novel"} for i in range(3)])
+    desk.run([each | {"weight": 8} for each in labelled(0, 200)] + novel)
+    learner = desk.learner
+    assert learner.served_by.model.columns.labels[learner.classes.column("novel")] == pytest.approx(3 * 0.7)
