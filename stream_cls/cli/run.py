@@ -13,6 +13,7 @@ from typer import Option
 
 from stream_cls.cli.options import Assignments, Config
 from stream_cls.cli.signals import ReloadSignal, StopSignal
+from stream_cls.console import counted
 from stream_cls.errors import StreamError
 
 if TYPE_CHECKING:
@@ -132,9 +133,9 @@ def _summarise(worker: "Worker", seconds: float) -> None:
     status, report = worker.status, worker.report().model
     rejected, read = status.rejected.total(), status.events + status.skipped
     summary = (
-        f"{_counted(read, 'event')} in {seconds:.1f} s ({read / seconds:,.0f} a second): "
-        f"{_counted(status.predictions, 'prediction')}, {_counted(status.learned, 'label')} learned, "
-        f"{_counted(rejected, 'dead letter')}"
+        f"{counted(read, 'event')} in {seconds:.1f} s ({read / seconds:,.0f} a second): "
+        f"{counted(status.predictions, 'prediction')}, {counted(status.learned, 'label')} learned, "
+        f"{counted(rejected, 'dead letter')}"
     )
     if rejected:
         summary += f" ({', '.join(f'{n:,} {reason}' for reason, n in status.rejected.most_common() if n)})"
@@ -145,7 +146,7 @@ def _summarise(worker: "Worker", seconds: float) -> None:
         quality = f"accuracy {accuracy:.1%}"
         if worker.settings.abstain != AbstainSettings() and report.answered_accuracy is not None:
             quality = f"accuracy {report.answered_accuracy:.1%} among the {report.coverage:.1%} answered,"
-        summary += f"; {quality} over the last {_counted(report.window, unit)}"
+        summary += f"; {quality} over the last {counted(report.window, unit)}"
     log.info("%s", summary)
     if status.teacher:
         log.info("%s", _teachers_summary(status.teacher))
@@ -158,15 +159,11 @@ def _summarise(worker: "Worker", seconds: float) -> None:
 
 
 def _teachers_summary(counts: "TeacherCounts") -> str:
-    calls, documents = _counted(counts.calls, "call"), _counted(counts.documents, "unlabelled document")
-    tokens = _counted(counts.prompt_tokens + counts.completion_tokens, "token")
+    calls, documents = counted(counts.calls, "call"), counted(counts.documents, "unlabelled document")
+    tokens = counted(counts.prompt_tokens + counts.completion_tokens, "token")
     summary = f"the teacher: {calls} for {documents}, {tokens}"
     if failures := ", ".join(f"{n:,} {reason}" for reason, n in counts.failures.most_common() if n):
-        summary += f", {_counted(counts.failures.total(), 'failure')} ({failures})"
+        summary += f", {counted(counts.failures.total(), 'failure')} ({failures})"
     if counts.agreement is not None:
         summary += f"; the model already agreed with {counts.agreement:.1%} of its replies"
     return f"{summary}; paused: {counts.paused}" if counts.paused else summary
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -43,7 +43,7 @@ def values_of(settings: Settings) -> dict[str, Any]:
     return flatten(msgspec.to_builtins(settings))
 
 
-def differences(settings: Settings, base: Settings) -> dict[str, Any]:
+def overrides(settings: Settings, base: Settings) -> dict[str, Any]:
     """Return the values, by dotted key, in which the settings differ from `base`."""
     before = values_of(base)
     return {key: value for key, value in values_of(settings).items() if value != before.get(key)}
@@ -55,7 +55,7 @@ def search_space(settings: Settings) -> dict[str, list[Any]]:
         space = _FEATURES | _NAIVE_BAYES
     else:
         space = _FEATURES | _LOG_LINEAR | (_ADAGRAD if settings.logistic.optimiser == "adagrad" else {})
-    present, fixed = values_of(settings), differences(settings, Settings())
+    present, fixed = values_of(settings), overrides(settings, Settings())
     return {
         key: [present[key], *(value for value in values if value != present[key])]
         for key, values in space.items()

@@ -19,7 +19,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.metrics import Curve, Metrics, Tally, answer_figures
 from stream_cls.evaluation.predictions import Predictions, Shelf
-from stream_cls.evaluation.space import differences, search_space
+from stream_cls.evaluation.space import overrides, search_space
 from stream_cls.evaluation.splits import Split, hold_out
 from stream_cls.evaluation.trials import learn_then_test, stream
 from stream_cls.settings import Settings, changed
@@ -109,7 +109,7 @@ def tune(
         len(split.tested),
         (abs(study.trials[0].values[0]), abs(development.score(best))),
         {name: (before[name], after[name]) for name in before},
-        differences(best, start),
+        overrides(best, start),
     )
 
 

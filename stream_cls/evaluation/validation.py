@@ -12,7 +12,7 @@ from stream_cls.evaluation.dataset import Dataset
 from stream_cls.evaluation.metrics import Curve, Metrics, learning_curve
 from stream_cls.evaluation.predictions import Predictions, Shelf
 from stream_cls.evaluation.reading import Reading
-from stream_cls.evaluation.space import differences
+from stream_cls.evaluation.space import overrides
 from stream_cls.evaluation.splits import Split, folds_of, hold_out, order_of
 from stream_cls.evaluation.summary import Interval, Method, Summary
 from stream_cls.evaluation.trials import learn_then_test, stream
@@ -102,7 +102,7 @@ def _named(settings: Settings) -> dict[str, Any]:
     """Leave out those of the process, which bear on no result and may hold secrets."""
     return {
         key: value
-        for key, value in differences(settings, Settings()).items()
+        for key, value in overrides(settings, Settings()).items()
         if SCOPES[setting_of(key)] != Scope.PROCESS
     }
 

@@ -21,7 +21,7 @@ from stream_cls.errors import StateError, explained
 from stream_cls.settings import Settings
 from stream_cls.state.checkpoint import detached
 from stream_cls.state.checkpoint_file import DamagedCheckpointError, Image, read_checkpoint
-from stream_cls.state.durable import PARTIAL_SUFFIX, sync_folder
+from stream_cls.state.durable import PARTIAL_SUFFIX, sync_path
 from stream_cls.state.kept_models import KeptModel, kept_models, offer_model
 
 KEPT_CHECKPOINTS = 2
@@ -217,7 +217,7 @@ class StateDirectory:
         for folder in (self.path, self._checkpoints, self.models_path):
             for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
-        sync_folder(self.path)
+        sync_path(self.path)
 
     def _file(self, number: int) -> Path:
         return self._checkpoints / f"{number:010}.checkpoint"

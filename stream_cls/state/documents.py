@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_cls.errors import StateError
-from stream_cls.state.durable import sync_folder
+from stream_cls.state.durable import sync_path
 
 SEGMENT_BYTES = 16 << 20
 _MAX_OPEN_FILES = 128
@@ -95,9 +95,9 @@ class DocumentFiles:
             try:
                 for segment in segments:
                     with contextlib.suppress(FileNotFoundError):  # Released since.
-                        sync_folder(self._path(segment))
+                        sync_path(self._path(segment))
                 if segments:
-                    sync_folder(self._folder)
+                    sync_path(self._folder)
             except OSError:
                 with self._unsynced_lock:
                     self._unsynced |= segments

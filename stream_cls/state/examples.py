@@ -25,7 +25,7 @@ from stream_cls.examples_log.blocks import (
 from stream_cls.examples_log.work import Work
 from stream_cls.settings import Settings
 from stream_cls.settings.retention import examples_age_ms
-from stream_cls.state.durable import PARTIAL_SUFFIX, replacing, sync_folder
+from stream_cls.state.durable import PARTIAL_SUFFIX, replacing, sync_path
 from stream_cls.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -137,7 +137,7 @@ class ExampleFiles:
         with explained(self._failure):
             for path in {*self._unsynced[:count], self._folder} if count else ():
                 with contextlib.suppress(FileNotFoundError):  # Dropped since.
-                    sync_folder(path)
+                    sync_path(path)
         del self._unsynced[:count]
 
     def read(self, first: int = 0) -> Iterator[Block]:

@@ -10,7 +10,7 @@ from stream_cls.errors import explained
 from stream_cls.examples_log.erased_letters import ErasedLetters
 from stream_cls.examples_log.work import Work
 from stream_cls.state.directory import KEPT_CHECKPOINTS
-from stream_cls.state.durable import sync_folder
+from stream_cls.state.durable import sync_path
 from stream_cls.streams.files import FileSink
 from stream_cls.streams.files.fingerprint import SAMPLE_BYTES, Fingerprint
 from stream_cls.streams.interface import Position
@@ -54,7 +54,7 @@ class DeadLetterFiles(FileSink):
         self._filled += 1
         self._current.replace(self._full(self._filled))
         super().open(None)
-        sync_folder(self._current.parent)
+        sync_path(self._current.parent)
         for number in self._numbers():
             if number <= self._filled - KEPT_CHECKPOINTS:  # A kept checkpoint may end in any later one.
                 log.warning(

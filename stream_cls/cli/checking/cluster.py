@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from stream_cls.cli.checking.findings import Finding, Verdict, counted, guarded
+from stream_cls.cli.checking.findings import Finding, Verdict, guarded
 from stream_cls.cli.checking.samples import check_topic_sample
+from stream_cls.console import counted
 from stream_cls.group.limits import TopicLimits
 from stream_cls.group.topics import Topics, plan_topics
 from stream_cls.settings import Settings

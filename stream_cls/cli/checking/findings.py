@@ -26,7 +26,3 @@ def guarded(subject: str, findings: Iterator[Finding]) -> Iterator[Finding]:
         yield from findings
     except StreamClsError as error:
         yield Finding(Verdict.PROBLEM, subject, str(error))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -11,7 +11,8 @@ from pathlib import Path
 import msgspec
 
 from stream_cls.batch import DOCUMENT, LABEL, Events, Records
-from stream_cls.cli.checking.findings import Finding, Verdict, counted
+from stream_cls.cli.checking.findings import Finding, Verdict
+from stream_cls.console import counted
 from stream_cls.decode import Decoder
 from stream_cls.events import DeadLetter
 from stream_cls.labels import unpack_labels

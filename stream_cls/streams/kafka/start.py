@@ -1,7 +1,6 @@
 """Turns `kafka.start` into offsets."""
 
 import contextlib
-import time
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from stream_cls.errors import SettingsError
 from stream_cls.settings.kafka import KafkaSettings
 from stream_cls.streams.kafka.client import Client, MissingTopic, Partition
 from stream_cls.streams.kafka.history import History
+from stream_cls.wall_clock import now_ms
 
 
 class Start(NamedTuple):
@@ -32,7 +32,7 @@ def find_start(client: Client, topics: Collection[str], settings: KafkaSettings)
     """Give only topics that were never read. The answer for `now` changes, so it must be stored."""
     if settings.start == "beginning" or not topics:
         return Start({}, {}, History())
-    now, given = time.time_ns() // 10**6, settings.start_time
+    now, given = now_ms(), settings.start_time
     if given is not None and given > now:
         raise SettingsError(f"kafka.start is {settings.start}, which has not come yet")
     with contextlib.closing(client.consumer(None)) as consumer:
