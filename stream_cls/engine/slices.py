@@ -5,7 +5,7 @@ from collections.abc import Collection
 from stream_cls.batch import Documents
 from stream_cls.compiled import kernel
 
-_SLICE_SCORES = 1 << 17  # Operations × classes in one slice, so that its scores stay in the cache.
+_SLICE_SCORES = 1 << 21  # Operations × classes in one slice, so that its scores stay in the last cache.
 _LEAST_SLICE = 512  # Operations. Fewer cost more in calls than the cache saves.
 _SLICE_BYTES = 1 << 20  # Of text, which bounds its features.
 

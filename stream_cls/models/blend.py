@@ -7,7 +7,18 @@ from stream_cls.compiled import inlined
 from stream_cls.models.arrays import INPUTS, LIKELIHOODS, LOGITS, PRIORS, WEIGHT, Columns, Work
 from stream_cls.models.hyperparameters import COMPLEMENT, NO_BAYES, Hyperparameters
 from stream_cls.models.losses import probabilities_of
-from stream_cls.models.simd import LANES, bits_above, load, log, maximum, spread, store, total, where_above
+from stream_cls.models.simd import (
+    LANES,
+    bits_above,
+    load,
+    log,
+    maximum,
+    multiply_add,
+    spread,
+    store,
+    total,
+    where_above,
+)
 
 THETA, THETA_SQUARES = range(2)
 _RATE = 0.1
@@ -62,7 +73,8 @@ def mix(
     logits, likelihoods, priors = work.inputs[LOGITS], work.inputs[LIKELIHOODS], work.inputs[PRIORS]
     for c in range(0, len(work.blended), LANES):
         prior = load(priors, c)
-        blended = load(logits, c) * theta[0] + load(likelihoods, c) * theta[1] + prior * theta[2]
+        blended = multiply_add(load(likelihoods, c), theta[1], prior * theta[2])
+        blended = multiply_add(load(logits, c), theta[0], blended)
         store(work.blended, c, blended)
         served = blended + load(columns.log_weights, c) - load(columns.handicaps, c) - prior * params.balance
         store(work.probabilities, c, served)

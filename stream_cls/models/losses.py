@@ -47,6 +47,14 @@ def argmax(scores: Floats, live: Floats) -> int:
 
 
 @inlined
+def likeliest(probabilities: Floats, live: Floats, targets: Int32s, multi_label: bool) -> int:
+    """Under a softmax that is mostly the label, with more than half, which spares looking at the others."""
+    if len(targets) and not multi_label and probabilities[targets[0]] > 0.51:
+        return int(targets[0])
+    return argmax(probabilities, live)
+
+
+@inlined
 def _softmax(scores: Floats, live: Floats, result: Floats) -> None:
     """p[c] = exp(s[c]) / Σ_k exp(s[k]), and 0 for a class out of play."""
     shift, odds = _highest(scores, live), spread(0)
@@ -54,9 +62,9 @@ def _softmax(scores: Floats, live: Floats, result: Floats) -> None:
         each = exp(where_above(load(live, c), 0, load(scores, c) - shift, _LOWEST))
         store(result, c, each)
         odds += each
-    whole = max(total(odds), np.float32(1))
+    inverse = np.float32(1) / max(total(odds), np.float32(1))
     for c in range(0, len(live), LANES):
-        store(result, c, load(result, c) / whole)
+        store(result, c, load(result, c) * inverse)
 
 
 @inlined
@@ -138,7 +146,7 @@ def _judge_many_labels(work: Work, targets: Int32s, top: int, may_be_empty: bool
 
 @inlined
 def judge(params: Hyperparameters, may_be_empty: bool, targets: Int32s, work: Work) -> tuple[float, int]:
-    top = argmax(work.probabilities, work.live)
+    top = likeliest(work.probabilities, work.live, targets, params.multi_label)
     if params.multi_label:
         return _judge_many_labels(work, targets, top, may_be_empty)
     return _judge_one_label(work, targets[0] if len(targets) else NO_CLASS, top, params.blends)

@@ -172,12 +172,13 @@ def find_inverse_shares(columns: Columns, mass: float, inverse_shares: Floats) -
 
 
 @inlined
-def _interpolated(counts: Lanes, inverse_total: Real | Lanes, inverse_shares: Lanes) -> Lanes:
+def _interpolated(scaled_counts: Lanes, rest: Real | Lanes) -> Lanes:
     """ln(1 + 0.3 · (N[j,c] / T[c]) / (N[j] / T)): the class's frequency mixed with that of all classes.
 
     Unlike add-α smoothing, it does not hold a class's small size against it.
+    The caller splits the product in two factors, such that one of them stays the same in its loop.
     """
-    return log(multiply_add(counts * inverse_total, inverse_shares * _TRUST, 1))
+    return log(multiply_add(scaled_counts, rest, 1))
 
 
 @inlined
@@ -189,19 +190,19 @@ def _likelihoods_in_rows(
         w = x = y = z = spread(0)
         shares = inverse_shares[c : c + QUAD]
         first, second, third, fourth = (
-            spread(shares[0]),
-            spread(shares[1]),
-            spread(shares[2]),
-            spread(shares[3]),
+            spread(shares[0]) * _TRUST,
+            spread(shares[1]) * _TRUST,
+            spread(shares[2]) * _TRUST,
+            spread(shares[3]) * _TRUST,
         )
         for j in range(0, size, LANES):
             counts = gather(cells, vector.cells, j, layout.header + c)
             inverse, values = load(vector.inverse_totals, j), load(vector.known_values, j)
-            w = multiply_add(_interpolated(counts[0], inverse, first), values, w)
-            x = multiply_add(_interpolated(counts[1], inverse, second), values, x)
+            w = multiply_add(_interpolated(counts[0] * inverse, first), values, w)
+            x = multiply_add(_interpolated(counts[1] * inverse, second), values, x)
             if c + 2 < layout.width:
-                y = multiply_add(_interpolated(counts[2], inverse, third), values, y)
-                z = multiply_add(_interpolated(counts[3], inverse, fourth), values, z)
+                y = multiply_add(_interpolated(counts[2] * inverse, third), values, y)
+                z = multiply_add(_interpolated(counts[3] * inverse, fourth), values, z)
         store_quad(scores, c, totals_of(w, x, y, z))
 
 
@@ -222,14 +223,14 @@ def _interpolated_likelihoods(
         if vector.known_values[j] == 0:
             continue
         run = run_of(table, vector.cells[j])
-        x, inverse_total = _factor(params, vector, j), vector.inverse_totals[j]
+        x, rest = _factor(params, vector, j), spread(vector.inverse_totals[j]) * _TRUST
         for k in range(0, run.counted if run.listed else 0, LANES):
             shares = of_classes(table, run, k, inverse_shares)
-            term = _interpolated(numbers(table, run, COUNTS, k), inverse_total, shares)
+            term = _interpolated(numbers(table, run, COUNTS, k) * shares, rest)
             add_to_classes(table, run, k, scores, term * x)
         for c in range(0, 0 if run.listed else run.counted, LANES):  # One loop for both takes twice as long.
-            term = _interpolated(numbers(table, run, COUNTS, c), inverse_total, load(inverse_shares, c))
-            store(scores, c, load(scores, c) + term * x)
+            term = _interpolated(numbers(table, run, COUNTS, c) * load(inverse_shares, c), rest)
+            store(scores, c, multiply_add(term, x, load(scores, c)))
 
 
 @inlined

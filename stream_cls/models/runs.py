@@ -24,6 +24,7 @@ from stream_cls.models.simd import (
     add_at,
     bits_above,
     load,
+    multiply_add,
     store,
     take,
 )
@@ -169,7 +170,7 @@ def add_plane(table: TableArrays, run: Run, plane: int, factor: Real, by_class: 
             add_at(by_class, table.lists, _list_of(table, run) + k, numbers(table, run, plane, k) * factor)
     else:
         for c in range(0, run.size, LANES):
-            store(by_class, c, load(by_class, c) + numbers(table, run, plane, c) * factor)
+            store(by_class, c, multiply_add(numbers(table, run, plane, c), factor, load(by_class, c)))
 
 
 @inlined

@@ -7,7 +7,7 @@ from stream_cls.compiled import inlined
 from stream_cls.models import copies, disputes, examples, importance, newcomers, replay, selection
 from stream_cls.models.arrays import CLOCK, Columns, Update
 from stream_cls.models.hyperparameters import Hyperparameters
-from stream_cls.models.losses import argmax
+from stream_cls.models.losses import likeliest
 
 # What screening finds about a label, as bits.
 EXCESS_WEIGHT = 1  # It is learned at the greatest weight.
@@ -62,7 +62,7 @@ class Belief(NamedTuple):
 def belief_of(
     params: Hyperparameters, beliefs: Floats, live: Floats, targets: Int32s, familiar: bool
 ) -> Belief:
-    said, given = argmax(beliefs, live), NO_CLASS
+    said, given = likeliest(beliefs, live, targets, params.multi_label), NO_CLASS
     if said == NO_CLASS:
         return Belief(NO_CLASS, 1.0, -2, False)
     telling = familiar and (beliefs[said] >= 0.5 or not params.multi_label)

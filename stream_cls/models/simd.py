@@ -214,9 +214,9 @@ def _mantissa_near_one(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.add(bits, _ROOT_OF_HALF), FLOATS)
 
 
-def _two_to_the(builder: Any, whole: Any) -> Any:
-    biased = builder.add(builder.fptosi(whole, INTS), INTS([127] * LANES))
-    return builder.bitcast(builder.shl(biased, INTS([23] * LANES)), FLOATS)
+def _two_to_the(builder: Any, rounded: Any) -> Any:
+    """Needs k + `_ROUNDER`, whose lowest bits are the exponent of 2^k."""
+    return builder.bitcast(builder.shl(builder.bitcast(rounded, INTS), INTS([23] * LANES)), FLOATS)
 
 
 spread = _unary(lambda builder, x: x)
@@ -228,7 +228,7 @@ _mantissa = _unary(_mantissa_near_one)
 _power_of_two = _unary(_two_to_the)
 
 _LN2 = float(np.log(2))
-_ROUNDER = 1.5 * 2**23  # Adding and subtracting it rounds a float32 to a whole number.
+_ROUNDER = 1.5 * 2**23 + 127  # Adding and subtracting it rounds a float32 to a whole number.
 
 
 @inlined
@@ -247,13 +247,16 @@ def log(x: Lanes) -> Lanes:
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """e^x = 2^k e^r with |r| <= ln 2 / 2, and 0 below -40, which keeps subnormals out. Needs x < 88."""
+    """e^x = 2^k e^r with |r| <= ln 2 / 2, by a minimax polynomial good to 1e-7. Needs x < 88.
+
+    It gives 0 below -40, which keeps subnormals out.
+    """
     bounded = maximum(x, -41)
-    k = (bounded * (1 / _LN2) + _ROUNDER) - _ROUNDER
-    r, series = bounded - k * _LN2, spread(1 / 720)
-    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+    rounded = multiply_add(bounded, 1 / _LN2, _ROUNDER)
+    r, series = multiply_add(rounded - _ROUNDER, -_LN2, bounded), spread(0.00829032)
+    for coefficient in (0.04189795, 0.16667636, 0.4999915, 0.9999997, 1.0):
         series = multiply_add(series, r, coefficient)
-    return where_above(x, -40, series * _power_of_two(k), 0)
+    return where_above(x, -40, series * _power_of_two(rounded), 0)
 
 
 @inlined
