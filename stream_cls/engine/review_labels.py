@@ -34,16 +34,13 @@ class Standing(NamedTuple):
 
 def standing_of(remembered: Remembered | None, learner: Learner) -> Standing | None:
     """Return the label that the document has in the model. One that came to a frozen model counts."""
-    if not remembered or remembered.labels is None:
+    if not remembered or (remembered.labels is None and not remembered.example):
         return None
-    names, labeller, classes = remembered.labels, remembered.labeller, learner.classes
+    names, labeller, classes = remembered.labels or [], remembered.labeller, learner.classes
     if remembered.example:
         given, standing = Label(names, 1, remembered.serial), learner.standing
-        if not (
-            label := standing.get(
-                remembered.example, given, gone=remembered.serial in learner.removed.serials
-            )
-        ):
+        gone = remembered.labels is None or remembered.serial in learner.removed.serials
+        if not (label := standing.get(remembered.example, given, gone=gone)):
             return None
         names = [name for name in label.names if standing.holds(label._replace(names=[name]))]
         if not (names or standing.holds(label)):

@@ -4,9 +4,10 @@ It is a fold over `Change`s, which `engine/review_changes.py` makes from the joi
 A document waits for as long as no label of it stands in the model, and always has its latest text.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -22,6 +23,7 @@ from stream_cls.spans import hashes
 # changed, and the share of the budget that each may take beside it.
 _MOST_KEPT, _KEPT_SHARE = 1000, 1 / 8
 _OVERHEAD_BYTES = 320  # What Python takes for a document, beside its packed bytes.
+_EXPIRY_STEP_MS = 1000
 
 MOST_VERDICTS = 4096
 
@@ -182,6 +184,7 @@ class ReviewQueue:
         self.waiting, self._labelled, self._mistakes = self._shelves
         self.claims, self._number = state.claims, state.number
         self.verdicts = state.verdicts  # By request, oldest first. Any thread may look one up.
+        self._expired_before = -math.inf
 
     def knows(self, keys: list[int]) -> set[int]:
         """Return those of the keys that a change could bear on."""
@@ -254,10 +257,12 @@ class ReviewQueue:
                 shelf.pop(key)
 
     def expire(self, before: int) -> bool:
-        """Drop what came before a time, and return whether there was any."""
-        sizes = [len(shelf.entries) for shelf in self._shelves]
-        for shelf in self._shelves:
-            for key, _ in list(takewhile(lambda each: each[1].time < before, shelf.entries.items())):
+        """Drop what came before a time, and return whether there was any. It looks once a second at most."""
+        if 0 <= before - self._expired_before < _EXPIRY_STEP_MS:
+            return False
+        self._expired_before, sizes = before, [len(shelf.entries) for shelf in self._shelves]
+        for shelf in self._shelves:  # A document that has come back is older than those ahead of it.
+            for key in [key for key, entry in shelf.entries.items() if entry.time < before]:
                 shelf.pop(key)
         return sizes != [len(shelf.entries) for shelf in self._shelves]
 
@@ -315,9 +320,11 @@ class ReviewQueue:
             if not (waits and entry):
                 return
             example, serial = entry.remembered[-2:] if entry.remembered else (0, 0)
-        remembered = Remembered(
-            change.revision, change.labels, change.labeller, 0 if learner.frozen else example, serial
-        )
+        example = 0 if learner.frozen else example
+        if change.labels is None:  # The learner goes on knowing it by the label that was taken back.
+            last = entry or self._mistakes.entries.get(key)
+            example, serial = last.remembered[-2:] if last and last.remembered else (0, 0)
+        remembered = Remembered(change.revision, change.labels, change.labeller, example, serial)
         if mistake := self._mistakes.entries.get(key):
             if mistake.review.revision == change.revision:
                 self._mistakes.put(key, mistake._replace(remembered=remembered))

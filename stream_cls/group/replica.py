@@ -283,6 +283,10 @@ class Replica:
             elif isinstance(entry, Reported):
                 reported = max(reported, entry.place)
             elif isinstance(entry, ExamplesEntry):
+                if reviews and self._has_queue:  # Seeing later labels, it would depend on the reads.
+                    self._learn(entries)
+                    self._review(reviews)
+                    entries, reviews = [], []
                 if entry.examples:
                     entries.append((offset, entry))
             elif isinstance(entry, Reviews | Claimed):
@@ -318,6 +322,12 @@ class Replica:
                 crc32c(records.values[applied - 1] or b""),
             )
         self.midway = False
+
+    @property
+    def _has_queue(self) -> bool:
+        """Mistakes alone ask the learner nothing, and catching up is quicker in large batches."""
+        assert self.learner
+        return bool(self.learner.settings.review.share or self.reviews.waiting.entries)
 
     def _count(self, entry: Entry, size: int, written: int) -> None:
         if isinstance(entry, Due | Reviews | Claimed | Taught):

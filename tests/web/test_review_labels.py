@@ -8,6 +8,7 @@ import contextlib
 import copy
 import itertools
 import json
+import threading
 from types import SimpleNamespace
 
 import msgspec
@@ -15,17 +16,19 @@ import numpy as np
 import pytest
 
 from stream_cls.batch import Records
+from stream_cls.decode import Decoder
 from stream_cls.engine.commands import Drop, Merge, Rename, rolled_back
 from stream_cls.engine.review_queue import ReviewQueue, key_of
 from stream_cls.events import MAX_EVENT_BYTES
-from stream_cls.group.entries import ModelCommand, Rollback, Upload
+from stream_cls.group.entries import ModelCommand, Rollback, Upload, first_place
+from stream_cls.group.replica import Replica
 from stream_cls.group.reviews import SharedReviews
 from stream_cls.state.models import read_state
 from stream_cls.web import reviews
 from stream_cls.web.labelling import Labelling, LabelRequest
 from stream_cls.web.replies import Refusal
 from stream_cls.worker import Job
-from tests.engine.streams import Harness
+from tests.engine.streams import Harness, labelled
 from tests.examples_log.desk import Desk, by
 from tests.group.in_process import GroupHarness
 from tests.web.live import LESSONS
@@ -54,7 +57,7 @@ class Alone(Harness):
 
 class InGroup(GroupHarness):
     def __init__(self, folder, **changes):
-        self._kept = None
+        self._kept, self.topic = None, []
         super().__init__(folder, **changes)
         shared, teach = SharedReviews(None, None, self._replica), self.tasks.teach
 
@@ -83,8 +86,12 @@ class InGroup(GroupHarness):
     def _download(self, upload):
         return self._kept or (yield from super()._download(upload))
 
+    def _append(self, entry):
+        return first_place(self._append_raw(msgspec.json.encode(entry)))
+
     def _append_raw(self, value):
         self._offset += 2
+        self.topic.append((self._offset, value))
         self._replica._apply(Records("log", [value], np.array([self._offset]), [None]))
         return self._offset
 
@@ -256,6 +263,49 @@ def test_a_rollback_returns_the_documents_that_were_first_labelled_since(start):
     assert {name: each.labels for name, each in page.mistakes().items()} == {"a": ["ham"]}
     assert page.label(page.waiting()["b"], ["ham"]) == "learned"
     assert (list(page.waiting()), page.counts()) == (["c"], {"ham": 2})
+
+
+def test_a_document_leaves_again_when_its_retraction_is_rolled_back(start):
+    page = start()
+    page.send([{"id": "a", "label": "ham"}, {"id": "a", "text": f"{TEXT} a zarbeck"}])
+    before = copy.deepcopy(page.learner.snapshot())
+    page.send([{"id": "a", "retract": True}])
+    assert list(page.waiting()) == ["b", "c", "a"]
+    page.stream.roll_back(before)
+    assert (list(page.waiting()), page.counts()) == (["b", "c"], {"ham": 1})
+
+
+def test_a_document_that_has_come_back_expires_in_its_own_time():
+    stream = Alone(None, review__share=1)
+    for now, events in (
+        (1, LESSONS),
+        (10_000, [DOCUMENTS[0], {"id": "a", "label": "eggs"}]),
+        (90_000, DOCUMENTS[1:]),
+    ):
+        records = Records("in", [json.dumps(each).encode() for each in events], np.arange(len(events)))
+        stream.engine.process(Decoder(stream.settings).decode(records)[0], now=now)
+    stream.execute(Drop("eggs"))
+    assert stream.queue.expire(50_000)
+    assert [each.review.id for each in stream.queue.waiting.entries.values()] == ["b", "c"]
+
+
+def test_a_replica_that_catches_up_has_the_queue_of_one_that_was_live(tmp_path):
+    live = InGroup(tmp_path, review__share=1)
+    for events in (
+        labelled(200, classes=2),
+        DOCUMENTS,
+        [{"id": "a", "label": "typo"}],
+        [{"id": "a", "retract": True}],
+    ):
+        live.send(events)
+    late = Replica(SimpleNamespace(reader=lambda: None, download=live._download), threading.Lock())
+    places, values = zip(*live.topic, strict=True)
+    late._apply(Records("log", list(values), np.array(places), [None] * len(values)))
+    own, theirs = (
+        [(each.review.id, each.number) for each in queue.waiting.entries.values()]
+        for queue in (late.reviews, live.queue)
+    )
+    assert own == theirs and own[-1][0] == "a"
 
 
 def test_a_label_for_a_frozen_model_takes_its_document_for_good(start):
