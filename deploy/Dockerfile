@@ -1,4 +1,4 @@
-# From the checkout's root: docker build --file deploy/Dockerfile --tag stream-cls:0.1.0 .
+# From the checkout's root: docker build --file deploy/Dockerfile --tag stream-cls:0.2.0 .
 
 # Numba compiles for the CPU at hand, and any other CPU would compile again. So name one that all share.
 FROM python:3.11-slim-bookworm AS base-amd64

@@ -35,7 +35,7 @@ services:
     restart: on-failure:5
 
   worker:
-    image: stream-cls:0.1.0
+    image: stream-cls:0.2.0
     pull_policy: build
     build: {context: .., dockerfile: deploy/Dockerfile}
     command:
