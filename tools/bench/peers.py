@@ -51,14 +51,26 @@ class Output:
     def __init__(self, address, topic):
         options = {"group.id": "bench", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
         self._consumer = confluent_kafka.Consumer({"bootstrap.servers": address, **options})
-        self._consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
+        self._topic, self._offset = topic, 0
         self.values = []
 
     def until(self, count, process):
+        """Read only once nearly all are there. A reader beside it would slow a fast program the most."""
         deadline = time.monotonic() + 600
-        while len(self.values) < count:
+
+        def check():
             assert process.poll() is None and time.monotonic() < deadline, "predictions are missing"
-            self.values += [each.value() for each in self._consumer.consume(count - len(self.values), 0.1)]
+
+        while self._consumer.get_watermark_offsets(confluent_kafka.TopicPartition(self._topic, 0))[1] < count:
+            check()
+            time.sleep(0.1)
+        self._consumer.assign([confluent_kafka.TopicPartition(self._topic, 0, self._offset)])
+        while len(self.values) < count:
+            check()
+            for record in self._consumer.consume(count - len(self.values), 0.1):
+                self.values.append(record.value())
+                self._offset = record.offset() + 1
+        self._consumer.unassign()
 
     def close(self):
         self._consumer.close()
