@@ -68,7 +68,6 @@ class StateDirectory:
         self.examples_path, self.requests_path = self.path / "examples", self.path / "requests"
         self.journal_path, self.replies_path = self.path / "journal", self.path / "replies.jsonl"
         self.before_last_line_path = self.path / "before-last-line.checkpoint"
-        self.loaded: int | None = None  # The number of the checkpoint that `load` returned.
         self._checkpoints = self.path / "checkpoints"
         self.models_path = self.path / "models"
         self._settings = settings.state
@@ -238,7 +237,7 @@ class StateDirectory:
                 logger.warning("%s; using the checkpoint before it", problem)
                 if self._lock.is_locked:  # Set aside, or it would count as one of those kept.
                     self._file(later).rename(self._file(later).with_suffix(".damaged"))
-            self.loaded, self.durable = number, numbers[: len(numbers) - len(damaged)]
+            self.durable = numbers[: len(numbers) - len(damaged)]
             return snapshot
         problems = "; ".join(damaged.values())
         raise StateError(f"no checkpoint can be used ({problems}); restore {self.path} from a backup")

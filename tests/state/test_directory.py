@@ -47,7 +47,7 @@ def room_for(size):
 def test_the_last_two_checkpoints_are_kept(state):
     assert (state.load(), state.durable) == (None, ())
     save(state, 10, 20, 30)
-    assert (state.load(), state.loaded, state.durable) == ({"version": 30}, 3, (2, 3))
+    assert (state.load(), state.durable) == ({"version": 30}, (2, 3))
     assert len(files(state)) == 2
 
 
