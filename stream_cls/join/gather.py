@@ -81,7 +81,7 @@ class Gatherer:
     def _label_keys(self, events: Events) -> Ints:
         (texts, codes), taught = distinct(events.labels), are_taught(events)
         keys = np.array([label_key(text, multi_label=self._multi_label) for text in texts], np.int64)[codes]
-        return keys if taught is None else np.where(taught, -keys, keys)
+        return keys if taught is None else np.where(taught, -keys.clip(1), keys)  # A retraction has none.
 
 
 def recalled_bytes(events: Events, index: Index) -> Ints:

@@ -59,7 +59,7 @@ def unmet_condition(state: int, has_text: bool, same_text: bool, standing: int, 
 
 @inlined
 def outranks_teacher(state: int, is_taught: bool) -> bool:
-    """Whether a label of the teacher's counts for nothing: someone has given a label, or taken one back.
+    """Whether the teacher's label or retraction is void: someone has given a label, or taken one back.
 
     `is_taught` says that the label which is learned or waiting is the teacher's own.
     """

@@ -107,7 +107,7 @@ def plan_event(
     old_key = buffer.words[word(old, records.LABEL_KEY)] if state in (WAITING, LEARNED) else 0
     same_label, state_before = labelled and old_key == events.label_keys[e], state
     if events.label_keys[e] < 0 and outranks_teacher(state, old_key < 0):
-        if kind == LABEL:
+        if kind != DOCUMENT:
             counters.counts[report.REPEATS] += 1
             return DONE
         labelled = False

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from stream_cls.batch import LEARN, PREDICT, TAUGHT, Bytes, Events, Flags, Strings
+from stream_cls.batch import LEARN, PREDICT, RETRACTION, TAUGHT, Bytes, Events, Flags, Strings
 from stream_cls.distinct import distinct
 from stream_cls.labels.teacher import TEACHER
 
 
 def are_taught(events: Events) -> Flags | None:
-    """Say which events bring a label of the teacher's. Return None if none does."""
+    """Say which events are labels or retractions of the teacher's. Return None if none is."""
     if (labellers := events.labellers) is None or not (
         labellers.ends - labellers.starts == len(TEACHER)
     ).any():
@@ -16,7 +16,11 @@ def are_taught(events: Events) -> Flags | None:
     names, codes = distinct(labellers)
     if TEACHER not in names:
         return None
-    return np.asarray((codes == names.index(TEACHER)) & (events.labels.ends > events.labels.starts))
+    retracts = events.kinds == RETRACTION
+    if events.erasures is not None:  # Those count whoever asks.
+        retracts &= ~events.erasures
+    labelled = events.labels.ends > events.labels.starts
+    return np.asarray((codes == names.index(TEACHER)) & (labelled | retracts))
 
 
 def of_people(actions: Bytes) -> Bytes:

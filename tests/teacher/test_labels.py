@@ -36,6 +36,7 @@ DOCUMENT = {"id": "a", "text": "the lamp on my desk is broken"}
 EDITED = {"id": "a", "text": "the lamp on my desk is broken again"}
 ASKED = DOCUMENT | {"label": "x", "labeller": "teacher"}
 X, Y = ({"id": "a", "label": label} for label in "xy")
+RETRACT = {"id": "a", "retract": True}
 
 
 @pytest.mark.parametrize(
@@ -52,8 +53,13 @@ X, Y = ({"id": "a", "label": label} for label in "xy")
         ([Y, ASKED], {"y": 1}, 1),
         ([*taught([X]), DOCUMENT | Y], {"y": 1}, 1),
         ([*taught([X]), DOCUMENT], {"x": 0.7}, 0),
-        ([DOCUMENT | Y, {"id": "a", "retract": True}, ASKED], {}, 0),
-        ([ASKED, {"id": "a", "retract": True}, Y], {"y": 1}, 1),
+        ([DOCUMENT | Y, RETRACT, ASKED], {}, 0),
+        ([ASKED, RETRACT, Y], {"y": 1}, 1),
+        ([ASKED, *taught([RETRACT])], {}, 0),
+        ([ASKED, *taught([RETRACT]), Y], {"y": 1}, 1),
+        ([ASKED, Y, *taught([RETRACT])], {"y": 1}, 1),
+        ([Y, *taught([RETRACT]), DOCUMENT], {"y": 1}, 1),
+        ([*taught([X, RETRACT]), DOCUMENT], {}, 0),
     ],
 )
 def test_a_persons_label_outranks_the_teachers_and_alone_is_scored(harness, events, learned, scored):
