@@ -112,7 +112,7 @@ ASCII = st.lists(
 @settings(deadline=None, derandomize=True, max_examples=200)
 @given(text=ASCII, fold_case=st.booleans(), prefix_letters=st.integers(0, 8))
 def test_blocks_of_ascii_give_what_single_characters_give(text, fold_case, prefix_letters):
-    options = {"fold_case": fold_case, "prefix_letters": prefix_letters}
+    options = {"fold_case": fold_case, "prefix_letters": prefix_letters, "html": False}
     slowed = "\u2060".join(text) if "\u20e3" not in text else text  # A word joiner ends every block.
     followed = featuriser(**options).transform(Documents.of(["", ""], [text, "x" * 100]))
     assert rows(followed)[0] == row(slowed, **options)
