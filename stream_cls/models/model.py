@@ -329,6 +329,7 @@ class WordModel:
                 first, rows_before = start, table.vocabulary.rows
                 horizon = min(size, start + self._lookahead(size))
                 assigned = table.vocabulary.assign(features, inserting, start, horizon, table.most_rows, rows)
+                table.expect_rows(2 * (table.vocabulary.rows - rows_before))
                 if mode == REHEARSING:  # A row without a count was given out ahead, or to a label set aside.
                     own = rows[offsets[start] : offsets[assigned]]
                     own[table.rows[own, DOCUMENTS] == 0] = UNKNOWN

@@ -13,7 +13,7 @@ import numpy as np
 from stream_cls.batch import NO_CLASS, Flags, Floats, Ints, Snapshot
 from stream_cls.compiled import long_kernel
 from stream_cls.compiled.intrinsics import prefetch
-from stream_cls.compiled.memory import aligned_zeros
+from stream_cls.compiled.memory import aligned_zeros, prefault
 from stream_cls.models import runs
 from stream_cls.models.runs import CELLS_PER_LINE, LIMIT, POINTER_CELLS, USED, Layout, TableArrays
 from stream_cls.models.simd import LANES, load, store
@@ -46,6 +46,7 @@ def width_for(classes: int) -> int:
 class Table:
     arrays: TableArrays  # Replaced whenever the table moves or the classes change.
     most_rows: int  # The rows' share of the budget.
+    _ready_rows: int  # How far `expect_rows` has got.
 
     def __init__(self, megabytes: float, planes: tuple[str, ...], *, clocks: bool) -> None:
         self.plane_names = planes
@@ -108,6 +109,12 @@ class Table:
         """Turn column c into moved[c], or forget it for `NO_CLASS`. Only `heir` may get several, summed."""
         layout = self.layout._replace(classes=int(moved.max()) + 1)
         self._copy(layout, moved, heir)
+
+    def expect_rows(self, count: int) -> None:
+        """Get the memory ready for so many more."""
+        first = max(self.vocabulary.rows, self._ready_rows)
+        self._ready_rows = max(first, min(self.vocabulary.rows + count, self.most_rows))
+        prefault(self.arrays.cells[first * self.layout.stride : self._ready_rows * self.layout.stride])
 
     def make_room(self, now: float) -> int | None:
         """Share the budget anew between rows and pool. If that gains little, do as `prune` does."""
@@ -213,6 +220,7 @@ class Table:
             entries, space[USED] = aligned_zeros(size, np.float32), CELLS_PER_LINE
         clocks, pointers, lists = cells.view(np.float64), cells.view(np.uint32), entries.view(np.uint16)
         self.arrays = TableArrays(layout, cells, clocks, pointers, entries, lists, space)
+        self._ready_rows = 0
 
     def _copy(self, layout: Layout, moved: Ints, heir: int = NO_CLASS) -> None:
         self._copy_rows(layout, np.arange(self.vocabulary.rows), moved, heir)

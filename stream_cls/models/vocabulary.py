@@ -12,7 +12,7 @@ import numpy as np
 from stream_cls.batch import LEARN, Bytes, Features, Flags, Int32s, Ints, Keys
 from stream_cls.compiled import bound, inlined, long_kernel
 from stream_cls.compiled.intrinsics import PROBED, choose, count_bits, first_empty_or_like, prefetch
-from stream_cls.compiled.memory import aligned_zeros
+from stream_cls.compiled.memory import aligned_zeros, prefault
 
 UNKNOWN = 0  # The row of every feature that has none. It stays all zeros.
 MAX_ROWS = 1 << 26
@@ -90,6 +90,7 @@ class Vocabulary:
 
     def _resize(self, size: int) -> None:
         old, self.slots = self.slots, aligned_zeros(-(-size // PROBED) * PROBED, np.uint64)
+        prefault(self.slots[len(self.slots) // 2 :])  # The copy gets there last.
         _copy_entries(old, self.slots)
 
 
