@@ -20,6 +20,7 @@ from stream_cls.join.rules import STATES, UNKNOWN
 KEY, LOCATOR = 0, 1
 SIZE_BITS = 6
 _MAX_LOAD = 0.7
+_KEYS_AHEAD = 16
 
 
 class Index(NamedTuple):
@@ -117,14 +118,20 @@ def _prefetch_slot(slots: Ints, key: np.int64) -> None:
     prefetch(slots, 2 * (key & (len(slots) - 1)))
 
 
+@inlined
+def prefetch_after(slots: Ints, keys: Ints, i: int) -> None:
+    """Start loading the slot of a key that comes some way after key i."""
+    _prefetch_slot(slots, keys[min(i + _KEYS_AHEAD, len(keys) - 1)])
+
+
 @kernel
 def look_up(slots: Ints, data: Bytes, starts: Ints, ends: Ints, keys: Ints, locators: Ints) -> int:
     """Write each id's key and locator (0 if it has no record), and return how many have one."""
     for i in range(len(starts)):
         keys[i] = np.int64(hash_bytes(data, starts[i], ends[i]))
-        _prefetch_slot(slots, keys[i])
     found = 0
     for i in range(len(starts)):
+        prefetch_after(slots, keys, i)
         locators[i] = slots[find(slots, keys[i]), LOCATOR] if ends[i] > starts[i] else 0
         found += locators[i] != 0
     return found

@@ -24,7 +24,7 @@ from stream_cls.join.counters import (
     BatchProgress,
     JoinCounters,
 )
-from stream_cls.join.index import Index, find, forget, is_at, key_of
+from stream_cls.join.index import Index, find, forget, is_at, key_of, prefetch_after
 from stream_cls.join.plan import Incoming, Planned
 from stream_cls.join.records import ID, STATE, Buffer, size_of
 from stream_cls.join.report import count_event
@@ -84,6 +84,7 @@ def plan_events(
         e = cursor[EVENT]
         if e == len(events.kinds):
             break
+        prefetch_after(index.slots, events.id_keys, e)
         pause = plan_event(e, events, buffer, index, counters, progress, planned)
         if pause in (NEEDS_ROOM, LABEL_DISPLACED):
             return pause
