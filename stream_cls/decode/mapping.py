@@ -116,8 +116,6 @@ class Mapping:
         return ruled
 
     def _column(self, parsed: Parsed, role: str) -> Column | None:
-        if parsed.plain and role not in _USUAL_ROLES:
-            return None
         return parsed.column(self._names.get(role))
 
     def _strings(self, parsed: Parsed, role: str) -> Column | None:

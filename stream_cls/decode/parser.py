@@ -3,11 +3,11 @@
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -34,10 +34,11 @@ class Parsed:
     unparsed: list[int]
     plain: bool  # Every usual field is a string or absent, and every rare one is absent.
     attributes: Mapping[str, list[str]]
+    absent: Container[str] = ()  # Fields that no record has.
 
     def column(self, name: str | None) -> Column | None:
         """Return a field's values, or None if no record has it."""
-        if name is None:
+        if name is None or name in self.absent:
             return None
         outermost, *inner = self.attributes[name]
         values = list(map(attrgetter(outermost), self.rows))
@@ -47,43 +48,63 @@ class Parsed:
         return None if absent else values
 
 
+class _Strict(NamedTuple):
+    decode: Callable[[bytes], Any]
+    absent: frozenset[str]  # It allows only null in these fields, and a string in the others.
+
+
 class Parser:
     """Reads the named fields and skips all others.
 
-    Most streams hold only strings in their `usual` fields, and none of the `rare` ones. A strict schema
-    proves that of a batch while parsing it, which spares looking at the columns afterwards.
+    Most streams hold strings in a few of the `usual` fields, and nothing in the rest. A strict schema allows
+    just those that have been met so far. A batch that it parses needs no further look at its columns.
     """
 
     def __init__(self, usual: Iterable[str], rare: Iterable[str]) -> None:
-        types: dict[str, Any] = dict.fromkeys(usual, str | None) | dict.fromkeys(rare, None)
-        paths = {name: field_path(name) for name in types}
+        rare = list(rare)
+        self._usual = frozenset(usual).difference(rare)
+        self._paths = paths = {name: field_path(name) for name in (*sorted(self._usual), *rare)}
         _check_paths(paths)
         keys = sorted({key for path in paths.values() for key in path})
-        attribute_of = {key: f"field{i}" for i, key in enumerate(keys)}
+        self._attribute_of = attribute_of = {key: f"field{i}" for i, key in enumerate(keys)}
         self._attributes = {name: [attribute_of[key] for key in path] for name, path in paths.items()}
-        strict = _schema({paths[name]: kind for name, kind in types.items()}, attribute_of)
         lenient = _schema(dict.fromkeys(paths.values(), Any), attribute_of)
-        self._strict = msgspec.json.Decoder(strict).decode
         # With the hook, a number beyond float's range spoils its own field and not the record.
         self._lenient = msgspec.json.Decoder(lenient, float_hook=float).decode
-        self._nothing = strict()
+        self._nothing, self._strict = lenient(), self._strict_without(frozenset(paths))
 
     def parse(self, records: Sequence[bytes | None], unreadable: Faults) -> Parsed:
         values, faults = _screened(records, unreadable)
         rows: list[Any] = []
-        remaining, decode = iter(values), self._strict
+        strict: _Strict | None = self._strict
+        remaining = iter(values)
         while len(rows) < len(values):
             try:
-                rows.extend(map(decode, remaining))  # On an error, the rows before it stay.
-            except PARSE_ERRORS:
+                rows.extend(map(strict.decode if strict else self._lenient, remaining))
+            except PARSE_ERRORS:  # The rows before it stay.
                 value = values[len(rows)].removeprefix(codecs.BOM_UTF8)
                 try:
                     rows.append(leniently(self._lenient, value))
-                    decode = self._lenient
+                    strict = strict and self._widened(strict, rows[-1])
                 except PARSE_ERRORS as error:
                     faults[len(rows)] = diagnose(value, error)
                     rows.append(self._nothing)
-        return Parsed(rows, values, faults, list(faults), decode is self._strict, self._attributes)
+        absent = strict.absent if strict else ()
+        return Parsed(rows, values, faults, list(faults), strict is not None, self._attributes, absent)
+
+    def _widened(self, strict: _Strict, row: Any) -> _Strict | None:
+        """Return a schema that also allows the fields of this row, unless one of them is not usual."""
+        parsed = Parsed([row], (), {}, [], False, self._attributes)
+        found = {name: column[0] for name in self._paths if (column := parsed.column(name))}
+        if not all(name in self._usual and isinstance(value, str) for name, value in found.items()):
+            return None
+        if strict.absent & found.keys():
+            self._strict = strict = self._strict_without(strict.absent.difference(found))
+        return strict
+
+    def _strict_without(self, absent: frozenset[str]) -> _Strict:
+        types = {path: None if name in absent else str | None for name, path in self._paths.items()}
+        return _Strict(msgspec.json.Decoder(_schema(types, self._attribute_of)).decode, absent)
 
 
 def leniently(decode: Callable[[bytes], Any], value: bytes) -> Any:

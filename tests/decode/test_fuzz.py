@@ -7,9 +7,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_cls.decode import Decoder
 from stream_cls.decode.faults import past_limits
+from stream_cls.decode.parser import Parser
 from stream_cls.events import MAX_NESTING, MAX_WEIGHT
-from tests.decode.decoding import decode, settings_with
+from tests.decode.decoding import decode, plain, records_of, settings_with
 
 SETTINGS = [
     settings_with(),
@@ -39,6 +41,7 @@ texts = st.builds(
     st.sampled_from([{}, {"text": "x"}, {"id": "a"}, {"user": {"text": "x"}}]),
     st.dictionaries(FIELDS, values, max_size=3),
 )
+only_strings = st.dictionaries(FIELDS, st.sampled_from(["", "a", "1", None]), max_size=3)
 
 
 @st.composite
@@ -63,6 +66,31 @@ def test_a_batch_equals_its_records_one_by_one(records, chosen):
     )
     assert all(0 <= event.get("weight", 0) <= MAX_WEIGHT and event.get("time", 0) >= 0 for event in events)
     assert len(json.loads(msgspec.json.encode(dead_letters))) == len(dead_letters)
+
+
+@settings(deadline=None, derandomize=True, max_examples=100)
+@given(
+    st.lists(st.lists(st.one_of(only_strings, only_strings, texts), max_size=3), max_size=5),
+    st.sampled_from(SETTINGS),
+)
+def test_earlier_batches_do_not_change_a_later_one(batches, chosen):
+    decoder = Decoder(chosen)
+    for batch in batches:
+        events, dead_letters = decoder.decode(records_of(batch))
+        assert (plain(events), dead_letters) == decode(batch, chosen)
+
+
+def test_strings_in_new_fields_keep_a_batch_plain_and_other_values_do_not():
+    parser = Parser(["id", "text", "user.name"], ["weight"])
+    for value, is_plain, absent in (
+        (b'{"text": "x"}', True, {"id", "user.name", "weight"}),
+        (b'{"user": {"name": "ana"}, "id": null}', True, {"id", "weight"}),
+        (b'{"id": 1}', False, set()),
+        (b'{"weight": "2"}', False, set()),
+        (b'{"text": "x"}', True, {"id", "weight"}),
+    ):
+        parsed = parser.parse([b"{}", value], {})
+        assert (parsed.plain, set(parsed.absent)) == (is_plain, absent)
 
 
 def test_depth_is_that_of_the_parsed_value():
