@@ -151,13 +151,8 @@ def _shadow(main: Settings, name: str, changes: dict[str, Any]) -> Settings:
 def featurise(
     featurisers: Mapping[str, Featuriser], documents: Documents, *, lasting: bool = False
 ) -> ByModel:
-    """Models with the same features share the work.
-
-    Unless `lasting`, the next call with the same featurisers overwrites the result.
-    """
-    done = {each: each.transform(documents) for each in set(featurisers.values())}
-    if lasting:
-        done = {each: Features._make(array.copy() for array in own) for each, own in done.items()}
+    """Models with the same features share the work."""
+    done = {each: each.transform(documents, lasting=lasting) for each in set(featurisers.values())}
     return {name: done[each] for name, each in featurisers.items()}
 
 

@@ -89,12 +89,14 @@ class Counter:
 
         return count, self._tally
 
-    def finish(self, size: int) -> tuple[Keys, Floats, Floats]:
-        """End the batch, and return its keys, counts and scales."""
+    def finish(self, size: int, *, lasting: bool = False) -> tuple[Keys, Floats, Floats]:
+        """End the batch, and return its keys, counts and scales. If `lasting`, the next gets other arrays."""
         self._stamp += size
         keys, counts, scales = self._tally
         if len(keys) > max(_ROOM_KEPT, 8 * size):
             self._resize(0, keep=0)  # One huge batch must not hold its memory for ever.
+        elif lasting:
+            self._resize(len(keys), keep=0)
         return keys[:size], counts[:size], scales[:size]
 
     def _arguments(

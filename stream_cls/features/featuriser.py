@@ -33,8 +33,8 @@ class Featuriser:
         self._nothing_found = self._found.by_document()
         self._counter, self._describing_counter = Counter(settings.features), Counter(settings.features)
 
-    def transform(self, documents: Documents) -> Features:
-        """Return the features of a batch. The next call overwrites their arrays."""
+    def transform(self, documents: Documents, *, lasting: bool = False) -> Features:
+        """Return the features of a batch. Unless `lasting`, the next call overwrites their arrays."""
         size, parts = documents.starts.shape
         if parts < len(self._part_names):
             raise ValueError(f"documents need the parts {self._part_names}, but have only {parts}")
@@ -57,7 +57,7 @@ class Featuriser:
                 others = self._found.by_document()
             self._counter.count(tokens, others, offsets[first:], None)
             first = last
-        return Features(offsets, *self._counter.finish(offsets.item(size)), blank, forced)
+        return Features(offsets, *self._counter.finish(offsets.item(size), lasting=lasting), blank, forced)
 
     def describe(self, documents: Documents, i: int) -> list[Feature]:
         """Return the entries that `transform` gives document i, in that order, with names and places.
