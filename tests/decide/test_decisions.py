@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from stream_cls.batch import Documents
@@ -151,8 +151,11 @@ awkward = st.text(st.characters(codec="utf-8"), min_size=1, max_size=70).filter(
 
 @settings(deadline=None, derandomize=True, max_examples=60)
 @given(id_=awkward, label=awkward.filter(str.isprintable) | awkward.map("a{}".format), top=st.integers(0, 4))
+@example(id_="0", label="NAN", top=0)
+@example(id_="0", label="[1]", top=2)
 def test_the_encoder_agrees_with_the_decisions_for_any_id_and_label(id_, label, top):
-    harness = Harness(prediction__top=top, model__memory_mib=1)
+    allowed = [label, "the other class"]  # So that one such as NaN or [1] is taken as it is.
+    harness = Harness(prediction__top=top, model__memory_mib=1, model__allowed_labels=allowed)
     harness.send([{"text": "mine", "label": label}, {"text": "theirs", "label": "the other class"}] * 6)
     decisions = harness.learner.predict(Documents.of([None], ["mine"]))
     [said] = harness.send([{"id": id_, "text": "mine"}])
