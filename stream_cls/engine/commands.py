@@ -105,7 +105,7 @@ def rolled_back(learner: Learner, earlier: Snapshot) -> Learner:
     restored.superseded = superseded_by(settings, learner.settings, learner.superseded)
     restored.changes = learner.changes + 1
     restored.skip(restored.serial, learner.serial)
-    restored.standing.take_over(learner.standing, restored.serial)
+    restored.standing.take_over(learner.standing, restored.serial, restored.removed.serials)
     restored.abandoned = [*restored.abandoned[-100:], [restored.version, learner.version]]
     restored.serial, restored.version = learner.serial, learner.version + 1
     restored.class_drifts, restored.notices = learner.class_drifts, learner.notices

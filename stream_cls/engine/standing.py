@@ -39,6 +39,15 @@ class Label(NamedTuple):
     serial: int
 
 
+class Correction(NamedTuple):
+    """A correction, a retraction or a label after one, as the join gave it, whatever the learner then did."""
+
+    key: int
+    old_key: int
+    old: Label
+    was_retracted: bool
+
+
 class StandingLabels:
     def __init__(
         self, classes: Classes, probation: Probation, accepted: LabelDecay, stored: Snapshot | None = None
@@ -51,12 +60,13 @@ class StandingLabels:
         self._labels: dict[int, Label | None] = {
             key: label and Label(*label) for key, label in (stored["labels"] if stored else ())
         }
-        # By serial, each recent correction's or retraction's key and old label, for a rollback.
-        self._corrections: dict[int, tuple[int, Label]] = {
-            serial: (key, Label(*old)) for serial, key, *old in (stored["corrections"] if stored else ())
+        # The recent ones by serial, for a rollback.
+        self._corrections: dict[int, Correction] = {
+            serial: Correction(key, old_key, Label(*old), was_retracted)
+            for serial, key, old_key, was_retracted, *old in (stored["corrections"] if stored else ())
         }
-        # For each exception that a rollback made, the serial of the correction that it undid.
-        self._undone: dict[int, int] = dict(stored["undone"]) if stored else {}
+        # The serials of the labels that recent ones took out of this model, in order.
+        self._replaced: dict[int, None] = dict.fromkeys(stored["replaced"].tolist() if stored else ())
 
     def get(self, key: int, remembered: Label, *, gone: bool) -> Label | None:
         """Return what stands for the label that the join remembers. A retracted or removed one is `gone`."""
@@ -65,7 +75,7 @@ class StandingLabels:
         return self._labels.get(key, None if gone else remembered)
 
     def was_replaced(self, serial: int) -> bool:
-        return any(old.serial == serial for _, old in self._corrections.values())
+        return serial in self._replaced
 
     def holds(self, label: Label) -> bool:
         """Whether a label was accepted, and not discarded since. One that a model set aside still counts."""
@@ -89,38 +99,35 @@ class StandingLabels:
     def forget(self, key: int) -> None:
         self._serials.pop(key, None)
         self._labels.pop(key, None)
-        self._undone.pop(key, None)
 
-    def corrected(self, key: int, serial: int, old: Label) -> None:
-        self._corrections[serial] = key, old
+    def note_correction(self, serial: int, correction: Correction) -> None:
+        self._corrections[serial] = correction
         _trim(self._corrections, MOST_LABELS)
 
-    def take_over(self, later: "StandingLabels", last: int) -> None:
-        """After a rollback to the serial `last`, note the labels that stand again, or still."""
-        restored: dict[int, Label | None] = {}  # By the serial of a correction that was undone.
+    def note_replaced(self, serial: int) -> None:
+        self._replaced[serial] = None
+        _trim(self._replaced, MOST_LABELS)
 
-        def before(label: Label | None) -> Label | None:
-            return restored.get(label.serial) if label and label.serial > last else label
-
-        for serial, (key, old) in later._corrections.items():
-            if serial > last and (label := before(old)):
-                restored[serial] = label
-                self.not_learned(key, label)
-                self._undone[key] = serial
-        for key, label in later._labels.items():
-            undone = later._undone.get(key, last + 1)
-            if undone > last or not self.accepted.remaining(np.array(undone)):  # Else this model has it.
-                self.not_learned(key, before(label))
-                if key in later._undone:
-                    self._undone[key] = undone
-        _trim(self._undone, MOST_LABELS)
+    def take_over(self, later: "StandingLabels", last: int, removed: IntSet) -> None:
+        """After a rollback to the serial `last`, follow the later corrections as a frozen model would."""
+        for serial, correction in later._corrections.items():
+            if serial > last:
+                key, old_key, old, was_retracted = correction
+                standing = self.get(old_key, old, gone=was_retracted or old.serial in removed)
+                self.note_correction(serial, correction)
+                self.forget(old_key)
+                if standing and standing.serial <= last:
+                    self.not_learned(key, standing)
 
     def snapshot(self) -> Snapshot:
         return {
             "serials": np.fromiter(self._serials.items(), np.dtype((np.int64, 2)), len(self._serials)),
             "labels": [[key, label and list(label)] for key, label in self._labels.items()],
-            "undone": list(map(list, self._undone.items())),
-            "corrections": [[serial, key, *old] for serial, (key, old) in self._corrections.items()],
+            "corrections": [
+                [serial, key, old_key, was_retracted, *old]
+                for serial, (key, old_key, old, was_retracted) in self._corrections.items()
+            ],
+            "replaced": np.fromiter(self._replaced, np.int64, len(self._replaced)),
         }
 
 
@@ -154,6 +161,11 @@ def reconcile(
         gone = bool(asked & IF_STANDING) or remembered.serial in removed
         old = standing.get(old_key, remembered, gone=gone)
         actions[i] = asked & ~IF_STANDING
+        if not asked & REPEAT:
+            correction = Correction(
+                _key(operations, i), old_key, remembered, bool(operations.actions[i] & IF_STANDING)
+            )
+            standing.note_correction(operations.serials.item(i), correction)
         if operations.serials.item(i) in removed:
             if not asked & REPEAT:
                 standing.forget(old_key)
@@ -177,7 +189,7 @@ def reconcile(
                     return i, False
                 alone, part = True, slice(i, i + 1)
             if old and (old.names != targets.labels(i) or not asked & (LEARN | REPEAT)):
-                standing.corrected(_key(operations, i), operations.serials.item(i), old)
+                standing.note_replaced(old.serial)
             _replace_standing(standing, operations, previous, actions, i, old)
         if alone:
             break
