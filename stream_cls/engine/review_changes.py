@@ -92,12 +92,14 @@ def _of_operations(events: Events, plan: Plan, answers: Answers, learner: Learne
         key, event = int(keys[i]) if has_key[i] else revision, int(plan.events[i])
         title, text = documents.part(i, TITLE), documents.part(i, TEXT)
         content = Text(title, text, further_fields(learner.settings, documents, i))
+        has_past = bool(operations.served[i] != i)
         if sampled[i]:
             served, is_random = _served(answers, i), answers.flags[i] & AUDITED
             review = Review(ids.text(i), revision, content, "random" if is_random else "uncertain", served)
-            yield event, Added(key, review)
+            yield event, Added(key, review, has_past)
         elif edits[i] and (title or text):
-            yield event, Edited(key, revision, content, _served(answers, i), bool(plan.unlabelled[i]))
+            is_remembered = bool(plan.unlabelled[i])
+            yield event, Edited(key, revision, content, _served(answers, i), is_remembered, has_past)
         if i in mistakes:
             yield event, Added(key, Review(own_ids.text(i), revision, content, "mistake", mistakes[i]))
         if actions[i] & LABEL_ACTIONS:

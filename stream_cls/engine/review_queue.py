@@ -53,6 +53,7 @@ class _Change(msgspec.Struct, frozen=True, array_like=True, tag=str.lower):
 
 class Added(_Change, frozen=True):
     review: Review
+    has_past: bool = False  # The join takes it for a version of the document that had this id.
 
 
 class Edited(_Change, frozen=True):
@@ -60,6 +61,7 @@ class Edited(_Change, frozen=True):
     content: Text
     served: Served
     is_remembered: bool  # The join keeps a labelled text in place of its edits.
+    has_past: bool = False
 
 
 class Labelled(_Change, frozen=True):
@@ -226,8 +228,8 @@ class ReviewQueue:
                 case Added(key, review) if review.reason == "mistake":
                     self._mistakes.pop(key)
                     self._mistakes.put(key, _entry(review, 0, now))
-                case Added(key, review):
-                    self._edit(Edited(key, review.revision, review.content, review.served, True))
+                case Added(key, review, has_past):
+                    self._edit(Edited(key, review.revision, review.content, review.served, True, has_past))
                     if not (key in self.waiting.entries or key in self._labelled.entries):
                         self._enqueue(key, _entry(review, 0, now))
                 case Edited():
@@ -298,9 +300,10 @@ class ReviewQueue:
             del self.verdicts[next(iter(self.verdicts))]
 
     def _edit(self, change: Edited) -> None:
-        """If the join takes another text for a labelled id, that is another document."""
+        """A label is not for a later text without a past. One that was retracted may yet stand again."""
         key, content = change.key, change.content
-        for shelf in (self._labelled, self._mistakes) if change.is_remembered else ():
+        outdated = (self._mistakes,) if change.has_past else (self._labelled, self._mistakes)
+        for shelf in outdated if change.is_remembered else ():
             if (entry := shelf.entries.get(key)) and entry.review.revision != change.revision:
                 shelf.pop(key)
         for shelf in (self.waiting, self._labelled):
@@ -310,7 +313,8 @@ class ReviewQueue:
                 review = replace(
                     entry.review, revision=change.revision, content=content, served=change.served
                 )
-                remembered = None if change.is_remembered else entry.remembered
+                if (remembered := entry.remembered) and change.is_remembered:
+                    remembered = remembered._replace(revision=change.revision) if change.has_past else None
                 shelf.put(key, _entry(review, entry.number, entry.time, remembered))
 
     def _label(self, change: Labelled, serial: int, now: int, learner: Learner) -> None:

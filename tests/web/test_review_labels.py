@@ -8,6 +8,7 @@ import contextlib
 import copy
 import itertools
 import json
+import random
 import threading
 from types import SimpleNamespace
 
@@ -273,6 +274,56 @@ def test_a_document_leaves_again_when_its_retraction_is_rolled_back(start):
     assert list(page.waiting()) == ["b", "c", "a"]
     page.stream.roll_back(before)
     assert (list(page.waiting()), page.counts()) == (["b", "c"], {"ham": 1})
+
+
+def follow(page, steps):
+    """Check after each step that `a` has the one label that it should, and waits if it has none."""
+    label, kept = None, []
+    for n, step in enumerate(steps):
+        if step == "keep":
+            kept.append((label, copy.deepcopy(page.learner.snapshot())))
+        elif isinstance(step, int):
+            label, earlier = kept[step % len(kept)]
+            page.stream.roll_back(copy.deepcopy(earlier))
+        elif step in ("resend", "edit"):
+            page.send([{"id": "a", "text": f"{TEXT} a" + " zarbeck" * (step == "edit")}])
+        else:
+            label = None if step == "retract" else step
+            page.send([{"id": "a", "label": label} if label else {"id": "a", "retract": True}])
+        expected = ({label: 1} if label else {}, not label)
+        assert (page.counts(), "a" in page.waiting()) == expected, steps[: n + 1]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["retract", "spam", 0, "spam", "retract"],
+        ["retract", "spam", "ham", "retract", "spam", 0, "retract"],
+        ["retract", "resend", 0],
+        ["retract", "edit", 0, "spam"],
+        ["retract", 0, "edit", "retract"],
+        ["retract", 0, "ham", 0, "spam"],
+        ["spam", "keep", "retract", 0, 1, "ham"],
+    ],
+    ids=str,
+)
+def test_a_rollback_restores_a_label_that_later_events_can_replace(start, steps):
+    follow(start(), ["ham", "keep", *steps])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_document_has_one_label_through_any_retractions_and_rollbacks(start, seed):
+    choices = ["ham", "spam", "retract", "retract", "resend", "edit", "keep", -1, -2]
+    follow(start(), ["keep", *random.Random(seed).choices(choices, k=25)])
+
+
+def test_another_document_under_the_same_id_waits_whatever_becomes_of_the_first(start):
+    page = start()
+    page.send([{"id": "a", "label": "ham"}])
+    before = copy.deepcopy(page.learner.snapshot())
+    page.send([{"id": "a", "retract": True}, {"id": "a", "text": "nothing like it at all"}])
+    page.stream.roll_back(before)
+    assert page.waiting()["a"].text == "nothing like it at all"
 
 
 def test_a_document_that_has_come_back_expires_in_its_own_time():
