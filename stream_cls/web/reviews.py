@@ -96,7 +96,7 @@ def entry_of(queue: ReviewQueue, id_: str, revision: int) -> Entry | None:
 
 
 def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
-    with worker.reviewing() as (queue, learner):
+    with worker.reviewing(urgent=False) as (queue, learner):
         wanted = _Filter(queue, learner, label)
         later = (entry for _, entry in wanted.after(after))
         entries = _within_bytes(islice(later, limit))
@@ -107,7 +107,7 @@ def page_of(worker: Worker, limit: int, after: int, label: str | None) -> Page:
 
 
 def mistakes_of(worker: Worker) -> Mistakes:
-    with worker.reviewing() as (queue, learner):
+    with worker.reviewing(urgent=False) as (queue, learner):
 
         def is_wrong(entry: Entry) -> bool:
             standing, served = standing_of(entry.remembered, learner), _served_ids(entry.served, learner)

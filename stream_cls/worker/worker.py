@@ -135,9 +135,13 @@ class Worker(Answering):
             return Reports(report_of(self.runtime.learner), self.runtime.join_report(), at_start)
 
     @contextlib.contextmanager
-    def reviewing(self) -> Iterator[tuple[ReviewQueue, Learner]]:
-        """Lend the review queue and the model, to be read. The stream waits meanwhile."""
-        self._expect_requests()
+    def reviewing(self, *, urgent: bool = True) -> Iterator[tuple[ReviewQueue, Learner]]:
+        """Lend the review queue and the model, to be read. The stream waits meanwhile.
+
+        What an open page keeps asking for is not `urgent`, or the batches would stay short.
+        """
+        if urgent:
+            self._expect_requests()
         with self._lock:
             learner = self._serving()
             yield self.runtime.reviews, learner

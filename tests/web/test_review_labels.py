@@ -111,7 +111,7 @@ class Page:
     learner = property(lambda self: self.stream.learner)
 
     @contextlib.contextmanager
-    def reviewing(self):
+    def reviewing(self, **_):
         yield self.reviews, self.learner
 
     def claim(self, claim):

@@ -223,3 +223,14 @@ def test_html_is_shown_as_the_model_reads_it_and_a_field_is_part_of_what_was_see
         site.append([document | {"plan": "gold"}])
         assert label(site, review, ["ham"]).json()["reason"] == "edited"
         assert label(site, waiting(site)["reviews"][0], ["ham"]).json()["status"] == "learned"
+
+
+def test_reading_the_lists_leaves_the_batches_whole_and_labelling_shortens_them(tmp_path):
+    with live(tmp_path, SETTINGS) as site:
+        sizes = []
+        site.worker.observers.append(lambda events, _: sizes.append(len(events.kinds)))
+        assert site.client.get("/reviews").is_success and site.client.get("/reviews/mistakes").is_success
+        site.append(documents(40))
+        claim(site, "ana")
+        site.append(documents(80, 40))
+    assert sizes == [40, 32, 8]
