@@ -30,9 +30,9 @@ def measure(path: Path) -> dict[str, float]:
     settings, seconds, features = changed(Settings(), {"model.lexicon_words": 0}), Counter[str](), []
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapper(*arguments: Any) -> Any:
+        def wrapper(*arguments: Any, **options: Any) -> Any:
             started = time.perf_counter()
-            result = function(*arguments)
+            result = function(*arguments, **options)
             seconds[name] += time.perf_counter() - started
             features.extend([len(result.keys)] if name == "featurise" else [])
             return result
