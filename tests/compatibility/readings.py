@@ -214,7 +214,7 @@ def model_in(learner):
 
 
 def queue_in(queue, learner):
-    worker = SimpleNamespace(reviewing=lambda: contextlib.nullcontext((queue, learner)))
+    worker = SimpleNamespace(reviewing=lambda **_: contextlib.nullcontext((queue, learner)))
     shown = {
         "waiting": reviews.page_of(worker, 100, 0, None).reviews,
         "mistakes": reviews.mistakes_of(worker).mistakes,
