@@ -78,7 +78,10 @@ def test_a_group_shares_its_cap_its_replies_and_their_erasure(broker, teacher, t
         team.until(lambda: all(len(each.worker.runtime.tasks.owned) == 1 for each in team.members.values()))
         team.publish(labelled(1000, 1003))
         team.until_version(3)
-        team.publish(events := documents(0, 200))
+        events = documents(0, 200)
+        team.publish(events[:20])  # Or the quicker worker might use up the cap alone.
+        team.predictions(23)
+        team.publish(events[20:])
         first = asked(team.predictions(203))
         assert len(teacher.asked) == len(set(teacher.asked)) == 50
         assert all(each.status.teacher.calls for each in team.members.values())
