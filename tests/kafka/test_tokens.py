@@ -71,7 +71,7 @@ def test_a_worker_goes_on_through_expiries_and_an_outage_of_the_token_server(
         running.until(lambda: "answers with status 503" in (running.status.unready or ""))
         team.publish(labelled(sent, sent := sent + 1))
         server.reply = None
-        running.until(lambda: running.worker.runtime.learner.version == sent)
+        running.until(lambda: running.status.predictions == running.worker.runtime.learner.version == sent)
     assert [each["id"] for each in broker.values(team.output, sent)] == [f"d{i}" for i in range(sent)]
     kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     kept += b"".join(record.value for record in broker.records(f"{team.name}-examples")) if grouped else b""
